@@ -1,0 +1,3 @@
+"""The performance gate for TensorRT."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,51 @@
+"""Options and output that commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from perfwatch.cli.main import config_option, db_option, debug_option
+from perfwatch.views.text import printable
+
+if TYPE_CHECKING:
+    from perfwatch.usecases.workspace import Workspace
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def common_options(function: F) -> F:
+    """--db, --config and --debug. Their values reach a command through `current_workspace`."""
+    return db_option(config_option(debug_option(function)))
+
+
+def format_option(*extra: str) -> Callable[[F], F]:
+    """--format, passed as `output_format`."""
+    choices = click.Choice(["table", "json", *extra])
+    return click.option("--format", "output_format", type=choices, default="table", help="How to print.")
+
+
+def series_options(function: F) -> F:
+    model = click.option("--model", metavar="NAME", help="Only this model.")
+    gpu = click.option("--gpu", metavar="NAME", help="Only this GPU.")
+    return model(gpu(function))
+
+
+def current_workspace() -> "Workspace":
+    from perfwatch.usecases.workspace import Workspace
+
+    given = click.get_current_context().meta
+    db, config = (Path(given[name]) if name in given else None for name in ("db", "config"))
+    return Workspace.discover(db=db, config=config)
+
+
+def print_json(value: object) -> None:
+    import msgspec
+
+    click.echo(msgspec.json.format(msgspec.json.encode(value), indent=2))
+
+
+def note(message: str) -> None:
+    """Progress or a warning: one line on standard error."""
+    click.echo(printable(message), err=True)

@@ -1,0 +1,79 @@
+"""An engine's layers and tensors, the same for every TensorRT version and backend."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+Kind = Literal[
+    "convolution",  # also when an activation, a residual or a pooling is fused into it
+    "deconvolution",
+    "matmul",
+    "attention",
+    "pooling",
+    "reformat",
+    "constant",
+    "noop",  # launches nothing: NoOp, shape_call, signal, wait
+    "plugin",
+    "opaque",  # a whole subgraph: Myelin, a DLA node
+    "other",
+    "unknown",  # the export gives no types
+]
+
+
+class Tensor(Struct, frozen=True, gc=False):
+    name: str
+    dims: tuple[int, ...]  # -1 where dynamic
+    dtype: str | None  # FP32, FP16, BF16, FP8, FP4, INT64, INT32, INT8, UINT8, INT4, BOOL, ...
+    layout: str | None  # NCHW (linear, at any rank), NHWC, NHWC8, NC/32HW32, ...
+    size_bytes: int | None  # with a vectorised layout's padding
+
+
+class Layer(Struct, frozen=True, kw_only=True, gc=False):
+    name: str
+    type: str | None  # `LayerType`, as exported
+    kind: Kind
+    inputs: tuple[Tensor, ...] = ()
+    outputs: tuple[Tensor, ...] = ()
+    constants: tuple[Tensor, ...] = ()
+    tactic: str | None = None  # `TacticName`
+    tactic_value: str | None = None
+    onnx_nodes: tuple[str, ...] = ()  # the source nodes that `Metadata` names
+    params: int | None = None
+    macs: int | None = None  # 0 for a layer known to multiply nothing
+    weight_bytes: int | None = None
+    latency_ms: float | None = None  # the mean; None if it never ran or there is no profile
+    profile_row: int | None = None  # where `latency_ms` stands in the measurement's profile
+    exported: dict[str, Any] = {}  # the layer's object in the layer info, unknown keys included
+
+    @property
+    def flops(self) -> int | None:
+        return None if self.macs is None else 2 * self.macs
+
+    @property
+    def is_reformat(self) -> bool:
+        return self.kind == "reformat"
+
+    @property
+    def precision(self) -> str | None:
+        """The first input's type, else the first output's."""
+        return next((tensor.dtype for tensor in self.inputs[:1] + self.outputs[:1] if tensor.dtype), None)
+
+    @property
+    def bytes_moved(self) -> int | None:
+        """Inputs, outputs and weights: the least that the layer reads and writes."""
+        sizes = [tensor.size_bytes for tensor in self.inputs + self.outputs]
+        if not sizes or None in sizes:
+            return None
+        return sum(size or 0 for size in sizes) + (self.weight_bytes or 0)
+
+
+class Totals(Struct, frozen=True, kw_only=True):
+    layers: int | None = None
+    params: int | None = None
+    macs: int | None = None
+    flops: int | None = None
+    cost_coverage: float | None = None
+    reformat_count: int | None = None
+    reformat_ms: float | None = None
+    layer_sum_ms: float | None = None
+    latency_ms: float | None = None

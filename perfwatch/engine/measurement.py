@@ -1,0 +1,116 @@
+"""What a runner or a reader observed. Nothing here is derived, so stored values never go stale."""
+
+import math
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from perfwatch.engine.model_graph import ModelGraph
+
+MAX_KEPT_SAMPLES = 100
+
+
+class Observed(Struct, frozen=True, omit_defaults=True):
+    """Base of stored types. Defaults are left out, so a new optional field changes no run's id."""
+
+
+class Timing(Observed, frozen=True, kw_only=True):
+    """GPU compute time of inferences made without the layer profiler."""
+
+    median_ms: float
+    mean_ms: float | None = None
+    min_ms: float | None = None
+    max_ms: float | None = None
+    p90_ms: float | None = None
+    p99_ms: float | None = None
+    count: int | None = None
+    throughput_qps: float | None = None
+    samples_ms: tuple[float, ...] = ()  # evenly thinned, in time order
+
+    def __post_init__(self) -> None:
+        if not 0 < self.median_ms < math.inf:  # also rejects NaN, which would pass any gate
+            raise ValueError(f"the median time must be positive and finite, not {self.median_ms}")
+
+    @classmethod
+    def from_samples(cls, samples_ms: Sequence[float], throughput_qps: float | None = None) -> "Timing":
+        """Summarise one time for each inference. Raises ValueError if they cannot be times."""
+        if not samples_ms or not all(0 <= ms < math.inf for ms in samples_ms):
+            raise ValueError("inference times must be present, finite and not negative")
+        ordered = sorted(samples_ms)
+        count = len(ordered)
+        return cls(
+            median_ms=(ordered[(count - 1) // 2] + ordered[count // 2]) / 2,
+            mean_ms=math.fsum(ordered) / count,
+            min_ms=ordered[0],
+            max_ms=ordered[-1],
+            p90_ms=ordered[math.ceil(0.90 * count) - 1],
+            p99_ms=ordered[math.ceil(0.99 * count) - 1],
+            count=count,
+            throughput_qps=throughput_qps,
+            samples_ms=tuple(samples_ms[:: math.ceil(count / MAX_KEPT_SAMPLES)]),
+        )
+
+
+class Profile(Observed, frozen=True, kw_only=True):
+    """The layer profiler's rows, as columns. Names may repeat."""
+
+    names: tuple[str, ...]
+    mean_ms: tuple[float, ...]
+    median_ms: tuple[float, ...] | None = None
+    iterations: int | None = None
+
+    def __post_init__(self) -> None:
+        for times in (self.mean_ms,) if self.median_ms is None else (self.mean_ms, self.median_ms):
+            if len(times) != len(self.names):
+                raise ValueError("a profile needs one time for each layer name")
+            if not math.isfinite(sum(times)) or min(times, default=0) < 0:
+                raise ValueError("layer times must be finite and not negative")
+
+
+class Device(Observed, frozen=True, kw_only=True):
+    """Where it ran. `name` keys the series, so it includes a MIG profile, power mode or DLA core."""
+
+    name: str | None = None
+    properties: dict[str, str | int | float] = {}
+
+
+class Build(Observed, frozen=True, kw_only=True):
+    """What the engine was made from, and what came out."""
+
+    model_hash: str | None = None  # the ONNX file and its external data
+    options_hash: str | None = None
+    engine_hash: str | None = None  # of the built engine's bytes
+    cache_key: str | None = None  # finds the engine again in a runner's cache
+    options: dict[str, str] = {}
+    engine_bytes: int | None = None
+    device_memory_bytes: int | None = None
+    build_s: float | None = None
+
+
+class Health(Observed, frozen=True, kw_only=True):
+    """The state of the machine during the measurement."""
+
+    disturbances: tuple[str, ...] = ()  # a phrase each; any makes the timings untrustworthy
+    readings: dict[str, str | int | float] = {}
+
+
+class Measurement(Observed, frozen=True, kw_only=True):
+    """One engine, measured once. Any part may be missing."""
+
+    backend: str = "trtexec"
+    layer_info: str | None = None  # valid JSON in TensorRT's schema, as exported
+    profile: Profile | None = None
+    timing: Timing | None = None
+    model_graph: ModelGraph | None = None
+    optimization_profile: int = 0
+    inputs: dict[str, tuple[int, ...]] = {}  # the measured shapes, by input name
+    device: Device = Device()
+    build: Build = Build()
+    health: Health = Health()
+    tools: dict[str, str] = {}  # versions: TensorRT, driver, CUDA, plugins (a hash), ...
+    mode: dict[str, str] = {}  # how it was timed: cuda_graph, spin_wait, data_transfers, ...
+
+    @property
+    def shapes(self) -> str | None:
+        """The inputs' dimensions without their names, in a fixed order: `1x128,32x3x224x224`."""
+        return ",".join("x".join(map(str, dims)) or "scalar" for dims in sorted(self.inputs.values())) or None

@@ -1,0 +1,84 @@
+"""A run: one measurement of one model, at one commit, on one device."""
+
+import hashlib
+import math
+from datetime import datetime
+from typing import NamedTuple
+
+import msgspec
+
+from perfwatch.engine.measurement import Measurement, Observed
+
+LOCAL = "local"
+# Events whose commit is a proposal, and so never shapes the main branch's level.
+PROPOSAL_EVENTS = frozenset({"pull_request", "pull_request_target", "merge_group"})
+
+
+class Series(NamedTuple):
+    """Runs are comparable when they share all of this."""
+
+    model: str
+    gpu: str
+    backend: str
+    shapes: str | None
+
+    def __str__(self) -> str:
+        return f"{self.model} on {self.gpu} ({self.backend}, {self.shapes or 'shapes unknown'})"
+
+
+class Commit(Observed, frozen=True, kw_only=True):
+    sha: str
+    parents: tuple[str, ...] = ()
+    committed_at: datetime | None = None  # UTC
+    subject: str | None = None
+
+
+class Origin(Observed, frozen=True, kw_only=True):
+    """Where a run came from."""
+
+    event: str = LOCAL  # else the CI event: push, pull_request, schedule, ...
+    branch: str | None = None
+    dirty: bool = False
+
+
+class Confirmation(Observed, frozen=True, kw_only=True):
+    """Timings taken again to settle a suspicion. They never join the level.
+
+    With `base_run_id`, that run's engine and this one were timed in turns, and the two
+    tuples hold each turn's median. Without it, only this engine was timed again.
+    """
+
+    head_ms: tuple[float, ...]
+    base_ms: tuple[float, ...] = ()
+    base_run_id: str | None = None
+    reason: str | None = None  # why the baseline's engine could not be had
+
+    def __post_init__(self) -> None:
+        if not self.head_ms or not all(0 < ms < math.inf for ms in self.head_ms + self.base_ms):
+            raise ValueError("confirming times must be present, positive and finite")
+        if len(self.base_ms) != (len(self.head_ms) if self.base_run_id else 0):
+            raise ValueError("a pair needs its base run, and one base time for each head time")
+
+
+class Run(Observed, frozen=True, kw_only=True):
+    model: str
+    gpu: str
+    commit: Commit
+    measurement: Measurement
+    recorded_at: datetime  # UTC
+    origin: Origin = Origin()
+    confirmation: Confirmation | None = None
+
+    @property
+    def series(self) -> Series:
+        return Series(self.model, self.gpu, self.measurement.backend, self.measurement.shapes)
+
+    def compute_id(self) -> str:
+        """Hash what was observed, leaving out the time and branch so that a repeated ingest is one run."""
+        origin = (self.origin.event, self.origin.dirty)
+        return digest((self.model, self.commit.sha, self.gpu, origin, self.measurement, self.confirmation))
+
+
+def digest(value: object) -> str:
+    """A stable 128-bit name for a stored value."""
+    return hashlib.sha256(msgspec.msgpack.encode(value, order="sorted")).hexdigest()[:32]

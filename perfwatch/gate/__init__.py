@@ -1,0 +1,1 @@
+"""Pure functions that judge: match layers, learn noise, apply rules, explain, lint."""

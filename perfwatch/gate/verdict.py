@@ -1,0 +1,136 @@
+"""The gate's answer. `Verdict`, encoded as JSON, is what `compare` and `diff` print."""
+
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from perfwatch.engine.derive import Engine
+from perfwatch.engine.layer import Totals
+
+Outcome = Literal["fail", "unjudged", "pass", "new"]
+Status = Literal["pass", "warn", "fail", "skipped"]
+Unit = Literal["ms", "count"]
+# Where several causes hold, the first of these is given.
+Cause = Literal[
+    "fusion_lost",
+    "fusion_gained",
+    "reformat_added",
+    "reformat_removed",
+    "precision",
+    "tensor_cores_lost",
+    "tactic",
+    "more_work",
+    "less_work",
+    "layer_added",
+    "layer_removed",
+    "same_kernel",
+]
+
+_WORST_FIRST: tuple[Outcome, ...] = ("fail", "unjudged", "pass", "new")
+
+
+class Check(Struct, frozen=True, kw_only=True):
+    """One rule's finding. `limit` is the highest value that passes."""
+
+    rule: str
+    status: Status
+    base: float | None = None
+    head: float | None = None
+    limit: float | None = None
+    unit: Unit = "ms"
+    note: str | None = None
+
+
+class Change(Struct, frozen=True, kw_only=True):
+    """Layers that do the same work on each side."""
+
+    base: tuple[str, ...]
+    head: tuple[str, ...]
+    delta_ms: float | None
+    cause: Cause | None
+    base_positions: tuple[int, ...] = ()  # in the engine's layers, since names can repeat
+    head_positions: tuple[int, ...] = ()
+    detail: str | None = None  # what happened to these layers
+    advice: str | None = None  # what to try
+
+
+class InputChange(Struct, frozen=True, kw_only=True):
+    """Something that differs in how the two engines were made or measured."""
+
+    what: str  # model, build options, TensorRT, driver, timing mode, ...
+    base: str | None
+    head: str | None
+
+
+class Regression(Struct, frozen=True, kw_only=True):
+    """A slowdown that landed on the main branch."""
+
+    commit: str
+    previous_commit: str  # the last measured one before it
+    before_ms: float
+    after_ms: float
+    state: Literal["open", "accepted", "mended"]
+
+
+class Side(Struct, frozen=True, kw_only=True):
+    commit: str | None
+    totals: Totals
+    run_ids: tuple[str, ...] = ()
+
+
+class Result(Struct, frozen=True, kw_only=True):
+    """The judgement of one series."""
+
+    model: str | None
+    gpu: str | None
+    backend: str | None = None
+    shapes: str | None = None
+    verdict: Outcome
+    base: Side | None = None
+    head: Side | None = None
+    checks: tuple[Check, ...] = ()
+    changes: tuple[Change, ...] = ()  # the largest slowdown first
+    input_changes: tuple[InputChange, ...] = ()
+    input_summary: str | None = None  # the same in a sentence, also when nothing changed
+    unexplained_ms: float | None = None  # growth in latency that the layers do not account for
+    open_regressions: tuple[Regression, ...] = ()
+    recent_ms: tuple[float, ...] = ()  # the last commits' latencies, ending with the head's
+    notes: tuple[str, ...] = ()  # for `unjudged` and `new`, the first says why
+
+
+class Verdict(Struct, frozen=True, kw_only=True):
+    verdict: Outcome
+    results: tuple[Result, ...]  # the worst first
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, results: Iterable[Result], notes: Iterable[str] = ()) -> "Verdict":
+        """The worst result decides. With none there is nothing to vouch for."""
+        ordered = tuple(sorted(results, key=severity))
+        return cls(verdict=ordered[0].verdict if ordered else "unjudged", results=ordered, notes=tuple(notes))
+
+
+class Comparison(NamedTuple):
+    """A result with the engines behind it, for views that show layers."""
+
+    result: Result
+    base: Engine | None = None
+    head: Engine | None = None
+
+
+class Judgement(NamedTuple):
+    """A verdict, and a comparison for each of its results, in the same order."""
+
+    verdict: Verdict
+    comparisons: tuple[Comparison, ...]
+
+    @classmethod
+    def of(cls, comparisons: Iterable[Comparison], notes: Iterable[str] = ()) -> "Judgement":
+        ordered = tuple(sorted(comparisons, key=lambda comparison: severity(comparison.result)))
+        return cls(Verdict.of((comparison.result for comparison in ordered), notes), ordered)
+
+
+def severity(result: Result) -> int:
+    """A sort key that puts the worst result first."""
+    return _WORST_FIRST.index(result.verdict)

@@ -1,0 +1,1 @@
+"""GitHub's events, comments, summaries and workflow commands."""

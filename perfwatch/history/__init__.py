@@ -1,0 +1,1 @@
+"""The DuckDB history, git ancestry and remotes."""

@@ -1,0 +1,1 @@
+"""Files to a measurement: layer info, profiles, times, logs and ONNX."""

@@ -1,0 +1,1 @@
+"""Build a model and measure it, behind one protocol."""

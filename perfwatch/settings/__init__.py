@@ -1,0 +1,1 @@
+"""`perfwatch.toml`: its types, and reading it."""

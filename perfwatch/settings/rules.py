@@ -1,0 +1,48 @@
+"""Thresholds and levels of the gate's rules."""
+
+import math
+from typing import Literal
+
+from msgspec import Struct
+
+Level = Literal["off", "warn", "fail"]
+
+
+def parse_percent(text: str) -> float:
+    """`"5%"` as 0.05. The sign is required, since a bare 0.5 could mean 0.5% or 50%."""
+    number = text.strip()
+    try:
+        fraction = float(number[:-1]) / 100 if number.endswith("%") else math.nan
+    except ValueError:
+        fraction = math.nan
+    if not 0 <= fraction < math.inf:
+        raise ValueError(f'{text!r} is not a threshold; write a percentage such as "5%" or "2.5%"')
+    return fraction
+
+
+class Rule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """What is left unset comes from the wider scope."""
+
+    threshold: str | None = None
+    level: Level | None = None
+
+    def __post_init__(self) -> None:
+        if self.threshold is not None:
+            parse_percent(self.threshold)
+
+
+class Rules(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    latency: Rule = Rule()
+    reformat_count: Rule = Rule()
+    reformat_time: Rule = Rule()
+    drift: Rule = Rule()
+    layer_latency: Rule = Rule()
+    params: Rule = Rule()
+    flops: Rule = Rule()
+
+
+class Scope(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """An `[on."GPU name"]` table: rules for one GPU."""
+
+    rules: Rules = Rules()
+    max_latency_ms: float | None = None

@@ -1,0 +1,1 @@
+"""TREx's notebook API."""

@@ -1,0 +1,45 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support import SHARED, Repo, require
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _plain_environment(tmp_path_factory):
+    """No test sees the CI event, git settings or perfwatch settings of whoever runs it."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            foreign = name.startswith(("GITHUB_", "GITLAB_", "CI_", "AWS_", "PERFWATCH_")) or name == "CI"
+            if foreign and not name.startswith("PERFWATCH_TESTS_"):
+                patch.delenv(name)
+        patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+        patch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("PERFWATCH_CACHE_DIR", str(tmp_path_factory.mktemp("engine-cache")))
+        for role in ("AUTHOR", "COMMITTER"):
+            patch.setenv(f"GIT_{role}_NAME", "perfwatch tests")
+            patch.setenv(f"GIT_{role}_EMAIL", "tests@perfwatch.invalid")
+        yield
+
+
+@pytest.fixture(scope="session")
+def shared():
+    require(SHARED.is_dir(), "needs the recordings in ../shared")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def corpus(shared):
+    return shared / "corpus"
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return Repo(tmp_path / "repo")

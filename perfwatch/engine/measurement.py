@@ -58,6 +58,7 @@ class Profile(Observed, frozen=True, kw_only=True):
     mean_ms: tuple[float, ...]
     median_ms: tuple[float, ...] | None = None
     iterations: int | None = None
+    omits_idle_layers: bool = False  # a log's table leaves out the layers that took 0 ms
 
     def __post_init__(self) -> None:
         for times in (self.mean_ms,) if self.median_ms is None else (self.mean_ms, self.median_ms):

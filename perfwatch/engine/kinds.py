@@ -1,0 +1,101 @@
+"""What a layer does, from its type; from its name only where the type does not tell."""
+
+import re
+from functools import lru_cache
+
+from perfwatch.engine.formats import volume
+from perfwatch.engine.layer import Kind
+from perfwatch.engine.layer_info import Entry
+
+# By lower-cased `LayerType`: TensorRT's, its compiler's (Myelin) and ONNX Runtime's. The first match wins.
+_KINDS: tuple[tuple[Kind, str], ...] = (
+    ("reformat", r"reformat|myelinreformat|reorderinput|reorderoutput"),
+    ("noop", r"noop|shape_call|signal|wait|entry|exit"),
+    ("constant", r"constant"),
+    ("plugin", r".*plugin.*|custom_layer"),
+    ("opaque", r"myelin|foreignnode|dla.*|if|loop|scan"),
+    ("deconvolution", r".*deconv.*|.*convtranspose.*"),
+    ("convolution", r".*conv(?!ert).*|correlation"),
+    ("attention", r".*attention.*|f?mha.*"),
+    ("matmul", r".*(gemm|matmul|matrixmultiply|fullyconnected).*|einsum"),
+    ("pooling", r".*pool.*"),
+)
+# Types of the kind `other` that are known to multiply no matrices. Any other type's cost is unknown.
+_FREE_TYPES = re.compile(
+    r"kgen|memset|memcpy.*|c?jmp|trainstation|shapehosttodevice|devicetoshapehost|copy|move|.*pointwise.*"
+    r"|.*(elementwise|softmax|norm|normalization|reduce|resize|activation|relu|gelu|sigmoid|quantize).*"
+    r"|(qlinear)?(add|mul|concat|where)|(gather|scatter|arg|bit|cum|grid|pad|top|slice|split).*"
+    r"|shuffle|scale|unary|concatenation|select|fill|identity|cast|castlike|lrn|nms|nonzero|onehot|shape|size"
+    r"|reshape|transpose|flatten|squeeze|unsqueeze|expand|tile|range|constantofshape|upsample|dropout|trilu"
+    r"|sub|div|pow|sqrt|exp|log|erf|tanh|sin|cos|neg|abs|min|max|sum|mean|mod|clip|floor|ceil|round|sign"
+    r"|reciprocal|elu|selu|softplus|softsign|hardswish|mish|not|and|or|xor|equal|less.*|greater.*|is(nan|inf)"
+    r"|depthtospace|spacetodepth|nonmaxsuppression|roialign|reversesequence|assertion|rotaryembedding"
+)
+# TensorRT 10.1 cuts an operation's name to three letters, and later releases to four.
+_MOVES = frozenset(
+    ("Move", "Mov", "Tran", "Tra", "Resh", "Res", "Cast", "Cas", "Slic", "Sli", "Repl", "Rep", "Conc", "Con")
+)
+_KERNEL = re.compile(r"__myl_(?:bb\d+_\d+_)?((?:[A-Z][a-z0-9]*)+)(?:_|$| )")
+_OPERATION = re.compile("[A-Z][a-z0-9]*")
+_ATTENTION = re.compile(r"(?:^|_)f?mha(?:_|$)")
+_REFORMAT_NAME = re.compile(r"^Reformatting CopyNode | (?:input|output) reformatter \d+$| (?:to|from) nvm$")
+_QUANTIZER = re.compile(r"(?:Deq|Q)uantizeLinear(?:_\d+)?$")
+
+
+@lru_cache(maxsize=512)
+def is_generated(layer_type: str | None) -> bool:
+    """Myelin's layers have lower-case types, and describe themselves by their tensors alone."""
+    return layer_type is not None and layer_type.islower()
+
+
+@lru_cache(maxsize=512)
+def multiplies_nothing(layer_type: str) -> bool:
+    return bool(_FREE_TYPES.fullmatch(layer_type.lower()))
+
+
+@lru_cache(maxsize=512)
+def _kind_of_type(layer_type: str) -> Kind:
+    return next((kind for kind, pattern in _KINDS if re.fullmatch(pattern, layer_type.lower())), "other")
+
+
+def kernel_operations(name: str) -> list[str]:
+    """`__myl_CastReshCast_myl4_4` does Cast, Resh and Cast."""
+    found = _KERNEL.match(name)
+    return _OPERATION.findall(found[1]) if found else []
+
+
+def classify(entry: Entry) -> Kind:
+    if entry.type is None:
+        operations = kernel_operations(entry.name)
+        moves = bool(operations) and _MOVES.issuperset(operations)
+        return "reformat" if moves or _REFORMAT_NAME.search(entry.name) else "unknown"
+    kind = _kind_of_type(entry.type)
+    if kind in ("other", "matmul") and is_generated(entry.type):
+        return _kind_of_kernel(entry, kind)
+    if kind == "other" and entry.exported.get("ParameterType") == "Convolution":
+        return "convolution"
+    return kind
+
+
+def _kind_of_kernel(entry: Entry, kind: Kind) -> Kind:
+    tactic = str(entry.exported.get("TacticName") or "")
+    if ("mha" in entry.name or "mha" in tactic) and _ATTENTION.search(tactic or entry.name):
+        return "attention"
+    if kind != "other":
+        return kind
+    operations = kernel_operations(entry.name) or kernel_operations(tactic)
+    if "Fc" in operations:
+        return "matmul"
+    if operations and _MOVES.issuperset(operations) and not _resizes(entry, operations):
+        return "reformat"
+    if entry.onnx_nodes and all(_QUANTIZER.search(node) for node in entry.onnx_nodes):
+        return "reformat"
+    return kind
+
+
+def _resizes(entry: Entry, operations: list[str]) -> bool:
+    """`Res` stands for both Reshape and Resize."""
+    if "Res" not in operations or not {"Rep", "Con"}.isdisjoint(operations) or not entry.outputs:
+        return False
+    read = max((volume(tensor.dims) or 0 for tensor in entry.inputs), default=0)
+    return 0 < read < (volume(entry.outputs[0].dims) or 0)

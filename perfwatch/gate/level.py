@@ -1,0 +1,151 @@
+"""The level of a series and its noise, learnt from run to run. `compare`, `backtest` and plots share this."""
+
+import math
+from collections import deque
+from collections.abc import Hashable, Iterable, Sequence
+from typing import NamedTuple
+
+NOISE_NEIGHBOURS = 100
+NOISE_MIN_RUNS = 10
+LEVEL_RUNS = 5
+SIGMAS = 3
+# The 80th percentile of |a - b| for two normal samples, in sigmas: 1.2816 x sqrt(2).
+_SIGMAS_AT_P80 = 1.81
+# A gain must be clearer than a loss to move the level, or one lucky run would fail the next commit.
+_GAIN_POWER = -1.5
+
+
+class Sample(NamedTuple):
+    """One commit's runs in one environment."""
+
+    values_ms: tuple[float, ...]
+    fingerprint: Hashable | None = None  # the engine and the tools, where both are known
+    cleared: bool = False  # timed in turns with its baseline, it was no slower
+
+    @property
+    def ms(self) -> float:
+        return median(self.values_ms)
+
+
+class Band(NamedTuple):
+    """What a sample is held against."""
+
+    level_ms: float
+    factor: float
+    noise_factor: float
+    confirms_step: bool = False  # the level is that of the step before, which this sample repeats
+
+    @property
+    def limit_ms(self) -> float:
+        # The last term keeps rounding from failing a run that is exactly at the threshold.
+        return self.level_ms * self.factor * (1 + 1e-12)
+
+    @property
+    def floor_ms(self) -> float:
+        return float(self.level_ms * self.factor**_GAIN_POWER)
+
+
+class Step(NamedTuple):
+    """The level started afresh at this sample."""
+
+    position: int
+    before_ms: float
+    after_ms: float
+    factor: float
+
+
+def median(values: Iterable[float]) -> float:
+    ordered = sorted(values)
+    return (ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2
+
+
+def noise_factor(values: Sequence[float]) -> float:
+    """How far above its level a run can land by chance. Steps and spikes fall in the ignored top fifth."""
+    recent = [value for value in values[-NOISE_NEIGHBOURS - 1 :] if value > 0]
+    if len(recent) < NOISE_MIN_RUNS:
+        return 1.0
+    jumps = sorted(abs(math.log(after / before)) for before, after in zip(recent, recent[1:], strict=False))  # noqa: RUF007
+    below, part = divmod(0.8 * (len(jumps) - 1), 1)
+    p80 = jumps[int(below)] * (1 - part) + jumps[int(below) + 1] * part
+    return math.exp(SIGMAS * p80 / _SIGMAS_AT_P80)
+
+
+class Level:
+    """Feed it a series' samples, the oldest first."""
+
+    def __init__(self, threshold: float, samples: Iterable[Sample] = ()) -> None:
+        self._threshold = threshold
+        self._seen_ms: list[float] = []
+        self._recent_ms: deque[float] = deque(maxlen=LEVEL_RUNS)
+        self._fingerprint: Hashable | None = None
+        self._unconfirmed: Sample | None = None
+        self.steps: list[Step] = []
+        for sample in samples:
+            self.add(sample)
+
+    def band_for(self, sample: Sample) -> Band | None:
+        """What the next sample is judged against; None for the first."""
+        if not self._recent_ms:
+            return None
+        noise = noise_factor(self._seen_ms)
+        band = Band(median(self._recent_ms), max(1 + self._threshold, noise), noise)
+        step = self._unconfirmed
+        if step and step.fingerprint == sample.fingerprint and _side(sample.ms, band) == _side(step.ms, band):
+            at_step = band._replace(level_ms=step.ms, confirms_step=True)
+            if not _side(sample.ms, at_step):
+                return at_step
+        return band
+
+    def add(self, sample: Sample) -> Band | None:
+        """Take a sample in, and return what it was judged against."""
+        band, position = self.band_for(sample), len(self._seen_ms)
+        self._seen_ms.append(sample.ms)
+        self._unconfirmed = None
+        if band and band.confirms_step:
+            self._restart(position - 1, band.level_ms, band.factor)
+        elif band and _side(sample.ms, band):
+            if self._needs_confirming(sample, band):
+                self._unconfirmed = sample
+                return band
+            self._restart(position, sample.ms, band.factor)
+            self._recent_ms.clear()
+        self._recent_ms.append(sample.ms)
+        self._fingerprint = sample.fingerprint
+        return band
+
+    def _needs_confirming(self, sample: Sample, band: Band) -> bool:
+        """With nothing changed that could explain a step, it is a spike until a second run repeats it."""
+        unchanged = sample.fingerprint is not None and sample.fingerprint == self._fingerprint
+        repeated = len(sample.values_ms) > 1 and len({_side(ms, band) for ms in sample.values_ms}) == 1
+        if sample.cleared and sample.ms > band.limit_ms:
+            self._fingerprint = sample.fingerprint
+            return not repeated
+        return unchanged and not repeated
+
+    def _restart(self, position: int, after_ms: float, factor: float) -> None:
+        self.steps.append(Step(position, median(self._recent_ms), after_ms, factor))
+        self._recent_ms = deque([after_ms], maxlen=LEVEL_RUNS)
+
+    @property
+    def level_ms(self) -> float | None:
+        return median(self._recent_ms) if self._recent_ms else None
+
+    @property
+    def anchor_ms(self) -> float | None:
+        """Where the level would be had only its steps moved it. The rest of the way is drift."""
+        if not self._seen_ms:
+            return None
+        first_step = self.steps[0].position if self.steps else len(self._seen_ms)
+        anchor_ms = median(self._seen_ms[: min(first_step, LEVEL_RUNS)])
+        return anchor_ms * math.prod(step.after_ms / step.before_ms for step in self.steps)
+
+
+def _side(ms: float, band: Band) -> int:
+    return (ms > band.limit_ms) - (ms < band.floor_ms)
+
+
+def backtest(samples: Iterable[Sample], threshold: float) -> list[int]:
+    """The positions that the latency rule would have failed."""
+    level = Level(threshold)
+    judged = ((position, sample, level.add(sample)) for position, sample in enumerate(samples))
+    return [at for at, sample, band in judged if band and sample.ms > band.limit_ms and not sample.cleared]

@@ -1,0 +1,177 @@
+"""Open the DuckDB file safely: one process at a time, created whole, migrated in a transaction."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import duckdb
+from filelock import FileLock, Timeout
+
+from perfwatch.engine.derive import DERIVATION_VERSION
+from perfwatch.errors import UnavailableError
+from perfwatch.history.store import History, transaction
+
+_PACKAGE = Path(__file__).parent.parent
+# A wheel carries the folder inside the package; a checkout has it at the top.
+SCHEMAS = _PACKAGE / "schemas" if (_PACKAGE / "schemas").is_dir() else _PACKAGE.parent / "schemas"
+LOCK_WAIT_S = 600
+_CONFIG: dict[str, str | bool | int | float | list[str]] = {
+    # Runners are often offline, and older DuckDB releases should open the file too.
+    "autoinstall_known_extensions": False,
+    "storage_compatibility_version": "v1.2.0",
+    "python_enable_replacements": False,
+}
+
+
+@contextmanager
+def open_history(path: Path, write: bool = False) -> Iterator[History]:
+    """Hold the history for a short while. Reading one that does not exist creates nothing."""
+    try:
+        with ExitStack() as stack:
+            if write or path.exists():
+                stack.enter_context(_locked(path, write))
+                connection = _connect(path, write)
+            else:
+                connection = duckdb.connect(config=_CONFIG)
+                _migrate(connection)
+            stack.callback(connection.close)
+            yield History(connection)
+    except duckdb.Error as error:
+        if isinstance(error.__cause__, KeyboardInterrupt) or isinstance(error, duckdb.InterruptException):
+            raise KeyboardInterrupt from error
+        raise _explain(path, error) from error
+
+
+@contextmanager
+def _locked(path: Path, write: bool) -> Iterator[None]:
+    # DuckDB fails at once on a conflict, even between a reader and a writer, so all queue up here.
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(f"{path.resolve()}.lock")
+    if write or os.access(path.parent, os.W_OK):
+        try:
+            lock.acquire(timeout=LOCK_WAIT_S, poll_interval=0.02)
+        except Timeout as error:
+            raise UnavailableError(
+                f"{path}: another perfwatch has held it for {LOCK_WAIT_S} s. Let that one finish, then retry."
+            ) from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _connect(path: Path, write: bool) -> duckdb.DuckDBPyConnection:
+    if not path.exists():
+        _create(path)
+    _require_duckdb_file(path)
+    connection = _attach(path, write)
+    try:
+        if _versions(connection, path) == (len(_migrations()), DERIVATION_VERSION):
+            return connection
+        if not write:
+            connection.close()
+            _connect(path, write=True).close()
+            return _attach(path, write=False)
+        _migrate(connection)
+        return connection
+    except BaseException:
+        connection.close()
+        raise
+
+
+def _attach(path: Path, write: bool) -> duckdb.DuckDBPyConnection:
+    # Opened directly, the file's own name would become a catalog's, and could clash with a schema's.
+    connection = duckdb.connect(config=_CONFIG)
+    # Small row groups keep what a checkpoint rewrites after each run small.
+    options = "ROW_GROUP_SIZE 2048, STORAGE_VERSION 'v1.2.0'" if write else "READ_ONLY"
+    try:
+        connection.execute(
+            f"ATTACH {sql_string(str(path.absolute()))} AS history (TYPE duckdb, {options}); USE history"
+        )
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+def sql_string(text: str) -> str:
+    """A literal, for the few statements that take no parameters."""
+    return "'" + text.replace("'", "''") + "'"
+
+
+def _create(path: Path) -> None:
+    # A kill halfway must not leave a file under the real name that DuckDB would refuse.
+    draft = Path(f"{path}.new")
+    for leftover in (draft, Path(f"{draft}.wal")):
+        leftover.unlink(missing_ok=True)
+    with _attach(draft, write=True) as connection:
+        _migrate(connection)
+        connection.execute("CHECKPOINT")
+    # The log of a file that was moved away must not be replayed into this one.
+    with suppress(FileNotFoundError):
+        Path(f"{path}.wal").replace(f"{path}.wal.orphaned")
+    draft.replace(path)
+
+
+def _require_duckdb_file(path: Path) -> None:
+    with path.open("rb") as file:
+        if file.read(12)[8:] != b"DUCK":
+            raise _damaged(path, "it is not a DuckDB file")
+
+
+def _versions(connection: duckdb.DuckDBPyConnection, path: Path) -> tuple[int, int | None]:
+    try:
+        ((format_version, derivation_version),) = connection.execute("FROM store.versions").fetchall()
+    except (duckdb.CatalogException, duckdb.BinderException) as error:
+        raise UnavailableError(
+            f"{path}: a DuckDB file, but not a perfwatch history. It was left alone; give --db another path."
+        ) from error
+    if format_version > len(_migrations()):
+        raise UnavailableError(
+            f"{path}: has format version {format_version}, and this perfwatch reads up to "
+            f"{len(_migrations())}. Upgrade perfwatch."
+        )
+    return format_version, derivation_version
+
+
+def _migrations() -> list[Path]:
+    return sorted(SCHEMAS.glob("[0-9]*.sql"))
+
+
+def _migrate(connection: duckdb.DuckDBPyConnection) -> None:
+    tables = "SELECT 1 FROM duckdb_tables() WHERE schema_name = 'store' AND table_name = 'versions'"
+    applied = 0
+    if connection.execute(tables).fetchall():
+        applied = connection.execute("SELECT format_version FROM store.versions").fetchall()[0][0]
+    with transaction(connection):
+        for migration in _migrations()[applied:]:
+            connection.execute(migration.read_text(encoding="utf-8"))
+        History(connection).derive_again()
+        connection.execute(
+            f"UPDATE store.versions SET format_version = {len(_migrations())}, "
+            f"derivation_version = {DERIVATION_VERSION}"
+        )
+
+
+def _explain(path: Path, error: duckdb.Error) -> UnavailableError:
+    cause = str(error).partition("\n")[0].rstrip(".")
+    lowered = cause.lower()
+    if any(sign in lowered for sign in ("no space left", "file too large", "quota", "could not write")):
+        return UnavailableError(
+            f"{path}: cannot be written ({cause}). Stored runs are safe: free space and retry."
+        )
+    if "lock" in lowered.split():
+        return UnavailableError(f"{path}: another program has it open ({cause}). Close that one and retry.")
+    if "permission denied" in lowered or "read-only file system" in lowered:
+        return UnavailableError(f"{path}: {cause}. Check its permissions, or give --db another path.")
+    if isinstance(error, duckdb.OutOfMemoryException):
+        return UnavailableError(f"{path}: {cause}. Free some memory and retry.")
+    return _damaged(path, cause)
+
+
+def _damaged(path: Path, cause: str) -> UnavailableError:
+    return UnavailableError(
+        f"{path}: the history cannot be read ({cause}). It was left as it is. To rebuild it, move it aside "
+        "and run `perfwatch pull --all`, or ingest the exports again."
+    )

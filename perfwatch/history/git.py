@@ -1,0 +1,187 @@
+"""Questions to the user's git repository. Only `fetch` writes to it."""
+
+import os
+import re
+import subprocess
+from collections.abc import Iterable, Mapping
+from datetime import datetime, timezone
+from functools import cached_property
+from pathlib import Path
+
+from perfwatch.engine.run import Commit
+from perfwatch.errors import InputError, UnavailableError
+
+FULL_SHA = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_LAST_STEP = re.compile(r"(.+)([~^])(\d{0,6})")
+_URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+@")
+SHALLOW_ADVICE = "Fetch more of it with `git fetch --unshallow`, or check out with `fetch-depth: 0`."
+
+
+def run_git(
+    arguments: Iterable[str], cwd: Path, stdin: bytes = b"", env: Mapping[str, str] | None = None
+) -> "subprocess.CompletedProcess[bytes]":
+    try:
+        return subprocess.run(["git", *arguments], cwd=cwd, input=stdin, capture_output=True, env=env)
+    except FileNotFoundError as error:
+        raise UnavailableError("git was not found. Install it and put it on PATH.") from error
+
+
+def complaint(finished: "subprocess.CompletedProcess[bytes]") -> str:
+    """What git said, on one line and without credentials."""
+    return without_credentials(" ".join(finished.stderr.decode(errors="replace").split()))
+
+
+def without_credentials(text: str) -> str:
+    return _URL_CREDENTIALS.sub("", text)
+
+
+class Repository:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        # In a job's container the checkout belongs to another user. Trust that one folder only.
+        workspace = os.environ.get("GITHUB_WORKSPACE")
+        trusted = workspace and root.is_relative_to(Path(workspace).resolve())
+        self._options = ["-c", f"safe.directory={root}"] if trusted else []
+
+    @classmethod
+    def find(cls, start: Path) -> "Repository | None":
+        return next((cls(folder) for folder in (start, *start.parents) if (folder / ".git").exists()), None)
+
+    def git(self, *arguments: str, stdin: bytes = b"") -> "subprocess.CompletedProcess[bytes]":
+        return run_git([*self._options, "--no-optional-locks", *arguments], self.root, stdin)
+
+    def ask(self, *arguments: str) -> str | None:
+        """git's answer, or None where it says no."""
+        finished = self.git(*arguments)
+        return None if finished.returncode else finished.stdout.decode(errors="replace").strip()
+
+    def _require(self, *arguments: str, stdin: bytes = b"") -> bytes:
+        finished = self.git(*arguments, stdin=stdin)
+        if finished.returncode:
+            raise UnavailableError(
+                f"{self.root}: `git {arguments[0]}` failed: {complaint(finished)} Mend the checkout and retry."
+            )
+        return finished.stdout
+
+    @cached_property
+    def is_shallow(self) -> bool:
+        return self.ask("rev-parse", "--is-shallow-repository") == "true"
+
+    def commit(self, revision: str) -> Commit:
+        """The commit that a revision names. Beyond a shallow clone's edge only its id is known."""
+        return self.commits([revision])[revision]
+
+    def commits(self, revisions: Iterable[str]) -> dict[str, Commit]:
+        return {
+            revision: found or self._beyond_the_edge(revision)
+            for revision, found in self._look_up(list(dict.fromkeys(revisions))).items()
+        }
+
+    def find_commit(self, revision: str) -> Commit | None:
+        """The commit, if its object is here."""
+        return self._look_up([revision])[revision]
+
+    def _look_up(self, revisions: list[str]) -> dict[str, Commit | None]:
+        if unprintable := [revision for revision in revisions if not revision.isprintable()]:
+            raise self._unknown(unprintable[0])
+        # A message search (`:/text`) would take a suffix for part of its text.
+        names = (name if name.startswith(":/") else f"{name}^{{commit}}" for name in revisions)
+        finished = self.git("cat-file", "--batch", stdin="".join(f"{name}\n" for name in names).encode())
+        if finished.returncode:
+            self._require("rev-parse", "--git-dir")
+            raise InputError(f"git cannot resolve {revisions[0]!r}: {complaint(finished)} Name a commit.")
+        found: dict[str, Commit | None] = {}
+        output, position = finished.stdout, 0
+        for revision in revisions:
+            end = output.index(b"\n", position)
+            header, position = output[position:end].split(), end + 1
+            found[revision] = None
+            if header[-1].isdigit():
+                size = int(header[-1])
+                found[revision] = _parse_commit(header[0].decode(), output[position : position + size])
+                position += size + 1
+        return found
+
+    def _beyond_the_edge(self, revision: str) -> Commit:
+        if not self.is_shallow:
+            raise self._unknown(revision)
+        if FULL_SHA.fullmatch(revision):
+            return Commit(sha=revision)
+        step = _LAST_STEP.fullmatch(revision)
+        if not step:
+            raise self._unknown(revision)
+        commit, number = self.commit(step[1]), int(step[3] or 1)
+        for parent in [0] * number if step[2] == "~" else [number - 1]:
+            if commit.committed_at is None:
+                raise UnavailableError(f"{revision} lies beyond this shallow clone. {SHALLOW_ADVICE}")
+            if not 0 <= parent < len(commit.parents):
+                raise self._unknown(revision)
+            commit = self.commit(commit.parents[parent])
+        return commit
+
+    def _unknown(self, revision: str) -> InputError:
+        if revision == "HEAD":
+            return InputError(f"{self.root} has no commit yet. Runs are stored by commit, so make one first.")
+        return InputError(
+            f"{revision!r} names no commit in {self.root}. Check it with `git log`, or fetch it."
+        )
+
+    def first_parents(self, sha: str, limit: int) -> list[str]:
+        """The commit and its ancestors, as far as this clone has them."""
+        return (self.ask("rev-list", "--first-parent", f"--max-count={limit}", sha, "--") or "").split()
+
+    def merge_base(self, sha: str, refs: Iterable[str]) -> str | None:
+        return self.ask("merge-base", sha, *refs)
+
+    def is_ancestor(self, ancestor: str, descendant: str) -> bool:
+        return self.ask("merge-base", "--is-ancestor", ancestor, descendant) is not None
+
+    def branch(self) -> str | None:
+        ref = self.ask("symbolic-ref", "-q", "HEAD")
+        return ref and ref.removeprefix("refs/heads/")
+
+    def is_dirty(self) -> bool:
+        return bool(self._require("status", "--porcelain", "--untracked-files=no"))
+
+    def main_branch(self, configured: str | None) -> tuple[str | None, list[str]]:
+        """The main branch's name, and those of its local and origin refs that exist."""
+        listing = self._require("for-each-ref", "--format=%(refname) %(symref)", "refs/heads", "refs/remotes")
+        refs = dict(line.split(" ", 1) for line in listing.decode(errors="replace").splitlines())
+        named = configured or refs.get("refs/remotes/origin/HEAD", "").removeprefix("refs/remotes/origin/")
+        candidates = [named] if named else ["main", "master"]
+        if not named and len(refs) == 1 and not self.ask("remote"):
+            candidates.append(next(iter(refs)).removeprefix("refs/heads/"))
+        for name in candidates:
+            places = (f"refs/heads/{name}", f"refs/remotes/origin/{name}", f"refs/remotes/{name}")
+            if present := [ref for ref in places if ref in refs]:
+                return name, present
+        return named or None, []
+
+    def read_file(self, sha: str, path: Path) -> bytes | None:
+        """A file of the work tree as it was at a commit; None if it was not there."""
+        path = path.parent.resolve() / path.name
+        if not path.is_relative_to(self.root):
+            return None
+        finished = self.git("cat-file", "blob", f"{sha}:{path.relative_to(self.root).as_posix()}")
+        return None if finished.returncode else finished.stdout
+
+    def fetch(self, *arguments: str) -> bool:
+        """Fetch from origin, for instance `fetch("--deepen=50", sha)`. Says whether it worked."""
+        self.__dict__.pop("is_shallow", None)
+        return (
+            self.ask("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "origin", *arguments)
+            is not None
+        )
+
+
+def _parse_commit(sha: str, raw: bytes) -> Commit:
+    # The object names its parents even in a shallow clone, where `git log` hides them.
+    header, _, message = raw.decode(errors="replace").partition("\n\n")
+    lines = header.split("\n")
+    seconds = next(line.split()[-2] for line in lines if line.startswith("committer "))
+    return Commit(
+        sha=sha,
+        parents=tuple(line.removeprefix("parent ") for line in lines if line.startswith("parent ")),
+        committed_at=datetime.fromtimestamp(int(seconds), timezone.utc),
+        subject=message.partition("\n")[0][:200],
+    )

@@ -1,0 +1,137 @@
+"""Runs to table rows, and back."""
+
+import zlib
+from datetime import datetime, timedelta, timezone
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import asdict, replace
+
+from perfwatch.engine.derive import Engine
+from perfwatch.engine.layer import Totals
+from perfwatch.engine.measurement import Profile
+from perfwatch.engine.model_graph import ModelGraph
+from perfwatch.engine.run import Commit, Confirmation, Origin, Run, Series, digest
+from perfwatch.engine.stored import RunSummary
+
+T = TypeVar("T")
+TOTALS = Totals.__struct_fields__
+# Times leave DuckDB as numbers, since turning them into datetimes there imports pytz.
+SUMMARY_COLUMNS = (
+    "run_id, model, gpu, backend, shapes, commit_sha, parents, epoch_us(committed_at), subject, "
+    "epoch_us(recorded_at), origin, branch, dirty, disturbed, pulled, tools, timing_mode, confirmation, "
+    f"engine_hash, {', '.join(TOTALS)}"
+)
+_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+
+
+class SharedPart(Struct, frozen=True, omit_defaults=True):
+    """What runs of one engine have in common. It decides the layers' names, costs and profile rows."""
+
+    layer_info: str | None = None
+    model_graph: ModelGraph | None = None
+    profile_names: tuple[str, ...] | None = None
+
+    @classmethod
+    def of(cls, run: Run) -> "SharedPart":
+        measured = run.measurement
+        return cls(measured.layer_info, measured.model_graph, measured.profile and measured.profile.names)
+
+
+def engine_id(run: Run) -> str:
+    return digest((SharedPart.of(run), run.measurement.optimization_profile, run.measurement.inputs))
+
+
+def own_part(run: Run) -> Run:
+    """The run without its shared part and its layers' times."""
+    profile = run.measurement.profile and Profile(
+        names=(), mean_ms=(), iterations=run.measurement.profile.iterations
+    )
+    return replace(
+        run, measurement=replace(run.measurement, layer_info=None, model_graph=None, profile=profile)
+    )
+
+
+def join_parts(
+    own: Run, shared: SharedPart, mean_ms: list[float] | None, median_ms: list[float] | None
+) -> Run:
+    profile = own.measurement.profile and replace(
+        own.measurement.profile,
+        names=shared.profile_names,
+        mean_ms=tuple(mean_ms or ()),
+        median_ms=None if median_ms is None else tuple(median_ms),
+    )
+    whole = replace(
+        own.measurement, layer_info=shared.layer_info, model_graph=shared.model_graph, profile=profile
+    )
+    return replace(own, measurement=whole)
+
+
+def pack(value: object) -> bytes:
+    return zlib.compress(msgspec.json.encode(value), 3)
+
+
+def unpack(blob: bytes, record_type: type[T]) -> T:
+    return msgspec.json.decode(zlib.decompress(blob), type=record_type)
+
+
+def as_json(value: object) -> str | None:
+    """Lists are bound as one text each: DuckDB converts Python lists item by item, many times slower."""
+    return None if value is None else msgspec.json.encode(value).decode()
+
+
+def run_row(run: Run, engine: Engine) -> dict[str, object]:
+    measured, build, timing = run.measurement, run.measurement.build, run.measurement.timing
+    return {
+        "stored_model": run.model,
+        "stored_gpu": run.gpu,
+        "backend": measured.backend,
+        "shapes": measured.shapes,
+        "commit_sha": run.commit.sha,
+        "parents": " ".join(run.commit.parents),
+        "committed_at": _utc_text(run.commit.committed_at),
+        "subject": run.commit.subject,
+        "recorded_at": _utc_text(run.recorded_at),
+        "origin": run.origin.event,
+        "branch": run.origin.branch,
+        "dirty": run.origin.dirty,
+        "disturbed": bool(measured.health.disturbances),
+        "tools": as_json(measured.tools),
+        "timing_mode": as_json(measured.mode),
+        "confirmation": as_json(run.confirmation),
+        "model_hash": build.model_hash,
+        "options_hash": build.options_hash,
+        "engine_hash": build.engine_hash,
+        "p90_ms": timing and timing.p90_ms,
+        "p99_ms": timing and timing.p99_ms,
+        "throughput_qps": timing and timing.throughput_qps,
+        "engine_bytes": build.engine_bytes,
+        "device_memory_bytes": build.device_memory_bytes,
+        "build_s": build.build_s,
+        **asdict(engine.totals),
+    }
+
+
+def summary(row: tuple[Any, ...]) -> RunSummary:
+    run_id, model, gpu, backend, shapes, sha, parents, committed_us, subject, recorded_us = row[:10]
+    event, branch, dirty, disturbed, pulled, tools, mode, confirmation, engine_hash = row[10:19]
+    committed_at = None if committed_us is None else _EPOCH + timedelta(microseconds=committed_us)
+    return RunSummary(
+        run_id=run_id,
+        series=Series(model, gpu, backend, shapes),
+        commit=Commit(sha=sha, parents=tuple(parents.split()), committed_at=committed_at, subject=subject),
+        recorded_at=_EPOCH + timedelta(microseconds=recorded_us),
+        origin=Origin(event=event, branch=branch, dirty=dirty),
+        totals=Totals(**dict(zip(TOTALS, row[19:], strict=True))),
+        tools=msgspec.json.decode(tools),
+        mode=msgspec.json.decode(mode),
+        engine_hash=engine_hash,
+        confirmation=confirmation and msgspec.json.decode(confirmation, type=Confirmation),
+        disturbed=disturbed,
+        pulled=pulled,
+    )
+
+
+def _utc_text(moment: datetime | None) -> str | None:
+    return moment and moment.astimezone(timezone.utc).replace(tzinfo=None).isoformat(" ")

@@ -1,0 +1,220 @@
+"""Runs and amendments in an open history."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import Any
+
+import duckdb
+import msgspec
+
+from perfwatch.engine.derive import Engine, derive
+from perfwatch.engine.run import Run, Series, digest
+from perfwatch.engine.stored import Alias, Amendment, Gap, RunSummary, Void
+from perfwatch.history import rows
+
+
+@contextmanager
+def transaction(connection: duckdb.DuckDBPyConnection) -> Iterator[None]:
+    connection.begin()
+    try:
+        yield
+    except BaseException:
+        with suppress(duckdb.Error):  # the first error is the one to report
+            connection.rollback()
+        raise
+    connection.commit()
+
+
+def renamed(name: str, of: str, aliases: Iterable[Alias], key: Callable[[str], str] = str) -> str:
+    """A model's or GPU's name today. Aliases apply in the order made, so a rename can be undone."""
+    for alias in aliases:
+        if alias.of == of and key(alias.old) == name:
+            name = key(alias.new)
+    return name
+
+
+class History:
+    """Get one from `open_history`."""
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
+        self.connection = connection
+        self._last_shared: tuple[str, rows.SharedPart] | None = None
+
+    def _query(self, sql: str, *parameters: object) -> list[tuple[Any, ...]]:
+        return self.connection.execute(sql, parameters).fetchall()
+
+    def add(self, run: Run, engine: Engine, run_id: str, pulled: bool = False) -> bool:
+        """Store a run in one transaction. False if it was there already."""
+        return bool(self.add_all([(run, engine, run_id)], pulled))
+
+    def add_all(self, runs: Iterable[tuple[Run, Engine, str]], pulled: bool = False) -> int:
+        """Store runs, each with its derived engine and its id, all or none. Returns how many were new."""
+        added = 0
+        with transaction(self.connection):
+            for run, engine, run_id in runs:
+                if self._query("SELECT 1 FROM store.observations WHERE run_id = ?", run_id):
+                    continue
+                engine_id, profile = rows.engine_id(run), run.measurement.profile
+                if not self._query("SELECT 1 FROM store.engines WHERE engine_id = ?", engine_id):
+                    self._query(
+                        "INSERT INTO store.engines VALUES (?, ?)",
+                        engine_id,
+                        rows.pack(rows.SharedPart.of(run)),
+                    )
+                    self._add_layers(engine_id, engine)
+                self._query(
+                    "INSERT INTO store.observations VALUES (?, ?, ?::DOUBLE[], ?::DOUBLE[])",
+                    run_id,
+                    rows.pack(rows.own_part(run)),
+                    rows.as_json(profile and profile.mean_ms),
+                    rows.as_json(profile and profile.median_ms),
+                )
+                self._add_row(run, engine, {"run_id": run_id, "engine_id": engine_id, "pulled": pulled})
+                added += 1
+        return added
+
+    def _add_row(self, run: Run, engine: Engine, keys: dict[str, object]) -> None:
+        series = self.current(run.series)
+        row = {**keys, "model": series.model, "gpu": series.gpu, **rows.run_row(run, engine)}
+        marks = ", ".join("?" * len(row))
+        self._query(f"INSERT INTO store.runs ({', '.join(row)}) VALUES ({marks})", *row.values())
+
+    def _add_layers(self, engine_id: str, engine: Engine) -> None:
+        texts, numbers = """unnest(from_json(?, '["VARCHAR"]'))""", """unnest(from_json(?, '["BIGINT"]'))"""
+        fields = ("name", "type", "params", "macs", "profile_row")
+        self._query(
+            f"INSERT INTO store.engine_layers SELECT ?, unnest(range(?)), {texts}, {texts}, "
+            f"{numbers}, {numbers}, {numbers}",
+            engine_id,
+            len(engine.layers),
+            *(rows.as_json([getattr(layer, field) for layer in engine.layers]) for field in fields),
+        )
+
+    def derive_again(self) -> None:
+        """Rewrite all that is derived, so that old and new runs are counted by the same code."""
+        stored = self._query("SELECT run_id, engine_id, pulled FROM store.runs ORDER BY engine_id")
+        self._query("DELETE FROM store.runs")
+        self._query("DELETE FROM store.engine_layers")
+        previous_id = None
+        for run_id, engine_id, pulled in stored:
+            run = self._load(run_id, engine_id)
+            engine = derive(run.measurement)
+            self._add_row(run, engine, {"run_id": run_id, "engine_id": engine_id, "pulled": pulled})
+            if engine_id != previous_id:
+                self._add_layers(engine_id, engine)
+            previous_id = engine_id
+
+    def load(self, run_id: str) -> Run:
+        """The whole run, as it was stored."""
+        ((engine_id,),) = self._query("SELECT engine_id FROM store.runs WHERE run_id = ?", run_id)
+        return self._load(run_id, engine_id)
+
+    def engine(self, run_id: str) -> Engine:
+        return derive(self.load(run_id).measurement)
+
+    def _load(self, run_id: str, engine_id: str) -> Run:
+        if not self._last_shared or self._last_shared[0] != engine_id:
+            ((blob,),) = self._query("SELECT observed FROM store.engines WHERE engine_id = ?", engine_id)
+            self._last_shared = engine_id, rows.unpack(blob, rows.SharedPart)
+        ((blob, mean_ms, median_ms),) = self._query(
+            "SELECT observed, mean_ms, median_ms FROM store.observations WHERE run_id = ?", run_id
+        )
+        return rows.join_parts(rows.unpack(blob, Run), self._last_shared[1], mean_ms, median_ms)
+
+    def runs(
+        self,
+        series: Series | None = None,
+        commits: Iterable[str] | None = None,
+        model: str | None = None,
+        gpu: str | None = None,
+    ) -> list[RunSummary]:
+        """The runs that are not voided, in the order recorded."""
+        equal = (
+            series._asdict()
+            if series
+            else {k: v for k, v in (("model", model), ("gpu", gpu)) if v is not None}
+        )
+        conditions = {f"{column} IS NOT DISTINCT FROM ?": value for column, value in equal.items()}
+        if commits is not None:
+            conditions["commit_sha IN (SELECT unnest(string_split(?, ' ')))"] = " ".join(commits)
+        found = self._query(
+            f"SELECT {rows.SUMMARY_COLUMNS} FROM store.runs WHERE {' AND '.join(conditions) or 'true'}",
+            *conditions.values(),
+        )
+        summaries = (rows.summary(row) for row in found if row[0] not in self.voided)
+        return sorted(summaries, key=lambda run: (run.recorded_at, run.run_id))
+
+    def series(self) -> list[Series]:
+        found = self._query("SELECT DISTINCT model, gpu, backend, shapes FROM store.live_runs ORDER BY ALL")
+        return [Series(*row) for row in found]
+
+    def stored_series(self) -> dict[str, Series]:
+        """Every run's series by its id, voided ones too, under the names it was stored with."""
+        found = self._query("SELECT run_id, stored_model, stored_gpu, backend, shapes FROM store.runs")
+        return {run_id: Series(*series) for run_id, *series in found}
+
+    def first_parents(self) -> dict[str, str | None]:
+        """The ancestry that the runs remember, for where a shallow clone ends. A root's parent is None."""
+        found = self._query(
+            "SELECT DISTINCT commit_sha, parents FROM store.runs WHERE committed_at IS NOT NULL"
+        )
+        return {sha: parents.partition(" ")[0] or None for sha, parents in found}
+
+    @cached_property
+    def amendments(self) -> list[Amendment]:
+        found = self._query("SELECT record FROM store.amendments ORDER BY amendment_id")
+        amendments: list[Amendment] = [msgspec.json.decode(record, type=Amendment) for (record,) in found]
+        return sorted(amendments, key=lambda amendment: amendment.recorded_at)
+
+    @property
+    def aliases(self) -> list[Alias]:
+        return [amendment for amendment in self.amendments if isinstance(amendment, Alias)]
+
+    @cached_property
+    def voided(self) -> set[str]:
+        return {amendment.run_id for amendment in self.amendments if isinstance(amendment, Void)}
+
+    def current(self, series: Series) -> Series:
+        """A series under today's names."""
+        aliases = self.aliases
+        return series._replace(
+            model=renamed(series.model, "model", aliases), gpu=renamed(series.gpu, "gpu", aliases)
+        )
+
+    def amend(self, amendment: Amendment) -> None:
+        with transaction(self.connection):
+            self._query(
+                "INSERT OR IGNORE INTO store.amendments VALUES (?, ?, ?)",
+                digest(amendment),
+                amendment.run_id if isinstance(amendment, Void) else None,
+                rows.as_json(amendment),
+            )
+            for cached in ("amendments", "voided"):
+                self.__dict__.pop(cached, None)
+            if isinstance(amendment, Alias):
+                of = amendment.of
+                for (name,) in self._query(f"SELECT DISTINCT stored_{of} FROM store.runs"):
+                    today = renamed(name, of, self.aliases)
+                    self._query(
+                        f"UPDATE store.runs SET {of} = ? WHERE stored_{of} = ? AND {of} <> ?",
+                        today,
+                        name,
+                        today,
+                    )
+
+    @cached_property
+    def gaps(self) -> list[Gap]:
+        return [
+            msgspec.json.decode(record, type=Gap)
+            for (record,) in self._query("SELECT record FROM store.gaps")
+        ]
+
+    def update_gaps(self, tried: Iterable[str], failed: Iterable[Gap]) -> None:
+        """Forget the gaps of the sources that were tried again, and keep those that failed now."""
+        with transaction(self.connection):
+            for source in {gap.source for gap in self.gaps}.intersection(tried):
+                self._query("DELETE FROM store.gaps WHERE source = ?", source)
+            for gap in failed:
+                self._query("INSERT INTO store.gaps VALUES (?, ?)", gap.source, rows.as_json(gap))
+        del self.gaps

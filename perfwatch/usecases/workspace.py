@@ -1,0 +1,74 @@
+"""Where a command works: the repository, its settings and its history."""
+
+import os
+from contextlib import AbstractContextManager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from perfwatch.engine.run import Commit
+from perfwatch.errors import InputError
+from perfwatch.history.git import FULL_SHA, Repository
+from perfwatch.history.origin import commit_from_ci
+from perfwatch.settings.project import SETTINGS_FILE, Settings
+from perfwatch.settings.toml import read_toml
+
+if TYPE_CHECKING:
+    from perfwatch.history.store import History
+
+STATE_FOLDER = ".perfwatch"
+
+
+class Workspace:
+    def __init__(self, root: Path, repository: Repository | None, db_path: Path, config: Path | None) -> None:
+        self.root = root
+        self.repository = repository
+        self.db_path = db_path
+        self.settings_path = config or root / SETTINGS_FILE
+        self.settings_dir = self.settings_path.parent
+        self._settings_required = config is not None
+
+    @classmethod
+    def discover(
+        cls, db: Path | None = None, config: Path | None = None, cwd: Path | None = None
+    ) -> "Workspace":
+        start = (cwd or Path.cwd()).resolve()
+        repository = Repository.find(start)
+        root = repository.root if repository else start
+        db_path = start / (db or os.environ.get("PERFWATCH_DB") or root / STATE_FOLDER / "history.duckdb")
+        return cls(root, repository, db_path, config and start / config)
+
+    @cached_property
+    def settings(self) -> Settings:
+        if self._settings_required or self.settings_path.exists():
+            return read_toml(self.settings_path, Settings)
+        return Settings()
+
+    @property
+    def state_dir(self) -> Path:
+        """`.perfwatch/`, made on first use. It ignores itself in git."""
+        folder = self.root / STATE_FOLDER
+        folder.mkdir(exist_ok=True)
+        ignore = folder / ".gitignore"
+        if not ignore.exists() or not ignore.stat().st_size:
+            ignore.write_text("*\n", encoding="utf-8")
+        return folder
+
+    def history(self, write: bool = False) -> "AbstractContextManager[History]":
+        """Open the history. Other processes wait meanwhile, so do nothing slow inside, and do not nest."""
+        from perfwatch.history.database import open_history
+
+        if write and self.db_path.parent == self.root / STATE_FOLDER:
+            return open_history(self.state_dir / self.db_path.name, write)
+        return open_history(self.db_path, write)
+
+    def commit(self, revision: str = "HEAD") -> Commit:
+        if self.repository:
+            return self.repository.commit(revision)
+        sha = commit_from_ci() if revision == "HEAD" else revision
+        if sha and FULL_SHA.fullmatch(sha):
+            return Commit(sha=sha)
+        raise InputError(
+            f"{self.root} is not in a git repository, so {revision!r} names no commit. Work in a checkout, "
+            "give a full commit id, or use `perfwatch diff`, which needs no git."
+        )

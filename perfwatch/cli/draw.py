@@ -1,0 +1,112 @@
+"""`perfwatch draw`. The flags with underscores are spelled as in TREx."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from perfwatch.cli.common import common_options, note
+from perfwatch.errors import InputError
+
+_PATH = click.Path(path_type=Path)
+
+
+def _without_equals(ctx: click.Context, option: click.Parameter, value: str | None) -> str | None:
+    """TREx reads `-q=x` as `x`, where click would keep the sign."""
+    return None if value is None else value.removeprefix("=")
+
+
+def _parse_beam(ctx: click.Context, option: click.Parameter, value: str | None) -> tuple[str, int] | None:
+    if value is None:
+        return None
+    name, _, hops = value.removeprefix("=").rpartition(",")
+    if not name or not hops.strip().isdecimal():
+        raise click.BadParameter("give a layer's name, a comma and a number of hops, such as Conv_5,2.")
+    return name, int(hops)
+
+
+@click.command()
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=_PATH)
+@click.option(
+    "-o", "--output", type=_PATH, help="The picture: .svg, .png or .dot. Default: beside the input."
+)
+@click.option(
+    "-of",
+    "--output_format",
+    type=click.Choice(["svg", "png", "dot"], case_sensitive=False),
+    help="The format, where -o does not say. Default: svg.",
+)
+@click.option("-pj", "--profiling_json", type=_PATH, help="The layers' times, if not among the paths.")
+@click.option(
+    "--color-by",
+    type=click.Choice(["type", "precision", "time"]),
+    default="type",
+    help="What a layer's colour shows. Default: type.",
+)
+@click.option("--baseline", type=_PATH, multiple=True, help="Mark what differs from this export. Repeatable.")
+@click.option(
+    "-q",
+    "--query",
+    metavar="REGEX",
+    callback=_without_equals,
+    help="Only the layers whose name, type, tactic, metadata or tensors match, and their neighbours.",
+)
+@click.option(
+    "-b",
+    "--beam",
+    metavar="LAYER,HOPS",
+    callback=_parse_beam,
+    help="Only what lies before and after a layer.",
+)
+@click.option("-dr", "--display_regions", "regions", is_flag=True, help="Draw tensors as nodes.")
+@click.option("-drn", "--display_region_names", "region_names", is_flag=True, help="Show tensors' names.")
+@click.option("-dm", "--display_metadata", "metadata", is_flag=True, help="Show each layer's source nodes.")
+@click.option("-dc", "--display_constant", "constants", is_flag=True, help="Draw constants too.")
+@click.option("-no_ln", "--no_layer_names", is_flag=True, help="Leave out layers' names.")
+@common_options
+def command(
+    paths: tuple[Path, ...],
+    output: Path | None,
+    output_format: str | None,
+    profiling_json: Path | None,
+    baseline: tuple[Path, ...],
+    no_layer_names: bool,
+    **choices: Any,
+) -> None:
+    """Draw the graph of an engine, from trtexec's files or a folder of them.
+
+    \b
+    Example:
+      perfwatch draw build/ -o engine.svg
+      perfwatch draw graph.json -pj profile.json --color-by time --query 'layer4'
+      perfwatch draw new/ --baseline old/ -o changes.png
+    """
+    from perfwatch.readers.export import read_export
+    from perfwatch.views.graph import Drawing, draw_engine
+
+    output = _choose_output(paths[0], output, output_format)
+    engine = read_export([*paths, profiling_json] if profiling_json else paths)
+    if choices["color_by"] == "time" and engine.totals.layer_sum_ms is None:
+        raise InputError(f"{paths[0]}: has no layer times to colour by. Add trtexec's profile with -pj FILE.")
+    if baseline:
+        from perfwatch.gate.explain import explain_changes
+
+        choices["changes"] = explain_changes(read_export(baseline), engine)
+    if engine.layers and not any(layer.inputs or layer.outputs for layer in engine.layers):
+        note("The export names no tensors. Build with --profilingVerbosity=detailed to see the connections.")
+    for warning in draw_engine(engine, output, Drawing(layer_names=not no_layer_names, **choices)):
+        note(warning)
+    note(f"Wrote {output}")
+
+
+def _choose_output(source: Path, output: Path | None, output_format: str | None) -> Path:
+    suffix = f".{output_format or 'svg'}"
+    if output is None:
+        output = source if source.is_dir() else Path(f"{source}{suffix}")
+    if output.is_dir():
+        return output / f"engine{suffix}"
+    if not output.suffix:
+        return output.with_suffix(suffix)
+    if output_format and output.suffix.lower() != suffix:
+        raise click.UsageError(f"-o {output} and -of {output_format} name different formats. Leave -of out.")
+    return output

@@ -1,0 +1,39 @@
+"""A layer's fill, and the legend that explains it."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from perfwatch.engine.layer import Layer
+from perfwatch.views.graph.drawing import ColorBy
+from perfwatch.views.palette import KIND_COLORS, UNKNOWN_COLOR, heat_color, precision_color
+from perfwatch.views.text import milliseconds
+
+
+class Coloring(NamedTuple):
+    fill: Callable[[Layer], str]
+    legend: dict[str, str]  # a colour for each caption
+
+
+def choose_coloring(layers: Sequence[Layer], color_by: ColorBy) -> Coloring:
+    if color_by == "time":
+        return _by_time(layers)
+    if color_by == "precision":
+        precisions = sorted({layer.precision or "unknown" for layer in layers})
+        legend = {precision: precision_color(precision) for precision in precisions}
+        return Coloring(lambda layer: precision_color(layer.precision), legend)
+    kinds = {layer.kind for layer in layers}
+    legend = {kind: color for kind, color in KIND_COLORS.items() if kind in kinds}
+    return Coloring(lambda layer: KIND_COLORS[layer.kind], legend)
+
+
+def _by_time(layers: Sequence[Layer]) -> Coloring:
+    slowest_ms = max((layer.latency_ms or 0 for layer in layers), default=0)
+
+    def fill(layer: Layer) -> str:
+        return UNKNOWN_COLOR if layer.latency_ms is None else heat_color(layer.latency_ms / (slowest_ms or 1))
+
+    steps = (0, 0.25, 0.5, 0.75, 1) if slowest_ms else ()
+    legend = {f"{milliseconds(step * slowest_ms)} ms": heat_color(step) for step in steps}
+    if any(layer.latency_ms is None for layer in layers):
+        legend["not timed"] = UNKNOWN_COLOR
+    return Coloring(fill, legend)

@@ -1,0 +1,158 @@
+"""An engine as a Graphviz graph."""
+
+import re
+from typing import TYPE_CHECKING
+
+from perfwatch.engine.derive import Engine
+from perfwatch.engine.layer import Tensor
+from perfwatch.errors import InputError
+from perfwatch.views.graph.coloring import choose_coloring
+from perfwatch.views.graph.drawing import Drawing
+from perfwatch.views.graph.flow import Link, Node, trace_flow
+from perfwatch.views.graph.labels import layer_cells, layer_tooltip, tensor_cells, tensor_tooltip
+from perfwatch.views.graph.marks import baseline_captions, mark_layers
+from perfwatch.views.graph.markup import cell, label, row_of
+from perfwatch.views.graph.selection import select_layers
+from perfwatch.views.palette import KIND_COLORS, precision_color, text_color
+from perfwatch.views.text import count, milliseconds, shorten
+
+if TYPE_CHECKING:
+    from graphviz import Digraph
+
+_FONT = "Helvetica"
+_INK = "#333333"
+_GRAPH = {"bgcolor": "white", "fontname": _FONT, "fontsize": "11", "labelloc": "t", "pad": "0.2"}
+_SPACING = {"nodesep": "0.35", "ranksep": "0.25"}
+# Beyond this many edges, Graphviz's search for the tidiest layout takes minutes, so it is cut short.
+_MANY_LINKS = 600
+_QUICK_LAYOUT = {"nslimit": "2", "nslimit1": "2", "mclimit": "0.2"}
+_NODE = {"shape": "box", "fontname": _FONT, "fontsize": "11", "margin": "0.12,0.05", "height": "0.2"}
+_EDGE = {"fontname": _FONT, "fontsize": "9", "fontcolor": _INK, "arrowsize": "0.7", "penwidth": "1.5"}
+_TENSOR = {"style": "rounded,filled", "fillcolor": "white", "fontsize": "9", "penwidth": "1.5"}
+_BINDING = {"style": "rounded,filled", "fillcolor": "#EEEEEE", "peripheries": "2", "color": _INK}
+_REFORMAT = {"style": "filled", "peripheries": "2", "penwidth": "3", "color": KIND_COLORS["reformat"]}
+
+
+def engine_dot(engine: Engine, drawing: Drawing) -> "Digraph":
+    """Raises InputError if the engine has no layers, or the drawing selects none."""
+    return _Builder(engine, drawing).build()
+
+
+class _Builder:
+    """Nodes get made-up ids, so that names appear only in labels and tooltips, which escape them."""
+
+    def __init__(self, engine: Engine, drawing: Drawing) -> None:
+        from graphviz import Digraph
+
+        self._engine, self._drawing = engine, drawing
+        self._flow = trace_flow(engine, drawing.constants)
+        if not self._flow.layers:
+            raise InputError(
+                "there are no layers to draw. Export them with trtexec's "
+                "--profilingVerbosity=detailed --exportLayerInfo=FILE."
+            )
+        self._shown = select_layers(engine, self._flow, drawing)
+        self._coloring = choose_coloring([engine.layers[at] for at in self._shown], drawing.color_by)
+        self._marks = mark_layers(drawing.changes or (), engine.totals.layer_sum_ms)
+        self._graph = Digraph("engine", graph_attr=_GRAPH | _SPACING, node_attr=_NODE, edge_attr=_EDGE)
+        self._ids: dict[object, str] = {}
+        self._joined: set[tuple[str, str]] = set()
+
+    def build(self) -> "Digraph":
+        for position in sorted(self._shown):
+            self._add_layer(position)
+        links = [link for link in self._flow.links if self._shown & {link[0].position, link[1].position}]
+        for link in links:
+            self._add_link(link)
+        if len(links) > _MANY_LINKS:
+            self._graph.graph_attr.update(_QUICK_LAYOUT)
+        self._graph.graph_attr["label"] = self._caption(any(link.tensor is None for link in links))
+        return self._graph
+
+    def _add_layer(self, position: int) -> None:
+        layer, drawing = self._engine.layers[position], self._drawing
+        style = {"style": "rounded,filled", "color": _INK, "fillcolor": self._coloring.fill(layer)}
+        if layer.is_reformat:
+            style |= _REFORMAT
+        if drawing.layer_style:
+            style |= drawing.layer_style(position)
+        if position in drawing.highlighted:
+            style |= {"color": "black", "penwidth": "6"}
+        if re.fullmatch("#[0-9A-Fa-f]{6}", style["fillcolor"]):
+            style.setdefault("fontcolor", text_color(style["fillcolor"]))
+        cells = list(layer_cells(layer, self._engine.totals.layer_sum_ms, drawing))
+        if mark := self._marks.get(position):
+            cells.insert(0, mark.banner)
+        text = {"label": label(cells), "tooltip": layer_tooltip(layer, mark.notes if mark else [])}
+        self._graph.node(f"layer{position}", **(text | style))
+
+    def _add_link(self, link: Link) -> None:
+        source, target = self._end(link.source, link), self._end(link.target, link)
+        tensor = link.tensor
+        if tensor is None:
+            self._graph.edge(source, target, style="dotted", color=_INK, tooltip="runs next")
+        elif self._drawing.regions and link.source.role == link.target.role == "layer":
+            region = self._region(link.source, tensor)
+            self._join(source, region, tensor, labelled=False)
+            self._join(region, target, tensor, labelled=False)
+        else:
+            # An input's or output's own node already says what it is.
+            self._join(source, target, tensor, tensor not in (link.source.tensor, link.target.tensor))
+
+    def _join(self, source: str, target: str, tensor: Tensor, labelled: bool) -> None:
+        if not labelled:
+            if (source, target) in self._joined:
+                return
+            self._joined.add((source, target))
+        cells = tensor_cells(tensor, self._drawing.region_names, self._drawing.tensor_formats)
+        text = label(cells, padded=True) if labelled and cells else None
+        self._graph.edge(
+            source, target, text, color=precision_color(tensor.dtype), tooltip=tensor_tooltip(tensor)
+        )
+
+    def _end(self, node: Node, link: Link) -> str:
+        if node.position in self._shown:
+            return f"layer{node.position}"
+        if node.tensor is None:  # a layer outside the selection: one stub on each side of a drawn layer
+            key = ("before", link.target) if node == link.source else ("after", link.source)
+            return self._node_once(key, label="…", shape="plaintext", tooltip="layers that are not drawn")
+        name = {"label": label(tensor_cells(node.tensor, named=True)), "tooltip": tensor_tooltip(node.tensor)}
+        if node.role == "constant":
+            return self._node_once(node, **name, **_TENSOR | {"fillcolor": KIND_COLORS["constant"]})
+        return self._node_once(node, **name, **_BINDING)
+
+    def _region(self, writer: Node, tensor: Tensor) -> str:
+        return self._node_once(
+            (writer, tensor),
+            label=label(tensor_cells(tensor, self._drawing.region_names)),
+            tooltip=tensor_tooltip(tensor),
+            color=precision_color(tensor.dtype),
+            **_TENSOR,
+        )
+
+    def _node_once(self, key: object, **attributes: str) -> str:
+        if key not in self._ids:
+            self._ids[key] = f"node{len(self._ids)}"
+            self._graph.node(self._ids[key], **attributes)
+        return self._ids[key]
+
+    def _caption(self, dotted: bool) -> str:
+        engine, drawn = self._engine, len(self._shown)
+        layers = f"{count(len(engine.layers))} layer{'' if len(engine.layers) == 1 else 's'}"
+        facts = [layers if drawn == len(engine.layers) else f"{count(drawn)} of {layers}"]
+        if engine.totals.layer_sum_ms is not None:
+            facts.append(f"layer sum {milliseconds(engine.totals.layer_sum_ms)} ms")
+        cells = [cell(", ".join(facts), bold=True, size=13)]
+        if gpu := engine.measurement.device.name:
+            cells.append(cell(shorten(gpu, 60)))
+        if len(self._flow.layers) < len(engine.layers) and drawn == len(self._flow.layers):
+            cells.append(cell("No-ops and constants are left out.", size=9))
+        if dotted:
+            cells.append(cell("A dotted arrow shows only the order of execution.", size=9))
+        if self._drawing.changes is not None:
+            heading, *gone = baseline_captions(self._drawing.changes, engine.totals.layer_sum_ms)
+            cells += [cell(heading, bold=True), *(cell(line, size=9) for line in gone)]
+        if self._coloring.legend and not self._drawing.layer_style:
+            swatches = self._coloring.legend.items()
+            cells.append(row_of(cell(text, fill=fill, ink=text_color(fill)) for text, fill in swatches))
+        return label([*cells, cell("")])

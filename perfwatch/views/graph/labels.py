@@ -1,0 +1,102 @@
+"""What is written on a layer and on a tensor."""
+
+from collections.abc import Iterator
+
+from perfwatch.engine.layer import Layer, Tensor
+from perfwatch.views.graph.drawing import Drawing
+from perfwatch.views.graph.markup import cell, tooltip, wrapped
+from perfwatch.views.text import count, milliseconds, shorten
+
+_SMALL = 9
+_WINDOW_KEYS = {
+    "kernel": ("Kernel", "ConvKernel"),
+    "window": ("WindowSize", "PoolingWindowSize"),
+    "stride": ("Stride", "ConvStride"),
+}
+_MOST_TOOLTIP_TENSORS = 8
+
+
+def layer_cells(layer: Layer, layer_sum_ms: float | None, drawing: Drawing) -> Iterator[str]:
+    if heading := _heading(layer):
+        yield from (cell(line, bold=True) for line in wrapped(heading, 1))
+    if drawing.layer_names or not heading:
+        yield from map(cell, wrapped(layer.name, 3))
+    if conversion := _conversion(layer):
+        yield cell(conversion)
+    small_print = [*_details(layer)] if drawing.details else []
+    yield from (cell(line, size=_SMALL) for text in small_print for line in wrapped(text, 4))
+    if drawing.metadata:
+        yield from (cell(line, size=_SMALL) for line in wrapped(_metadata(layer), 10))
+    if drawing.latency and layer.latency_ms is not None:
+        yield cell(_time(layer.latency_ms, layer_sum_ms))
+
+
+def layer_tooltip(layer: Layer, notes: list[str]) -> str:
+    tensors = [
+        f"{role} {shorten(tensor.name, 80)}: {' '.join(tensor_facts(tensor))}"
+        for role, group in (("in", layer.inputs), ("out", layer.outputs))
+        for tensor in group[:_MOST_TOOLTIP_TENSORS]
+    ]
+    lines = [shorten(layer.name, 600), layer.type, *notes, *_details(layer), *tensors, _metadata(layer)]
+    return tooltip(shorten(line, 1200) for line in lines if line)
+
+
+def tensor_facts(tensor: Tensor) -> list[str]:
+    """The dimensions and the format, where known."""
+    dims = "\N{MULTIPLICATION SIGN}".join("?" if size < 0 else str(size) for size in tensor.dims)
+    return [shorten(fact, 60) for fact in (dims, _format(tensor)) if fact]
+
+
+def tensor_cells(tensor: Tensor, named: bool, formats: bool = True) -> list[str]:
+    names = [cell(line, bold=True) for line in wrapped(tensor.name, 2)] if named else []
+    return names + [cell(fact) for fact in tensor_facts(tensor) if formats]
+
+
+def tensor_tooltip(tensor: Tensor) -> str:
+    size = [] if tensor.size_bytes is None else [f"{count(tensor.size_bytes)} bytes"]
+    return tooltip([tensor.name, *tensor_facts(tensor), *size])
+
+
+def _heading(layer: Layer) -> str | None:
+    if layer.is_reformat:
+        return "Reformat (Q/DQ)" if layer.exported.get("Origin") == "QDQ" else "Reformat"
+    if layer.kind == "deconvolution":  # its ParameterType claims to be a convolution
+        return "Deconvolution"
+    named = layer.exported.get("PluginType") or layer.exported.get("ParameterType") or layer.type
+    return str(named) if named else None
+
+
+def _format(tensor: Tensor) -> str:
+    return " ".join(filter(None, (tensor.dtype, tensor.layout)))
+
+
+def _conversion(layer: Layer) -> str | None:
+    if not (layer.is_reformat and layer.inputs and layer.outputs):
+        return None
+    before, after = _format(layer.inputs[0]), _format(layer.outputs[0])
+    return shorten(f"{before} → {after}", 60) if before and after else None
+
+
+def _details(layer: Layer) -> Iterator[str]:
+    window = []
+    for word, keys in _WINDOW_KEYS.items():
+        sizes = next((layer.exported[key] for key in keys if key in layer.exported), None)
+        if isinstance(sizes, list):
+            window.append(f"{word} " + "\N{MULTIPLICATION SIGN}".join(map(str, sizes)))
+    if layer.exported.get("Groups", 1) != 1:
+        window.append(f"{layer.exported['Groups']} groups")
+    if layer.exported.get("Activation", "NONE") != "NONE":
+        window.append(str(layer.exported["Activation"]))
+    costs = [
+        f"{count(cost)} {unit}" for cost, unit in ((layer.params, "params"), (layer.macs, "MACs")) if cost
+    ]
+    yield from filter(None, (", ".join(window), ", ".join(costs), layer.tactic))
+
+
+def _metadata(layer: Layer) -> str:
+    return str(layer.exported.get("Metadata") or "")
+
+
+def _time(latency_ms: float, layer_sum_ms: float | None) -> str:
+    share = f" ({latency_ms / layer_sum_ms:.1%})" if layer_sum_ms else ""
+    return f"{milliseconds(latency_ms)} ms{share}"

@@ -1,0 +1,52 @@
+"""Text in Graphviz's two syntaxes, such that no name is read as markup."""
+
+import html
+import textwrap
+from collections.abc import Iterable
+
+from perfwatch.views.text import printable, shorten
+
+_LINE_WIDTH = 44
+# Graphviz rejects a quoted string over 16,384 bytes, and escaping can grow a character to five.
+_LONGEST_TOOLTIP = 3000
+_NOT_XML = {0xFFFE: "\ufffd", 0xFFFF: "\ufffd"}
+_SEPARATORS = {0x1E: " ", 0x1F: " "}  # TensorRT's, between fused names
+
+
+def _plain(text: str) -> str:
+    return printable(text.translate(_SEPARATORS | _NOT_XML))
+
+
+def wrapped(text: str, most_lines: int) -> list[str]:
+    """`text` as short lines, with its middle left out if it needs more than about `most_lines`."""
+    return textwrap.wrap(shorten(_plain(text), _LINE_WIDTH * most_lines), _LINE_WIDTH, break_on_hyphens=False)
+
+
+def cell(text: str, *, bold: bool = False, size: int | None = None, fill: str = "", ink: str = "") -> str:
+    """One cell of a label. Graphviz expands backslashes even here."""
+    content = html.escape(_plain(text)).replace("\\", "\\\\")
+    if not content.strip():
+        content = "&#160;"
+    if bold:
+        content = f"<b>{content}</b>"
+    if font := (f' point-size="{size}"' if size else "") + (f' color="{ink}"' if ink else ""):
+        content = f"<font{font}>{content}</font>"
+    return f'<td bgcolor="{fill}" cellpadding="4">{content}</td>' if fill else f"<td>{content}</td>"
+
+
+def row_of(cells: Iterable[str]) -> str:
+    """Cells side by side, as one cell."""
+    return f'<td><table border="0" cellspacing="3"><tr>{"".join(cells)}</tr></table></td>'
+
+
+def label(cells: Iterable[str], padded: bool = False) -> str:
+    """Cells one above the other. Padding keeps an edge's label off its line."""
+    margin = '<td width="4"></td>' if padded else ""
+    rows = "".join(f"<tr>{margin}{each}</tr>" for each in cells) or f"<tr>{cell('')}</tr>"
+    return f'<<table border="0" cellspacing="0" cellpadding="1">{rows}</table>>'
+
+
+def tooltip(lines: Iterable[str]) -> str:
+    """Graphviz expands a tooltip's entities once and its backslashes twice."""
+    text = shorten("\n".join(_plain(line) for line in lines), _LONGEST_TOOLTIP)
+    return html.escape(text, quote=False).replace('"', "&#34;").replace("\\", "\\" * 4).replace("\n", "\\n")

@@ -1,0 +1,90 @@
+"""Which layer feeds which."""
+
+from functools import cached_property
+
+from perfwatch.engine.derive import Engine
+from perfwatch.engine.layer import Layer
+
+# These carry data between the layers that do the model's work.
+CARRIERS = frozenset({"reformat", "noop", "constant"})
+# Fusion never removes these, and they are known by their multiply-accumulates.
+PRODUCTS = frozenset({"convolution", "deconvolution", "matmul", "attention"})
+
+
+def is_product(layer: Layer) -> bool:
+    return layer.kind in PRODUCTS or bool(layer.macs)
+
+
+class Dataflow:
+    """An engine's layers by position. An export without tensors is taken as a chain."""
+
+    def __init__(self, engine: Engine, as_chain: bool = False) -> None:
+        self.engine = engine
+        self.layers = engine.layers
+        self.is_chain = as_chain or not has_tensors(engine)
+
+    @cached_property
+    def working(self) -> list[int]:
+        return [position for position, layer in enumerate(self.layers) if layer.kind not in CARRIERS]
+
+    @cached_property
+    def writers(self) -> list[list[int]]:
+        """For each layer, those that wrote its inputs."""
+        if self.is_chain:
+            return [[position - 1] if position else [] for position in range(len(self.layers))]
+        latest: dict[str, int] = {}
+        writers = []
+        for position, layer in enumerate(self.layers):
+            writers.append([latest[tensor.name] for tensor in layer.inputs if tensor.name in latest])
+            for tensor in layer.outputs:
+                latest[tensor.name] = position
+        return writers
+
+    @cached_property
+    def readers(self) -> list[list[int]]:
+        """For each layer, those that read its outputs."""
+        readers: list[list[int]] = [[] for _ in self.layers]
+        for position, writers in enumerate(self.writers):
+            for writer in writers:
+                readers[writer].append(position)
+        return readers
+
+    def producers(self, position: int) -> list[int]:
+        """The working layers that feed this one, through any reformats and no-ops."""
+        found = (self._origin[writer] for writer in self.writers[position])
+        return [origin for origin in found if origin is not None]
+
+    def consumers(self, position: int) -> list[int]:
+        """The working layers that this one feeds, through any reformats and no-ops."""
+        found = (self._destination[reader] for reader in self.readers[position])
+        return [destination for destination in found if destination is not None]
+
+    def producer(self, carrier: int) -> int | None:
+        return self._origin[carrier]
+
+    def consumer(self, carrier: int) -> int | None:
+        return self._destination[carrier]
+
+    @cached_property
+    def _origin(self) -> list[int | None]:
+        return self._nearest_working(self.writers, range(len(self.layers)))
+
+    @cached_property
+    def _destination(self) -> list[int | None]:
+        return self._nearest_working(self.readers, range(len(self.layers) - 1, -1, -1))
+
+    def _nearest_working(self, links: list[list[int]], order: range) -> list[int | None]:
+        nearest: list[int | None] = [None] * len(self.layers)
+        for position in order:
+            if self.layers[position].kind not in CARRIERS:
+                nearest[position] = position
+                continue
+            for linked in links[position]:
+                if nearest[linked] is not None:
+                    nearest[position] = nearest[linked]
+                    break
+        return nearest
+
+
+def has_tensors(engine: Engine) -> bool:
+    return any(layer.outputs for layer in engine.layers)

@@ -1,0 +1,111 @@
+"""What differs in how two engines were made and measured."""
+
+from collections.abc import Iterator, Mapping
+
+from perfwatch.engine.measurement import Measurement
+from perfwatch.gate.verdict import InputChange
+
+_HASH_DIGITS = 12
+_MOST_NAMED = 4
+
+
+def compare_inputs(base: Measurement, head: Measurement) -> tuple[tuple[InputChange, ...], str]:
+    """The differences, and a sentence on them. What either side did not record is no difference."""
+    changes = tuple(_differences(base, head))
+    if not changes:
+        return (), _nothing_changed(base, head)
+    named = [_phrase(change) for change in changes[:_MOST_NAMED]]
+    if len(changes) > _MOST_NAMED:
+        named.append(f"{len(changes) - _MOST_NAMED} more")
+    unknown = "" if _knows_model(base, head) else " Whether the model changed is not recorded."
+    return changes, f"Changed: {'; '.join(named)}.{unknown}"
+
+
+def _differences(base: Measurement, head: Measurement) -> Iterator[InputChange]:
+    old, new = base.build, head.build
+    yield from _both_known("model", old.model_hash, new.model_hash)
+    options = _settings("build options", old.options, new.options)
+    if options and (_differ(old.options_hash, new.options_hash) or (old.options and new.options)):
+        yield options
+    else:
+        yield from _both_known("build options", old.options_hash, new.options_hash)
+    for tool in sorted(base.tools.keys() | head.tools.keys()):
+        was, now = base.tools.get(tool), head.tools.get(tool)
+        # Plugins are listed only when loaded, so a run that records its model and lists none had none.
+        if _differ(was, now) or (was != now and tool == "plugins" and _knows_model(base, head)):
+            yield InputChange(what=tool, base=was, head=now)
+    yield from _both_known("backend", base.backend, head.backend)
+    yield from _both_known("device", base.device.name, head.device.name)
+    yield from _both_known("input shapes", base.shapes, head.shapes)
+    yield from _both_known(
+        "optimisation profile", str(base.optimization_profile), str(head.optimization_profile)
+    )
+    for what, was_set, now_set in (
+        ("timing mode", base.mode, head.mode),
+        ("device properties", base.device.properties, head.device.properties),
+    ):
+        shared = {key: value for key, value in was_set.items() if key in now_set}
+        if change := _settings(what, shared, {key: now_set[key] for key in shared}):
+            yield change
+
+
+def _differ(was: str | None, now: str | None) -> bool:
+    return bool(was and now and was != now)
+
+
+def _both_known(what: str, was: str | None, now: str | None) -> Iterator[InputChange]:
+    if _differ(was, now):
+        yield InputChange(what=what, base=was, head=now)
+
+
+def _settings(what: str, was: Mapping[str, object], now: Mapping[str, object]) -> InputChange | None:
+    """Only the settings that differ."""
+    keys = sorted(key for key in was.keys() | now.keys() if was.get(key) != now.get(key))
+    base, head = (
+        ", ".join(f"{key}={side[key]}" if side[key] != "" else key for key in keys if key in side) or None
+        for side in (was, now)
+    )
+    return InputChange(what=what, base=base, head=head) if keys else None
+
+
+def _phrase(change: InputChange) -> str:
+    if change.what == "model":
+        return "the model"
+    if _is_hash(change.base) and _is_hash(change.head):
+        return change.what
+    return f"{change.what} ({change.base or 'none'} → {change.head or 'none'})"
+
+
+def _is_hash(value: str | None) -> bool:
+    return value is not None and len(value) >= _HASH_DIGITS and not value.strip("0123456789abcdef")
+
+
+def _knows_model(base: Measurement, head: Measurement) -> bool:
+    return bool(base.build.model_hash and head.build.model_hash)
+
+
+def _nothing_changed(base: Measurement, head: Measurement) -> str:
+    old, new = base.build, head.build
+    same_bytes = bool(old.engine_hash) and old.engine_hash == new.engine_hash
+    same_layers = base.layer_info is not None and base.layer_info == head.layer_info
+    recorded = {
+        "the model": same_bytes or _knows_model(base, head),
+        "the build options": same_bytes
+        or bool(old.options_hash and new.options_hash)
+        or bool(old.options and new.options)
+        or base.backend == "onnxruntime",
+        "the tool versions": bool(base.tools) and base.tools.keys() == head.tools.keys(),
+    }
+    if missing := [what for what, known in recorded.items() if not known]:
+        listed = " or ".join(filter(None, (", ".join(missing[:-1]), missing[-1])))
+        layers = (
+            " Both engines have the same layers and tactics." if same_layers and _has_tactics(base) else ""
+        )
+        return f"No change is recorded, but the runs do not both record {listed}.{layers}"
+    if same_bytes or (same_layers and _has_tactics(base)) or base.backend == "onnxruntime":
+        return "Nothing changed, and the engine is the same: any difference comes from the machine."
+    return "Nothing changed: either the builder drew other tactics, or the machine changed."
+
+
+def _has_tactics(measurement: Measurement) -> bool:
+    return '"Tactic' in (measurement.layer_info or "")

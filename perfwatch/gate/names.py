@@ -1,0 +1,31 @@
+"""What a layer's name and metadata tell of the model's nodes behind it."""
+
+import re
+
+from perfwatch.engine.layer import Layer
+
+_SEPARATORS = re.compile(r" \+ | \|\| |, |[\x1e\x1f]|PWN\(")
+_REGION_NUMBER = re.compile(r"_myl\d+_\d+$")
+_COUNTER = re.compile(r"[_-]\d+$")
+_NOT_AN_OPERATION = re.compile(r"(weight|bias|quantizelinear|_output)$|^onnx::|^constant")
+
+
+def sources(layer: Layer) -> list[str]:
+    """The nodes and weights that were fused into a layer."""
+    parts = (_REGION_NUMBER.sub("", part).rstrip(")") for part in _SEPARATORS.split(layer.name))
+    named = (part for part in parts if part and not part.startswith("(Unnamed Layer*"))
+    return list(dict.fromkeys((*layer.onnx_nodes, *named)))
+
+
+def is_numbered(source: str) -> bool:
+    """`Conv_12` counts the nodes before it, so the next export may give that name to another."""
+    return _COUNTER.search(source) is not None
+
+
+def operations(layer: Layer) -> list[str]:
+    """`conv` and `relu` for `Conv_3 + Relu_4`, and also for `/stem/Conv + /stem/Relu`."""
+    words = (
+        _COUNTER.sub("", source.rpartition("/")[2].rstrip("]")).lower().removeprefix("node_")
+        for source in layer.onnx_nodes or sources(layer)
+    )
+    return [word for word in words if word and not _NOT_AN_OPERATION.search(word)]

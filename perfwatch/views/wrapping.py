@@ -1,0 +1,23 @@
+"""Sentences as terminal lines."""
+
+import textwrap
+
+from perfwatch.views.text import printable
+
+
+def wrap(
+    text: str, width: int, lead: str = "", indent: str | None = None, most: int | None = None
+) -> list[str]:
+    """Printable lines, the first after `lead` and the others after `indent`; cut after `most` of them."""
+    text = printable(text if most is None else text[: width * (most + 1)])
+    # One column is kept free, since a line that comes to begin with `::` gains a backslash.
+    lines = textwrap.wrap(
+        text,
+        width - ("::" in text),
+        initial_indent=lead,
+        subsequent_indent=lead if indent is None else indent,
+        break_on_hyphens=False,
+        max_lines=most,
+        placeholder=" …",
+    )
+    return [line.replace("::", "\\::", 1) if line.lstrip().startswith("::") else line for line in lines]

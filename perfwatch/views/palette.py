@@ -51,6 +51,11 @@ def heat_color(fraction: float) -> str:
     return _mix(_HEAT_STOPS[stop], _HEAT_STOPS[stop + 1], place - stop)
 
 
+def tint(color: str, paleness: float) -> str:
+    """`color` mixed with white, as a background for text."""
+    return _mix(color, "#FFFFFF", paleness)
+
+
 def text_color(background: str) -> str:
     """Black or white, whichever has the higher WCAG contrast on a `#RRGGBB` background."""
     red, green, blue = (_linear(channel / 255) for channel in _channels(background))

@@ -1,4 +1,4 @@
-"""A layer's fill, and the legend that explains it."""
+"""A layer's colour, and the legend that explains it."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -10,8 +10,9 @@ from perfwatch.views.text import milliseconds
 
 
 class Coloring(NamedTuple):
-    fill: Callable[[Layer], str]
+    color: Callable[[Layer], str]
     legend: dict[str, str]  # a colour for each caption
+    paleness: float = 0.65  # of a fill, under the outline in full colour
 
 
 def choose_coloring(layers: Sequence[Layer], color_by: ColorBy) -> Coloring:
@@ -29,11 +30,11 @@ def choose_coloring(layers: Sequence[Layer], color_by: ColorBy) -> Coloring:
 def _by_time(layers: Sequence[Layer]) -> Coloring:
     slowest_ms = max((layer.latency_ms or 0 for layer in layers), default=0)
 
-    def fill(layer: Layer) -> str:
+    def color(layer: Layer) -> str:
         return UNKNOWN_COLOR if layer.latency_ms is None else heat_color(layer.latency_ms / (slowest_ms or 1))
 
     steps = (0, 0.25, 0.5, 0.75, 1) if slowest_ms else ()
     legend = {f"{milliseconds(step * slowest_ms)} ms": heat_color(step) for step in steps}
     if any(layer.latency_ms is None for layer in layers):
         legend["not timed"] = UNKNOWN_COLOR
-    return Coloring(fill, legend)
+    return Coloring(color, legend, paleness=0)

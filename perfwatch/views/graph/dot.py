@@ -11,9 +11,9 @@ from perfwatch.views.graph.drawing import Drawing
 from perfwatch.views.graph.flow import Link, Node, trace_flow
 from perfwatch.views.graph.labels import layer_cells, layer_tooltip, tensor_cells, tensor_tooltip
 from perfwatch.views.graph.marks import baseline_captions, mark_layers
-from perfwatch.views.graph.markup import cell, label, row_of
+from perfwatch.views.graph.markup import cell, label, row_of, swatch
 from perfwatch.views.graph.selection import select_layers
-from perfwatch.views.palette import KIND_COLORS, precision_color, text_color
+from perfwatch.views.palette import KIND_COLORS, precision_color, text_color, tint
 from perfwatch.views.text import count, milliseconds, shorten
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ _SPACING = {"nodesep": "0.35", "ranksep": "0.25"}
 # Beyond this many edges, Graphviz's search for the tidiest layout takes minutes, so it is cut short.
 _MANY_LINKS = 600
 _QUICK_LAYOUT = {"nslimit": "2", "nslimit1": "2", "mclimit": "0.2"}
+_LONGEST_STEP = 2
 _NODE = {"shape": "box", "fontname": _FONT, "fontsize": "11", "margin": "0.12,0.05", "height": "0.2"}
 _EDGE = {"fontname": _FONT, "fontsize": "9", "fontcolor": _INK, "arrowsize": "0.7", "penwidth": "1.5"}
 _TENSOR = {"style": "rounded,filled", "fillcolor": "white", "fontsize": "9", "penwidth": "1.5"}
@@ -71,7 +72,8 @@ class _Builder:
 
     def _add_layer(self, position: int) -> None:
         layer, drawing = self._engine.layers[position], self._drawing
-        style = {"style": "rounded,filled", "color": _INK, "fillcolor": self._coloring.fill(layer)}
+        fill, outline = self._paint(self._coloring.color(layer))
+        style = {"style": "rounded,filled", "color": outline, "fillcolor": fill, "penwidth": "2"}
         if layer.is_reformat:
             style |= _REFORMAT
         if drawing.layer_style:
@@ -86,20 +88,31 @@ class _Builder:
         text = {"label": label(cells), "tooltip": layer_tooltip(layer, mark.notes if mark else [])}
         self._graph.node(f"layer{position}", **(text | style))
 
+    def _paint(self, color: str) -> tuple[str, str]:
+        """The fill and the outline. Reformats get a stronger fill than the rest."""
+        paleness = self._coloring.paleness * (0.5 if color == KIND_COLORS["reformat"] else 1)
+        return tint(color, paleness), color if paleness else _INK
+
     def _add_link(self, link: Link) -> None:
         source, target = self._end(link.source, link), self._end(link.target, link)
-        tensor = link.tensor
+        tensor, weight = link.tensor, self._weight(link)
         if tensor is None:
-            self._graph.edge(source, target, style="dotted", color=_INK, tooltip="runs next")
+            self._graph.edge(source, target, style="dotted", color=_INK, tooltip="runs next", weight=weight)
         elif self._drawing.regions and link.source.role == link.target.role == "layer":
             region = self._region(link.source, tensor)
-            self._join(source, region, tensor, labelled=False)
-            self._join(region, target, tensor, labelled=False)
+            self._join(source, region, tensor, weight, labelled=False)
+            self._join(region, target, tensor, weight, labelled=False)
         else:
             # An input's or output's own node already says what it is.
-            self._join(source, target, tensor, tensor not in (link.source.tensor, link.target.tensor))
+            self._join(source, target, tensor, weight, tensor not in (link.source.tensor, link.target.tensor))
 
-    def _join(self, source: str, target: str, tensor: Tensor, labelled: bool) -> None:
+    def _weight(self, link: Link) -> str:
+        """Heavy edges stay straight: the main path runs down the middle, and skips and constants go round."""
+        source, target = link.source, link.target
+        is_skip = source.role == target.role == "layer" and target.position - source.position > _LONGEST_STEP
+        return "1" if is_skip or source.role == "constant" else "8"
+
+    def _join(self, source: str, target: str, tensor: Tensor, weight: str, labelled: bool) -> None:
         if not labelled:
             if (source, target) in self._joined:
                 return
@@ -107,7 +120,12 @@ class _Builder:
         cells = tensor_cells(tensor, self._drawing.region_names, self._drawing.tensor_formats)
         text = label(cells, padded=True) if labelled and cells else None
         self._graph.edge(
-            source, target, text, color=precision_color(tensor.dtype), tooltip=tensor_tooltip(tensor)
+            source,
+            target,
+            text,
+            color=precision_color(tensor.dtype),
+            tooltip=tensor_tooltip(tensor),
+            weight=weight,
         )
 
     def _end(self, node: Node, link: Link) -> str:
@@ -118,7 +136,7 @@ class _Builder:
             return self._node_once(key, label="…", shape="plaintext", tooltip="layers that are not drawn")
         name = {"label": label(tensor_cells(node.tensor, named=True)), "tooltip": tensor_tooltip(node.tensor)}
         if node.role == "constant":
-            return self._node_once(node, **name, **_TENSOR | {"fillcolor": KIND_COLORS["constant"]})
+            return self._node_once(node, **name, **_TENSOR | {"color": KIND_COLORS["constant"]})
         return self._node_once(node, **name, **_BINDING)
 
     def _region(self, writer: Node, tensor: Tensor) -> str:
@@ -153,6 +171,6 @@ class _Builder:
             heading, *gone = baseline_captions(self._drawing.changes, engine.totals.layer_sum_ms)
             cells += [cell(heading, bold=True), *(cell(line, size=9) for line in gone)]
         if self._coloring.legend and not self._drawing.layer_style:
-            swatches = self._coloring.legend.items()
-            cells.append(row_of(cell(text, fill=fill, ink=text_color(fill)) for text, fill in swatches))
+            paints = [(text, *self._paint(color)) for text, color in self._coloring.legend.items()]
+            cells.append(row_of(swatch(text, fill, line, text_color(fill)) for text, fill, line in paints))
         return label([*cells, cell("")])

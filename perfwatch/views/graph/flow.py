@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from perfwatch.engine.derive import Engine
 from perfwatch.engine.layer import Layer, Tensor
+from perfwatch.engine.network import unmarked
 
 # How far back a read looks for the other parts of its tensor.
 _MOST_PARTS = 64
@@ -62,18 +63,19 @@ def trace_flow(engine: Engine, constants: bool) -> Flow:
     inputs: dict[str, Node] = {}
     input_names = set(engine.input_names)
 
-    def sources(tensor: Tensor) -> list[tuple[Node, Tensor]]:
+    def sources(tensor: Tensor, first: bool) -> list[tuple[Node, Tensor]]:
         if tensor.name in writes:
             parts = writes[tensor.name].read(tensor)
             return parts if len(parts) > 1 else [(parts[0][0], tensor)]
-        if tensor.name in input_names:
+        # Old exports list no inputs. Weights, which have no writer either, never come first.
+        if unmarked(tensor.name) in input_names or (first and not input_names):
             return [(inputs.setdefault(tensor.name, Node("input", tensor=tensor)), tensor)]
         return [(Node("constant", tensor=tensor), tensor)]
 
     shown: list[int] = []
     links: list[Link] = []
     for position, layer in enumerate(engine.layers):
-        feeds = [feed for tensor in layer.inputs for feed in sources(tensor)]
+        feeds = [feed for index, tensor in enumerate(layer.inputs) for feed in sources(tensor, index == 0)]
         writers = [Node("layer", position)]
         if _is_folded(layer, constants):
             writers = list(dict.fromkeys(source for source, _ in feeds))
@@ -88,12 +90,16 @@ def trace_flow(engine: Engine, constants: bool) -> Flow:
             for writer in writers:
                 writes[tensor.name].add(writer, tensor)
 
-    for name in engine.output_names:
-        if name in writes:
-            parts = writes[name].read(None)
-            whole = parts[0][1] if len(parts) == 1 else Tensor(name, (), None, None, None)
-            links += [Link(writer, Node("output", tensor=whole), part) for writer, part in parts]
+    output_names = set(engine.output_names)
+    for name, written in writes.items():
+        if unmarked(name) in output_names:
+            links += _output_links(name, written.read(None))
     return Flow(tuple(shown), tuple(link for link in links if constants or link.source.role != "constant"))
+
+
+def _output_links(name: str, parts: list[tuple[Node, Tensor]]) -> list[Link]:
+    whole = parts[0][1] if len(parts) == 1 else Tensor(name, (), None, None, None)
+    return [Link(writer, Node("output", tensor=whole), part) for writer, part in parts]
 
 
 def _is_folded(layer: Layer, constants: bool) -> bool:

@@ -18,6 +18,8 @@ _MOST_TOOLTIP_TENSORS = 8
 
 def layer_cells(layer: Layer, layer_sum_ms: float | None, drawing: Drawing) -> Iterator[str]:
     if heading := _heading(layer):
+        if drawing.color_by == "precision" and layer.precision and not layer.is_reformat:
+            heading += f", {layer.precision}"
         yield from (cell(line, bold=True) for line in wrapped(heading, 1))
     if drawing.layer_names or not heading:
         yield from map(cell, wrapped(layer.name, 3))
@@ -74,7 +76,7 @@ def _conversion(layer: Layer) -> str | None:
     if not (layer.is_reformat and layer.inputs and layer.outputs):
         return None
     before, after = _format(layer.inputs[0]), _format(layer.outputs[0])
-    return shorten(f"{before} → {after}", 60) if before and after else None
+    return shorten(f"{before} → {after}", 60) if before and after and before != after else None
 
 
 def _details(layer: Layer) -> Iterator[str]:

@@ -34,9 +34,15 @@ def cell(text: str, *, bold: bool = False, size: int | None = None, fill: str = 
     return f'<td bgcolor="{fill}" cellpadding="4">{content}</td>' if fill else f"<td>{content}</td>"
 
 
+def swatch(text: str, fill: str, outline: str, ink: str) -> str:
+    """A legend's cell, drawn like the layers it stands for."""
+    frame = f'border="2" cellspacing="0" color="{outline}"'
+    return f"<td><table {frame}><tr>{cell(text, fill=fill, ink=ink)}</tr></table></td>"
+
+
 def row_of(cells: Iterable[str]) -> str:
     """Cells side by side, as one cell."""
-    return f'<td><table border="0" cellspacing="3"><tr>{"".join(cells)}</tr></table></td>'
+    return f'<td><table border="0" cellspacing="0"><tr>{"".join(cells)}</tr></table></td>'
 
 
 def label(cells: Iterable[str], padded: bool = False) -> str:

@@ -1,0 +1,56 @@
+"""The device, builder and timing figures that stand beside an engine."""
+
+import json
+import warnings
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from perfwatch.engine.measurement import Measurement
+from perfwatch.errors import InputError
+from perfwatch.textfile import read_text
+
+
+class Metadata(NamedTuple):
+    device: dict[str, Any]
+    builder: dict[str, Any]
+    performance: dict[str, Any]
+
+
+def read_metadata(measurement: Measurement, files: list[Path]) -> Metadata:
+    """What TREx's metadata files hold, else what the export itself tells."""
+    sections: dict[str, Any] = {}
+    for file in files:
+        sections |= _sections(file)
+    device = measurement.device
+    named = {"Selected Device": device.name} if device.name else {}
+    return Metadata(
+        sections.get("device_information") or named | device.properties,
+        sections.get("model_options", {}) | sections.get("build_options", {})
+        or dict(measurement.build.options),
+        sections.get("performance_summary") or _performance(measurement),
+    )
+
+
+def _sections(file: Path) -> dict[str, dict[str, Any]]:
+    if not file.exists():  # no error, since TREx's own API example names a file that is not there
+        warnings.warn(f"{file}: no such file, so its figures are missing. Check the path.", stacklevel=4)
+        return {}
+    advice = "Give a metadata file that TREx wrote, or leave it out."
+    try:
+        document = json.loads(read_text(file))
+    except ValueError as error:
+        raise InputError(f"{file}: is not JSON ({error}). {advice}") from error
+    match document:
+        case [{"ComputeCapability": _} as device, *_]:  # an early TREx listed the devices alone
+            return {"device_information": device}
+        case dict():
+            return {name: section for name, section in document.items() if isinstance(section, dict)}
+    raise InputError(f"{file}: holds no metadata. {advice}")
+
+
+def _performance(measurement: Measurement) -> dict[str, Any]:
+    if (timing := measurement.timing) is None:
+        return {}
+    throughput = {"Throughput": timing.throughput_qps} if timing.throughput_qps else {}
+    spread = [timing.min_ms, timing.max_ms, timing.mean_ms, timing.median_ms, timing.p99_ms]
+    return {**throughput, "GPU Compute Time": spread}

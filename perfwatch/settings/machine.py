@@ -1,7 +1,19 @@
 """Settings of the machine that builds and measures."""
 
-from msgspec import Struct
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+_Seconds = Annotated[float, Meta(gt=0, le=7 * 24 * 3600)]
 
 
 class MachineSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """The `[runner]` table."""
+
+    device: Annotated[int, Meta(ge=0)] = 0  # CUDA's index
+    trtexec: str | Annotated[list[str], Meta(min_length=1)] | None = None  # a path, or a whole command
+    cache_dir: str | None = None
+    cache_size_gib: Annotated[float, Meta(ge=0, le=1e6)] = 20.0
+    timeout_s: _Seconds = 3600.0
+    warmup_s: _Seconds = 0.5
+    duration_s: _Seconds = 2.0

@@ -1,22 +1,49 @@
 """How one model is built and measured."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from perfwatch.settings.rules import Rules, Scope
 
 Backend = Literal["tensorrt", "trtexec", "onnxruntime"]
+Precision = Literal["fp32", "fp16", "bf16", "fp8", "int8", "int4"]
 
 
 class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A `[models.NAME]` table. Paths are relative to the settings file."""
 
     onnx: str | None = None
+    engine: str | None = None  # measured as it is; `onnx` then only gives the costs
+    prepare: str | None = None  # a shell command that makes the files
     backend: Backend = "tensorrt"
     shapes: dict[str, str] | list[dict[str, str]] = {}  # a list measures several, a series each
+    min_shapes: dict[str, str] = {}
+    opt_shapes: dict[str, str] = {}
+    max_shapes: dict[str, str] = {}
+
+    precision: Precision | list[Precision] = "fp32"
+    tf32: bool = True
+    strongly_typed: bool = False
+    input_formats: list[str] = []  # as trtexec's: one for all inputs, or one each
+    output_formats: list[str] = []
+    workspace_mib: Annotated[int, Meta(gt=0, le=2**30)] | None = None
+    optimization_level: Annotated[int, Meta(ge=0, le=5)] | None = None
+    plugins: list[str] = []
+    dla_core: Annotated[int, Meta(ge=0, le=255)] | None = None
+    trtexec_args: list[str] = []
+
+    input_data: str | dict[str, str] = {}  # an .npz or .npy file, or an .npy file by input name
+    cuda_graph: bool = True
+    threads: Annotated[int, Meta(gt=0, le=1024)] = 1  # of the onnxruntime backend
 
     rules: Rules = Rules()
     max_latency_ms: float | None = None
     gpus: list[str] | None = None  # each must have a run; overrides the top-level list
     on: dict[str, Scope] = {}  # by GPU name
+
+    @property
+    def reduced_precisions(self) -> list[str]:
+        """What the builder may use besides FP32."""
+        named = [self.precision] if isinstance(self.precision, str) else self.precision
+        return sorted(name for name in set(named) if name != "fp32")

@@ -1,0 +1,105 @@
+"""`perfwatch run`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from perfwatch.cli.common import common_options, current_workspace, format_option, note, print_json
+from perfwatch.errors import InputError, UnavailableError
+from perfwatch.views import text
+
+if TYPE_CHECKING:
+    from perfwatch.usecases.measure import Outcome
+    from perfwatch.usecases.record import Recorded
+
+
+@click.command("run")
+@click.argument("onnx", metavar="[MODEL.onnx]", required=False, type=click.Path(path_type=Path))
+@click.option("--model", metavar="NAME", help="Only this model of the settings, or the name for MODEL.onnx.")
+@click.option(
+    "--backend",
+    type=click.Choice(["tensorrt", "trtexec", "onnxruntime"]),
+    help="Default: the model's setting, else tensorrt.",
+)
+@click.option("--shapes", metavar="in:1x3x224x224,...", help="The input shapes to measure.")
+@click.option("--gpu", metavar="NAME", help="The name to store runs under. Default: the device's own.")
+@format_option()
+@common_options
+def command(
+    onnx: Path | None,
+    model: str | None,
+    backend: Any,
+    shapes: str | None,
+    gpu: str | None,
+    output_format: str,
+) -> None:
+    """Build, profile and store a model at HEAD, or each model in the settings.
+
+    A run that looks slower than its baseline is checked by timing both engines in turns.
+    Judge the result with `perfwatch compare`.
+
+    \b
+    Example:
+      perfwatch run
+      perfwatch run model.onnx --shapes input:8x3x224x224
+      perfwatch run model.onnx --backend onnxruntime
+    """
+    from perfwatch.readers.shapes import parse_shapes
+    from perfwatch.usecases.jobs import Request
+    from perfwatch.usecases.measure import measure_models
+
+    request = Request(onnx, model, backend, None if shapes is None else parse_shapes(shapes), gpu)
+    outcomes = measure_models(current_workspace(), request, note)
+    runs = [recorded for outcome in outcomes for recorded in outcome.runs]
+    if output_format == "json":
+        failures = [{"model": one.model, "error": one.failure} for one in outcomes if one.error]
+        print_json({"runs": list(map(_as_json, runs)), "failures": failures})
+    elif runs:
+        click.echo(_as_table(runs))
+    for recorded in runs:
+        if disturbances := recorded.run.measurement.health.disturbances:
+            note(f"{recorded.run.model}: its times will not be judged, since {' and '.join(disturbances)}.")
+    if any(recorded.run.origin.dirty for recorded in runs):
+        note("Tracked files differ from HEAD, so this is stored as dirty and will not be a baseline.")
+    _raise_failures(outcomes)
+
+
+def _as_json(recorded: "Recorded") -> dict[str, object]:
+    run, measurement = recorded.run, recorded.run.measurement
+    return {
+        "run_id": recorded.run_id,
+        **run.series._asdict(),
+        "commit": run.commit.sha,
+        "totals": recorded.engine.totals,
+        "disturbances": measurement.health.disturbances,
+    }
+
+
+def _as_table(runs: "list[Recorded]") -> str:
+    header = ("Model", "Device", "Shapes", "Median ms", "p99 ms", "Layers", "Reformats", "Run")
+    rows = [
+        (
+            run.model,
+            run.gpu,
+            run.measurement.shapes or text.UNKNOWN,
+            text.milliseconds(engine.totals.latency_ms),
+            text.milliseconds(run.measurement.timing and run.measurement.timing.p99_ms),
+            text.count(engine.totals.layers),
+            text.count(engine.totals.reformat_count),
+            run_id[:8],
+        )
+        for run_id, run, engine, _ in runs
+    ]
+    return text.table(header, rows, right=(3, 4, 5, 6), width=text.terminal_width())
+
+
+def _raise_failures(outcomes: "list[Outcome]") -> None:
+    models_by_cause: dict[str, list[str]] = {}
+    for outcome in outcomes:
+        if outcome.failure:
+            models_by_cause.setdefault(outcome.failure, []).append(outcome.model)
+    if errors := [outcome.error for outcome in outcomes if outcome.error]:
+        message = "\n".join(f"{', '.join(models)}: {cause}" for cause, models in models_by_cause.items())
+        kind = InputError if all(isinstance(error, InputError) for error in errors) else UnavailableError
+        raise kind(message) from errors[0]

@@ -1,0 +1,1 @@
+"""The `onnxruntime` backend: the whole job on a CPU."""

@@ -1,0 +1,86 @@
+"""Put an optimised graph into one fixed form.
+
+ONNX Runtime names and orders its nodes differently in each process, which would look like a new engine.
+"""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from perfwatch.runners.ort.provenance import source_positions
+from perfwatch.runners.source import load_onnx
+
+_NAMES_SHOWN = 4
+
+
+def settle(engine: Path, source: Path) -> None:
+    """Name each node after its source nodes, and list those in its `doc_string` as TensorRT's `Metadata`."""
+    model, original = load_onnx(engine), load_onnx(source).graph
+    graph = model.graph
+    ranks = []
+    for node, positions in zip(graph.node, source_positions(graph, original), strict=True):
+        sources = [original.node[position] for position in positions]
+        node.name = _name(node, sources)
+        node.doc_string = "\x1e".join(f"[ONNX Layer: {_label(one)}]" for one in sources)
+        ranks.append((max(positions, default=-1), node.name, node.output[0]))
+        _sort_attributes(node)
+    places = {graph.node[at].output[0]: place for place, at in enumerate(_in_order(graph.node, ranks))}
+    graph.node.sort(key=lambda node: places.get(node.output[0], 0))
+    seen: Counter[str] = Counter()
+    for node in graph.node:
+        seen[node.name] += 1
+        if seen[node.name] > 1:
+            node.name += f" ({seen[node.name]})"
+    graph.ClearField("value_info")
+    graph.initializer.sort(key=lambda tensor: tensor.name)
+    model.opset_import.sort(key=lambda opset: opset.domain)
+    engine.write_bytes(model.SerializeToString(deterministic=True))
+
+
+def _label(node: Any) -> str:
+    return str(node.name or node.output[0])
+
+
+def _name(node: Any, sources: list[Any]) -> str:
+    if node.op_type in ("ReorderInput", "ReorderOutput"):
+        return f"{node.op_type} {node.input[0] if node.op_type == 'ReorderInput' else node.output[0]}"
+    names = [_label(source) for source in sources if source.op_type != "Constant"]
+    if len(names) > _NAMES_SHOWN:
+        names = [names[0], "...", names[-1]]
+    return " + ".join(names) or f"{node.op_type} {node.output[0]}"
+
+
+def _sort_attributes(node: Any) -> None:
+    node.attribute.sort(key=lambda attribute: attribute.name)
+    for attribute in node.attribute:
+        for inner in attribute.g.node:
+            _sort_attributes(inner)
+
+
+def _in_order(nodes: Any, ranks: list[tuple[int, str, str]]) -> Iterator[int]:
+    """Positions in dependency order; among nodes that are ready, the lowest rank first."""
+    producer = {name: at for at, node in enumerate(nodes) for name in node.output if name}
+    followers = defaultdict(list)
+    waits_for = []
+    for at, node in enumerate(nodes):
+        needed = {producer[name] for name in _reads(node) if name in producer} - {at}
+        waits_for.append(len(needed))
+        for earlier in needed:
+            followers[earlier].append(at)
+    ready = sorted((ranks[at], at) for at, count in enumerate(waits_for) if not count)
+    while ready:
+        _, at = heapq.heappop(ready)
+        yield at
+        for later in followers[at]:
+            waits_for[later] -= 1
+            if not waits_for[later]:
+                heapq.heappush(ready, (ranks[later], later))
+
+
+def _reads(node: Any) -> Iterator[str]:
+    yield from node.input
+    for attribute in node.attribute:
+        for inner in attribute.g.node:
+            yield from _reads(inner)

@@ -1,0 +1,68 @@
+"""Which of the model's nodes each optimised node does the work of. ONNX Runtime keeps no such record."""
+
+import re
+from collections import defaultdict
+from typing import Any
+
+BLOCKED_DOMAIN = "com.microsoft.nchwc"
+_BLOCKED_NAME = re.compile(r"(.*?)(?:_bn|_mul)?_nchwc(?:_token_\d+)?", re.DOTALL)
+
+
+def source_positions(optimized: Any, source: Any) -> list[list[int]]:
+    """For each node of the optimised graph, positions in the source graph. None is given twice."""
+    model = _Source(source)
+    # The source tensor whose values an optimised tensor holds.
+    same = {name: name for name in (*model.producer, *(value.name for value in source.input))}
+    for node in optimized.node:
+        if node.output[0] not in same:
+            same |= zip(node.output, model.results_of(node, same), strict=False)
+    kept = {same.get(name) for node in optimized.node for name in node.output}
+    taken: set[int] = set()
+    positions = []
+    for node in optimized.node:
+        mine = []
+        pending = [same[name] for name in node.output if name in same]
+        while pending:
+            position = model.producer.get(pending.pop())
+            if position is not None and position not in taken:
+                taken.add(position)
+                mine.append(position)
+                pending += (name for name in source.node[position].input if name not in kept)
+        positions.append(sorted(mine))
+    return positions
+
+
+class _Source:
+    def __init__(self, graph: Any) -> None:
+        self._nodes = list(graph.node)
+        self.producer = {name: at for at, node in enumerate(self._nodes) for name in node.output if name}
+        self._named = {node.name: node for node in self._nodes if node.name}
+        self._readers = defaultdict(list)
+        for node in self._nodes:
+            for name in node.input:
+                self._readers[name].append(node)
+
+    def results_of(self, node: Any, same: dict[str, str]) -> list[str]:
+        """The source tensors behind outputs that ONNX Runtime renamed."""
+        first = same.get(node.input[0]) if node.input else None
+        if node.op_type == "ReorderInput":
+            return [first] if first else []
+        blocked = _BLOCKED_NAME.fullmatch(node.name) if node.domain == BLOCKED_DOMAIN else None
+        if blocked and blocked[1] in self.producer:
+            return [self._after_fusions(node, blocked[1])]
+        if node.name in self._named:
+            return list(self._named[node.name].output)
+        return self._read_by(first, node.op_type)
+
+    def _after_fusions(self, node: Any, tensor: str) -> str:
+        """A blocked node is named after its output before a residual and an activation were fused in."""
+        if len(node.input) > 3:
+            tensor = (self._read_by(tensor, "Add") or self._read_by(tensor, "Sum") or [tensor])[0]
+        activation = next((item.s.decode() for item in node.attribute if item.name == "activation"), None)
+        if activation and self._nodes[self.producer[tensor]].op_type != activation:
+            tensor = (self._read_by(tensor, activation) or [tensor])[0]
+        return tensor
+
+    def _read_by(self, tensor: str | None, op_type: str) -> list[str]:
+        readers = self._readers.get(tensor, ())
+        return next((list(node.output) for node in readers if node.op_type == op_type), [])

@@ -1,0 +1,158 @@
+"""Build and time a model with ONNX Runtime's CPU provider."""
+
+import json
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto, helper
+
+from perfwatch.engine.measurement import Device
+from perfwatch.errors import UnavailableError
+from perfwatch.runners.backends import install_advice
+from perfwatch.runners.cache import EngineCache
+from perfwatch.runners.input_data import make_inputs
+from perfwatch.runners.ort.cpu import cpu_features, cpu_name
+from perfwatch.runners.ort.optimized import settle
+from perfwatch.runners.ort.provenance import BLOCKED_DOMAIN
+from perfwatch.runners.ort.trace import read_trace
+from perfwatch.runners.protocol import IN_PROCESS_PACE, Inspection, Job, Platform, Round, ShapeRange, Shapes
+from perfwatch.runners.source import declared_inputs, load_onnx, read_source
+
+_PROVIDERS = ["CPUExecutionProvider"]
+_ONE_FILE_BYTES = 2**30  # protobuf stops at twice this, and blocked weights are padded
+_PROFILE_WARM_UP = 2
+_PROFILE_ITERATIONS = 60
+_PROFILE_EVENTS = 50_000
+
+
+def import_onnxruntime() -> Any:
+    try:
+        import onnxruntime
+    except ImportError as error:
+        raise UnavailableError(
+            f"ONNX Runtime cannot be imported ({error}). {install_advice('cpu')}"
+        ) from error
+    onnxruntime.disable_telemetry_events()
+    return onnxruntime
+
+
+def channel_block() -> int | None:
+    """The channels in a block of ONNX Runtime's blocked layout; None where it has none for this CPU."""
+    ort = import_onnxruntime()
+    plain, blocked = (helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in "xy")
+    node = helper.make_node("ReorderInput", ["x"], ["y"], domain=BLOCKED_DOMAIN)
+    model = helper.make_model(
+        helper.make_graph([node], "probe", [plain], [blocked]),
+        opset_imports=[helper.make_opsetid("", 13), helper.make_opsetid(BLOCKED_DOMAIN, 1)],
+        ir_version=8,
+    )
+    try:
+        with _failing("", ""):
+            session = ort.InferenceSession(model.SerializeToString(), _options(ort, 1), providers=_PROVIDERS)
+            return int(session.run(None, {"x": np.zeros((1, 4, 1, 1), np.float32)})[0].shape[1])
+    except UnavailableError:
+        return None
+
+
+class OnnxRuntimeRunner:
+    """Its engine is the graph as ONNX Runtime optimised it for this CPU."""
+
+    pace = IN_PROCESS_PACE
+
+    def __init__(self) -> None:
+        self._ort = import_onnxruntime()
+        name, version = cpu_name(), self._ort.__version__
+        self.platform = Platform(
+            device=Device(name=name),
+            tools={"onnxruntime": version},
+            signature=("onnxruntime", version, name, cpu_features()),
+            is_gpu=False,
+        )
+
+    def build(self, job: Job, ranges: Mapping[str, ShapeRange], engine: Path, timing_cache: Path) -> None:
+        source = job.path(job.model.onnx or "")
+        options = _options(self._ort, threads=1)
+        options.optimized_model_filepath = str(engine)
+        options.add_session_config_entry("session.load_model_format", "ONNX")
+        if sum(file.stat().st_size for file in read_source(source).files) > _ONE_FILE_BYTES:
+            options.add_session_config_entry(
+                "session.optimized_model_external_initializers_file_name", "weights"
+            )
+        with _failing(f"ONNX Runtime cannot build {source}", "Check its operators and its opset."):
+            self._ort.InferenceSession(str(source), options, providers=_PROVIDERS)
+        settle(engine, source)
+
+    @contextmanager
+    def load(self, job: Job, engine: Path, shapes: Shapes) -> Iterator["_Session"]:
+        with _failing("ONNX Runtime cannot run the model", "Check `shapes` and `input_data`."):
+            yield _Session(self._ort, job, engine, shapes)
+
+
+class _Session:
+    def __init__(self, ort: Any, job: Job, engine: Path, shapes: Shapes) -> None:
+        self._ort, self._job, self._engine = ort, job, engine
+        self._feed = make_inputs(job, declared_inputs(load_onnx(engine).graph), shapes)
+        self._session = self._open()
+        self.mode = {"threads": str(job.model.threads)}
+
+    def _open(self, trace: Path | None = None) -> Any:
+        options = _options(self._ort, self._job.model.threads)
+        options.graph_optimization_level = self._ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        if trace:
+            options.enable_profiling = True
+            options.profile_file_prefix = str(trace)
+        return self._ort.InferenceSession(str(self._engine), options, providers=_PROVIDERS)
+
+    def warm_up(self, seconds: float) -> None:
+        self.time(seconds, 2)
+
+    def time(self, seconds: float, min_count: int) -> Round:
+        # `run` copies neither inputs nor outputs, and unlike a binding it allows outputs that change size.
+        run, feed, clock = self._session.run, self._feed, time.perf_counter
+        outputs = [output.name for output in self._session.get_outputs()]
+        samples_ms: list[float] = []
+        began = end = clock()
+        while end - began < seconds or len(samples_ms) < min_count:
+            start = clock()
+            run(outputs, feed)
+            end = clock()
+            samples_ms.append((end - start) * 1000)
+        return Round(samples_ms, end - began)
+
+    def inspect(self) -> Inspection:
+        graph = load_onnx(self._engine).graph
+        most = min(_PROFILE_ITERATIONS, max(2, _PROFILE_EVENTS // (len(graph.node) + 1)))
+        with EngineCache(self._job.cache_dir).scratch() as scratch:
+            session = self._open(trace=scratch / "trace")
+            give_up = time.monotonic() + self._job.machine.duration_s
+            for done in range(-_PROFILE_WARM_UP, most):
+                if done >= 4 and time.monotonic() > give_up:
+                    break
+                session.run(None, self._feed)
+            events = json.loads(Path(session.end_profiling()).read_bytes(), strict=False)
+        inputs = {name: tuple(array.shape) for name, array in self._feed.items()}
+        return Inspection(*read_trace(graph, inputs, events, _PROFILE_WARM_UP, channel_block()), inputs)
+
+
+def _options(ort: Any, threads: int) -> Any:
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 4  # errors arrive as exceptions
+    # In a pair, the resting engine's threads would otherwise take cores from the other.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    return options
+
+
+@contextmanager
+def _failing(what: str, remedy: str) -> Iterator[None]:
+    """ONNX Runtime's exceptions share no base class."""
+    try:
+        yield
+    except Exception as error:
+        if not type(error).__module__.startswith("onnxruntime"):
+            raise
+        raise UnavailableError(f"{what}: {str(error).strip().rstrip('.')}. {remedy}") from error

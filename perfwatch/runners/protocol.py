@@ -1,0 +1,118 @@
+"""What every backend offers. Caching, rounds, pairing and health are the same for all, and live above it."""
+
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from msgspec import Struct
+
+from perfwatch.engine.measurement import Device, Profile
+from perfwatch.settings.machine import MachineSettings
+from perfwatch.settings.model import ModelSettings
+
+Dims = tuple[int, ...]
+Shapes = Mapping[str, Dims]
+
+
+class Job(Struct, frozen=True, kw_only=True):
+    """One model to build and measure."""
+
+    name: str
+    model: ModelSettings
+    machine: MachineSettings
+    folder: Path  # absolute; the model's paths are relative to it
+    cache_dir: Path
+
+    def path(self, written: str) -> Path:
+        return self.folder / Path(written).expanduser()
+
+    @property
+    def prebuilt_engine(self) -> Path | None:
+        uses_it = self.model.engine and self.model.backend != "onnxruntime"
+        return self.path(self.model.engine or "") if uses_it else None
+
+    @property
+    def plugin_paths(self) -> list[Path]:
+        return [self.path(plugin) for plugin in self.model.plugins]
+
+
+class ShapeRange(NamedTuple):
+    """One input's part of an optimisation profile."""
+
+    min: Dims
+    opt: Dims
+    max: Dims
+
+
+class Platform(NamedTuple):
+    """The device and the tools, as far as the backend can tell without running anything on it."""
+
+    device: Device
+    tools: dict[str, str]
+    signature: tuple[str, ...]  # all that makes an engine or a timing cache unfit for another machine
+    is_gpu: bool = True
+    uuid: str | None = None  # GPU-xxxxxxxx-...
+    pci_bus_id: str | None = None
+    product: str | None = None  # the driver's name for it, without a power mode or DLA core
+
+
+class Pace(NamedTuple):
+    """How finely timing is split, which depends on what starting a round costs."""
+
+    rounds: int
+    turn_s: float
+    min_turns: int
+    max_turns: int
+
+
+IN_PROCESS_PACE = Pace(rounds=5, turn_s=0.02, min_turns=40, max_turns=200)
+
+
+class Round(NamedTuple):
+    samples_ms: list[float]  # one for each inference
+    wall_s: float
+
+
+class Inspection(NamedTuple):
+    layer_info: str | None
+    profile: Profile | None
+    inputs: dict[str, Dims]
+    device_memory_bytes: int | None = None
+
+
+class Session(Protocol):
+    """A loaded engine, with its inputs in place."""
+
+    @property
+    def mode(self) -> dict[str, str]:
+        """How inferences were really made. Final once `time` has been called."""
+
+    def warm_up(self, seconds: float) -> None: ...
+
+    def time(self, seconds: float, min_count: int) -> Round:
+        """Infer without the profiler until both minimums are reached."""
+
+    def inspect(self) -> Inspection:
+        """Make the separate, profiled pass. Nothing is timed after it."""
+
+
+class Runner(Protocol):
+    """Making one raises UnavailableError where its tools or its device are missing."""
+
+    platform: Platform
+    pace: Pace
+
+    def build(self, job: Job, ranges: Mapping[str, ShapeRange], engine: Path, timing_cache: Path) -> None:
+        """Write `engine`, and any files that it needs beside it. Update `timing_cache`, which may not exist."""
+
+    def load(self, job: Job, engine: Path, shapes: Shapes) -> AbstractContextManager[Session]: ...
+
+
+class Reporter(Protocol):
+    """Where a job tells of its progress."""
+
+    def say(self, message: str) -> None: ...
+
+    def waiting(self, message: str) -> AbstractContextManager[None]:
+        """Stops the time limit's clock: the wait is for another job, which has a limit of its own."""

@@ -1,0 +1,74 @@
+"""All that decides which engine a job gives: its files' contents, its options and its shapes."""
+
+import shlex
+from typing import NamedTuple
+
+from perfwatch.engine.run import digest
+from perfwatch.errors import InputError
+from perfwatch.runners.input_data import data_files
+from perfwatch.runners.protocol import Job, Platform
+from perfwatch.runners.shapes import ShapePlan, format_shapes, plan_shapes, written_shapes
+from perfwatch.runners.source import check_file, hash_files, read_source
+
+# Raise this when a release builds differently, so that engines in caches are not taken for its own.
+_BUILD_VERSION = 1
+
+
+class Recipe(NamedTuple):
+    model_hash: str
+    plugins_hash: str | None
+    data_hash: str | None
+    options: dict[str, str]
+    shapes: ShapePlan
+
+    @property
+    def options_hash(self) -> str:
+        return digest(self.options)
+
+    def cache_key(self, platform: Platform) -> str:
+        return digest((_BUILD_VERSION, self.model_hash, self.options, self.plugins_hash, platform.signature))
+
+
+def read_recipe(job: Job) -> Recipe:
+    """Raises InputError for whatever is wrong in the job's files and settings. Needs no device."""
+    model = job.model
+    on_cpu = model.backend == "onnxruntime"
+    if job.prebuilt_engine:
+        files = [check_file(job.prebuilt_engine)]
+        shapes = ShapePlan(written_shapes(model), {})
+    elif model.onnx:
+        files, inputs = read_source(job.path(model.onnx))
+        shapes = plan_shapes(model, inputs)
+    else:
+        raise InputError(f"there is no ONNX file to build from. Set `onnx` under [models.{job.name}].")
+    if model.trtexec_args and model.backend == "tensorrt":
+        raise InputError('`trtexec_args` would be ignored. Set backend = "trtexec", or remove them.')
+    plugins = [] if on_cpu else [check_file(path) for path in job.plugin_paths]
+    data = data_files(job)
+    return Recipe(
+        model_hash=hash_files(files),
+        plugins_hash=hash_files(plugins) if plugins else None,
+        data_hash=hash_files(data) if data else None,
+        options={} if on_cpu else _options(job, shapes),
+        shapes=shapes,
+    )
+
+
+def _options(job: Job, shapes: ShapePlan) -> dict[str, str]:
+    """Defaults are left out, so that a setting added by a later release changes no hash."""
+    model = job.model
+    options: dict[str, object] = {"trtexec_args": shlex.join(model.trtexec_args)}
+    if not model.engine:
+        options |= {
+            "precision": "+".join(model.reduced_precisions),
+            "tf32": None if model.tf32 else "off",
+            "strongly_typed": "on" if model.strongly_typed else None,
+            "input_formats": ",".join(model.input_formats),
+            "output_formats": ",".join(model.output_formats),
+            "workspace_mib": model.workspace_mib,
+            "optimization_level": model.optimization_level,
+            "dla_core": model.dla_core,
+        }
+        for index, bound in enumerate(("min_shapes", "opt_shapes", "max_shapes")):
+            options[bound] = format_shapes({name: dims[index] for name, dims in shapes.ranges.items()})
+    return {name: str(value) for name, value in options.items() if value not in (None, "")}

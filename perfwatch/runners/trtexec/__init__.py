@@ -1,0 +1,1 @@
+"""The `trtexec` backend: NVIDIA's own benchmark program."""

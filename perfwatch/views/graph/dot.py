@@ -57,7 +57,7 @@ class _Builder:
         self._marks = mark_layers(drawing.changes or (), engine.totals.layer_sum_ms)
         self._graph = Digraph("engine", graph_attr=_GRAPH | _SPACING, node_attr=_NODE, edge_attr=_EDGE)
         self._ids: dict[object, str] = {}
-        self._joined: set[tuple[str, str]] = set()
+        self._joined: set[tuple[str, str, Tensor | None]] = set()
 
     def build(self) -> "Digraph":
         for position in sorted(self._shown):
@@ -113,10 +113,10 @@ class _Builder:
         return "1" if is_skip or source.role == "constant" else "8"
 
     def _join(self, source: str, target: str, tensor: Tensor, weight: str, labelled: bool) -> None:
-        if not labelled:
-            if (source, target) in self._joined:
-                return
-            self._joined.add((source, target))
+        edge = (source, target, tensor if labelled else None)
+        if edge in self._joined:
+            return
+        self._joined.add(edge)
         cells = tensor_cells(tensor, self._drawing.region_names, self._drawing.tensor_formats)
         text = label(cells, padded=True) if labelled and cells else None
         self._graph.edge(
@@ -164,7 +164,8 @@ class _Builder:
         if gpu := engine.measurement.device.name:
             cells.append(cell(shorten(gpu, 60)))
         if len(self._flow.layers) < len(engine.layers) and drawn == len(self._flow.layers):
-            cells.append(cell("No-ops and constants are left out.", size=9))
+            hidden = "No-ops" if self._drawing.constants else "No-ops and constants"
+            cells.append(cell(f"{hidden} are left out.", size=9))
         if dotted:
             cells.append(cell("A dotted arrow shows only the order of execution.", size=9))
         if self._drawing.changes is not None:

@@ -87,7 +87,7 @@ def trace_flow(engine: Engine, constants: bool) -> Flow:
             links += [Link(source, node, tensor) for source, tensor in dict.fromkeys(feeds)]
             shown.append(position)
         for tensor in layer.outputs:
-            for writer in writers:
+            for writer in writers or [Node("constant", tensor=tensor)]:
                 writes[tensor.name].add(writer, tensor)
 
     output_names = set(engine.output_names)

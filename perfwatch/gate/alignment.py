@@ -18,8 +18,8 @@ _STRIDE = 32
 
 def align(base: Sequence[Hashable], head: Sequence[Hashable]) -> list[Pair]:
     """Indices of equal items, rising on both sides."""
-    start = _equal_run(base, head, 0, 0)
-    tail = _equal_run(base[start:][::-1], head[start:][::-1], 0, 0)
+    start = equal_run(base, head)
+    tail = equal_run(base[start:][::-1], head[start:][::-1])
     base_end, head_end = len(base) - tail, len(head) - tail
     base, head = base[:base_end], head[:head_end]
     pairs = [(index, index) for index in range(start)]
@@ -57,7 +57,7 @@ def _search(base: Sequence[Hashable], head: Sequence[Hashable], x: int, y: int, 
     """Follow each diagonal as far as so many edits reach (Ukkonen's method)."""
     base_end, head_end = len(base), len(head)
     goal = base_end - head_end
-    run = _equal_run(base, head, x, y)
+    run = equal_run(base, head, x, y)
     front: dict[int, _Step] = {x - y: (x + run, run, y + run, run, None)}
     for _ in range(edits):
         if goal in front and front[goal][0] == base_end:
@@ -75,7 +75,7 @@ def _search(base: Sequence[Hashable], head: Sequence[Hashable], x: int, y: int, 
             if before is not None:
                 y = x - diagonal
                 equal = x < base_end and y < head_end and base[x] == head[y]
-                run = _equal_run(base, head, x, y) if equal else 0
+                run = equal_run(base, head, x, y) if equal else 0
                 reached[diagonal] = (x + run, paired + run, y + run, run, before)
         front = reached
     # Lean towards the last diagonal, or a long insertion would be taken for substitutions.
@@ -85,7 +85,8 @@ def _search(base: Sequence[Hashable], head: Sequence[Hashable], x: int, y: int, 
     return best
 
 
-def _equal_run(base: Sequence[Hashable], head: Sequence[Hashable], x: int, y: int) -> int:
+def equal_run(base: Sequence[Hashable], head: Sequence[Hashable], x: int = 0, y: int = 0) -> int:
+    """How many items are equal from these indices on."""
     most = min(len(base) - x, len(head) - y)
     run = 0
     while run < most and base[x + run] == head[y + run]:

@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from perfwatch.engine.layer import Layer
-from perfwatch.gate.dataflow import Dataflow, is_product
+from perfwatch.gate.alignment import equal_run
+from perfwatch.gate.dataflow import Dataflow, is_carrier, is_product
+from perfwatch.gate.names import operations
 from perfwatch.gate.pairing import volume
+from perfwatch.gate.precisions import bits, is_quantized, written
 from perfwatch.gate.reformats import conversion, describe_reformat
 from perfwatch.gate.tensor_cores import uses_tensor_cores
 from perfwatch.gate.verdict import Cause
-
-_BITS = {"FP4": 4, "INT4": 4, "FP8": 8, "INT8": 8, "UINT8": 8, "FP16": 16, "BF16": 16, "FP32": 32}
 
 _ADVICE: dict[Cause, str] = {
     "fusion_lost": "Look for what now stands between these layers or reads the tensor between them: "
@@ -34,69 +35,71 @@ _ORT_ADVICE: dict[Cause, str] = {
 }
 
 
-class Finding(NamedTuple):
+class Explanation(NamedTuple):
     cause: Cause | None
     detail: str | None = None
     advice: str | None = None
 
 
-def find_cause(base: Dataflow, head: Dataflow, old: Sequence[int], new: Sequence[int]) -> Finding:
+def find_cause(base: Dataflow, head: Dataflow, old: Sequence[int], new: Sequence[int]) -> Explanation:
     """The first cause that holds for a group. The detail names the others too."""
-    on_cpu = head.engine.measurement.backend == "onnxruntime"
-    advice = _ORT_ADVICE if on_cpu else _ADVICE
-    if not old:
-        return _added(head, new[0], advice)
-    if not new:
-        return _removed(base, old[0])
+    advice = _ORT_ADVICE if head.on_cpu else _ADVICE
     before, after = [base.layers[at] for at in old], [head.layers[at] for at in new]
-    found = list(_differences(before, after))
+    if all(map(_launches_nothing, before + after)):
+        return Explanation(None)
+    if not old:
+        if after[0].is_reformat:
+            return Explanation("reformat_added", *describe_reformat(head, new[0])[1:])
+        return Explanation("layer_added", _summary(after[0]), advice["layer_added"])
+    if not new:
+        if before[0].is_reformat:
+            return Explanation("reformat_removed", describe_reformat(base, old[0]).detail)
+        return Explanation("layer_removed", _summary(before[0]))
+    if len(old) != len(new) and (base.is_chain or head.is_chain) and not _share_an_operation(before, after):
+        return Explanation(None, "their names alone do not tell which of these layers belong together")
+    found = dict(_differences(before, after))
     if not found:
-        if all(_kernel_is_known(layer, on_cpu) for layer in before + after):
-            return Finding("same_kernel", None, advice["same_kernel"])
-        return Finding(None)
-    causes = [cause for cause, _ in found]
+        if any(layer.kind == "opaque" for layer in after):
+            return Explanation(None, "TensorRT does not list the kernels inside this subgraph")
+        # ONNX Runtime has one kernel for an operator.
+        if head.on_cpu or all(layer.tactic or layer.tactic_value for layer in before + after):
+            return Explanation("same_kernel", None, advice["same_kernel"])
+        return Explanation(None)
+    cause = next(iter(found))
+    kernel = found.pop("tactic", None)
+    if cause == "tactic":
+        # The builder must choose again for a larger layer, so no timing cache would help.
+        detail = "; ".join((*found.values(), str(kernel)))
+        return Explanation(cause, detail, advice["more_work" if "more_work" in found else cause])
     # Another fusion, precision or instruction is always another kernel, which would add nothing.
-    detail = "; ".join(text for cause, text in found if cause != "tactic" or causes[0] == "tactic")
-    if causes[0] == "fusion_lost" and _leaves_quantization(before, after):
-        return Finding("fusion_lost", detail, _PRECISION_SPLIT_ADVICE)
-    # The builder must choose again for a larger layer, so no timing cache would help.
-    return Finding(causes[0], detail, advice.get("more_work" if causes == _GREW else causes[0]))
+    detail = "; ".join(found.values())
+    if cause == "fusion_lost" and _leaves_quantization(before, after):
+        return Explanation(cause, detail, _PRECISION_SPLIT_ADVICE)
+    return Explanation(cause, detail, advice.get(cause))
 
 
-_GREW = ["tactic", "more_work"]
+def _launches_nothing(layer: Layer) -> bool:
+    return is_carrier(layer) and not layer.is_reformat
 
 
-def _added(head: Dataflow, position: int, advice: dict[Cause, str]) -> Finding:
-    layer = head.layers[position]
-    if layer.is_reformat:
-        reformat = describe_reformat(head, position)
-        return Finding("reformat_added", reformat.detail, reformat.advice)
-    if _is_free(layer):
-        return Finding(None)
-    return Finding("layer_added", _summary(layer), advice["layer_added"])
-
-
-def _removed(base: Dataflow, position: int) -> Finding:
-    layer = base.layers[position]
-    if layer.is_reformat:
-        return Finding("reformat_removed", describe_reformat(base, position).detail)
-    return Finding(None) if _is_free(layer) else Finding("layer_removed", _summary(layer))
-
-
-def _is_free(layer: Layer) -> bool:
-    return layer.kind in ("noop", "constant") and not layer.latency_ms
+def _share_an_operation(before: list[Layer], after: list[Layer]) -> bool:
+    words = {word for layer in before for word in operations(layer)}
+    return min(len(before), len(after)) == 1 and any(
+        not words.isdisjoint(operations(layer)) for layer in after
+    )
 
 
 def _summary(layer: Layer) -> str | None:
-    return f"{layer.type} with {layer.macs:,} MACs" if layer.type and layer.macs else layer.type
+    cost = f" with {layer.macs:,} MACs" if layer.macs else ""
+    return f"a layer of type {layer.type}{cost}" if layer.type else None
 
 
 def _differences(before: list[Layer], after: list[Layer]) -> Iterator[tuple[Cause, str]]:
     """In the order in which causes outrank each other."""
     if len(after) > len(before):
-        yield "fusion_lost", f"{_layers(before)} became {_layers(after)}: {_names(after)}"
+        yield "fusion_lost", f"now {len(after)} layers: {_names(after)}"
     elif len(after) < len(before):
-        yield "fusion_gained", f"{_layers(before)} became {_layers(after)}, from {_names(before)}"
+        yield "fusion_gained", f"was {len(before)} layers: {_names(before)}"
     old, new = _main(before), _main(after)
     if change := _precision_change(old, new, before[-1], after[-1]):
         yield "precision", change
@@ -109,10 +112,6 @@ def _differences(before: list[Layer], after: list[Layer]) -> Iterator[tuple[Caus
     yield from _work_change(before, after)
 
 
-def _layers(layers: list[Layer]) -> str:
-    return "1 layer" if len(layers) == 1 else f"{len(layers)} layers"
-
-
 def _names(layers: list[Layer]) -> str:
     return ", ".join(layer.name for layer in layers[:3]) + (", …" if len(layers) > 3 else "")
 
@@ -121,41 +120,39 @@ def _main(layers: list[Layer]) -> Layer:
     return layers[0] if len(layers) == 1 else max(layers, key=lambda layer: layer.macs or 0)
 
 
-def _written(layer: Layer) -> str | None:
-    return layer.outputs[0].dtype if layer.outputs else None
-
-
 def _precision_change(old: Layer, new: Layer, old_last: Layer, new_last: Layer) -> str | None:
     for verb, was, now in (
         ("reads" if new.is_reformat else "runs in", old.precision, new.precision),
-        ("writes", _written(old_last), _written(new_last)),
+        ("writes", written(old_last), written(new_last)),
     ):
-        if was != now and was in _BITS and now in _BITS:
+        if was != now and bits(was) and bits(now):
             return f"{verb} {now}, was {was}"
     return None
 
 
 def _leaves_quantization(before: list[Layer], after: list[Layer]) -> bool:
-    def quantized(layer: Layer) -> bool:
-        return _BITS.get(_written(layer) or "", 32) <= 8
-
-    return all(map(quantized, before)) and not all(map(quantized, after))
+    was, now = (all(is_quantized(written(layer)) for layer in side) for side in (before, after))
+    return was and not now
 
 
 def _kernel_change(old: Layer, new: Layer) -> str | None:
     if new.is_reformat and conversion(old) and conversion(new) and conversion(old) != conversion(new):
-        return f"now {conversion(new)}; the baseline's {conversion(old)}"
+        return f"{conversion(new)}, where the baseline {conversion(old)}"
     for was, now in ((old.tactic, new.tactic), (old.type, new.type), (old.tactic_value, new.tactic_value)):
         if was and now and was != now:
-            return f"runs {now}, was {was}"
+            return _contrast(was, now)
     return None
 
 
-def _kernel_is_known(layer: Layer, on_cpu: bool) -> bool:
-    """An opaque layer's kernels can change unseen. ONNX Runtime has one kernel for an operator."""
-    if layer.kind in ("opaque", "noop", "constant", "unknown"):
-        return False
-    return on_cpu or bool(layer.tactic or layer.tactic_value)
+def _contrast(was: str, now: str) -> str:
+    """Kernel names run to 150 characters, so leave out the words that they begin or end with alike."""
+    old, new = was.split("_"), now.split("_")
+    start = equal_run(old[:-1], new[:-1])
+    end = equal_run(old[:start:-1], new[:start:-1])
+    was, now = (
+        "…" * bool(start) + "_".join(name[start : len(name) - end]) + "…" * bool(end) for name in (old, new)
+    )
+    return f"runs {now}, was {was}"
 
 
 def _work_change(before: list[Layer], after: list[Layer]) -> Iterator[tuple[Cause, str]]:

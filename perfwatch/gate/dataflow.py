@@ -6,13 +6,18 @@ from perfwatch.engine.derive import Engine
 from perfwatch.engine.layer import Layer
 
 # These carry data between the layers that do the model's work.
-CARRIERS = frozenset({"reformat", "noop", "constant"})
+_CARRIERS = frozenset({"reformat", "noop", "constant"})
 # Fusion never removes these, and they are known by their multiply-accumulates.
-PRODUCTS = frozenset({"convolution", "deconvolution", "matmul", "attention"})
+_PRODUCTS = frozenset({"convolution", "deconvolution", "matmul", "attention"})
+
+
+def is_carrier(layer: Layer) -> bool:
+    # An export of names alone does not type the copies that TensorRT planned and then left out.
+    return layer.kind in _CARRIERS or (layer.kind == "unknown" and layer.name.startswith("Reformatting Copy"))
 
 
 def is_product(layer: Layer) -> bool:
-    return layer.kind in PRODUCTS or bool(layer.macs)
+    return layer.kind in _PRODUCTS or bool(layer.macs)
 
 
 class Dataflow:
@@ -22,10 +27,12 @@ class Dataflow:
         self.engine = engine
         self.layers = engine.layers
         self.is_chain = as_chain or not has_tensors(engine)
+        self.on_cpu = engine.measurement.backend == "onnxruntime"
+        self.input_names, self.output_names = frozenset(engine.input_names), frozenset(engine.output_names)
 
     @cached_property
     def working(self) -> list[int]:
-        return [position for position, layer in enumerate(self.layers) if layer.kind not in CARRIERS]
+        return [position for position, layer in enumerate(self.layers) if not is_carrier(layer)]
 
     @cached_property
     def writers(self) -> list[list[int]]:
@@ -75,9 +82,10 @@ class Dataflow:
 
     def _nearest_working(self, links: list[list[int]], order: range) -> list[int | None]:
         nearest: list[int | None] = [None] * len(self.layers)
+        for position in self.working:
+            nearest[position] = position
         for position in order:
-            if self.layers[position].kind not in CARRIERS:
-                nearest[position] = position
+            if nearest[position] is not None:
                 continue
             for linked in links[position]:
                 if nearest[linked] is not None:

@@ -4,7 +4,7 @@ from math import fsum
 from typing import get_args
 
 from perfwatch.engine.derive import Engine
-from perfwatch.gate.causes import find_cause
+from perfwatch.gate.causes import Explanation, find_cause
 from perfwatch.gate.dataflow import Dataflow
 from perfwatch.gate.matching import match_layers
 from perfwatch.gate.verdict import Cause, Change
@@ -14,6 +14,7 @@ _LIKELY_GAINS = ("fusion_gained", "reformat_removed", "less_work", "layer_remove
 _MOST_TELLING = sorted(get_args(Cause), key=lambda cause: (cause == "same_kernel", cause in _LIKELY_GAINS))
 _RANK = {cause: rank for rank, cause in enumerate((*_MOST_TELLING, None))}
 
+_ONE_SIDED = Explanation(None, "the other run has no layers to compare with")
 _BEHIND_LOST_FUSION = "Restore the lost fusion: the reformats behind it are likely to go with it."
 
 
@@ -21,10 +22,8 @@ def explain_changes(base: Engine, head: Engine) -> tuple[Change, ...]:
     """Every layer of both engines in one change, the largest slowdown first.
 
     The deltas add up to the change in `layer_sum_ms`. They are None unless both engines were
-    profiled. With a layer list on one side only, there is nothing to match and no change.
+    profiled.
     """
-    if not (base.layers and head.layers):
-        return ()
     timed = base.totals.layer_sum_ms is not None and head.totals.layer_sum_ms is not None
     flows = Dataflow(base), Dataflow(head)
     groups = match_layers(base, head)
@@ -32,7 +31,7 @@ def explain_changes(base: Engine, head: Engine) -> tuple[Change, ...]:
     changes = []
     for old, new in groups:
         delta_ms = _time(head, new) - _time(base, old) if timed else None
-        cause, detail, advice = find_cause(*flows, old, new)
+        cause, detail, advice = find_cause(*flows, old, new) if base.layers and head.layers else _ONE_SIDED
         if cause == "reformat_added" and flows[1].producer(new[0]) in unfused and not flows[1].is_chain:
             advice = _BEHIND_LOST_FUSION
         costs = cause != "same_kernel" if delta_ms is None else delta_ms > 0

@@ -120,4 +120,4 @@ class _Host:
 
 def _has_activation(layer: Layer) -> bool:
     exported = layer.exported
-    return exported.get("Activation", exported.get("ConvActivation", "NONE")) != "NONE"
+    return str(exported.get("Activation", exported.get("ConvActivation", "NONE"))) != "NONE"

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 
 from perfwatch.engine.derive import Engine
-from perfwatch.gate.dataflow import CARRIERS, is_product
+from perfwatch.gate.dataflow import is_carrier, is_product
 from perfwatch.gate.fusions import absorb_unfused, group_split_products, group_subgraph
 from perfwatch.gate.names import is_numbered
 from perfwatch.gate.pairing import Gap, Half, Key, Pairing, volume
@@ -22,6 +22,8 @@ def match_layers(base: Engine, head: Engine) -> list[Group]:
     """
     if _same_engine(base, head):
         return [((position,), (position,)) for position in range(len(head.layers))]
+    if not (base.layers and head.layers):  # unknown, which is not the same as all added or removed
+        return [(tuple(range(len(base.layers))), tuple(range(len(head.layers))))]
     pairing = Pairing(base, head)
     pair_same_work(pairing)
     _pair_changed_work(pairing)
@@ -58,8 +60,11 @@ def _pair_changed_work(pairing: Pairing) -> None:
     for gap in pairing.gaps():
         if not pairing.names_only:
             pairing.pair_in_order(gap, _same_type)
+            pairing.pair_in_order(gap, _may_multiply)
         elif len(gap[0]) == len(gap[1]):
             pairing.add_pairs(zip(*gap, strict=True))
+        else:
+            pairing.add(*gap)
     if len(pairing.groups) > grouped:
         absorb_unfused(pairing)
 
@@ -91,6 +96,12 @@ def _any_product(half: Half, position: int) -> Hashable:
     return is_product(half.layers[position]) or None
 
 
+def _may_multiply(half: Half, position: int) -> Hashable:
+    """A generated kernel can be a product whose cost is not known."""
+    layer = half.layers[position]
+    return volume(layer.outputs) if layer.macs != 0 else None
+
+
 def _same_type(half: Half, position: int) -> Hashable:
     layer = half.layers[position]
     return layer.type if layer.kind == "other" else layer.kind
@@ -107,7 +118,7 @@ def _pair_carriers(pairing: Pairing) -> None:
         def key(half: Half, position: int) -> Hashable:
             layer = half.layers[position]
             return (
-                layer.kind,
+                layer.is_reformat,
                 producer and group_of(half, half.producer(position)),
                 consumer and group_of(half, half.consumer(position)),
                 pairing.names_only or volume(layer.outputs),
@@ -117,7 +128,7 @@ def _pair_carriers(pairing: Pairing) -> None:
         return key
 
     base, head = (
-        [position for position, layer in enumerate(half.layers) if layer.kind in CARRIERS]
+        [position for position, layer in enumerate(half.layers) if is_carrier(layer)]
         for half in (pairing.base, pairing.head)
     )
     for key in (by(True, True, True), by(True, True, False), by(True, False, True), by(False, True, True)):
@@ -125,9 +136,16 @@ def _pair_carriers(pairing: Pairing) -> None:
 
     def resized(half: Half, position: int) -> Hashable:
         ends = group_of(half, half.producer(position)), group_of(half, half.consumer(position))
-        return half.layers[position].kind, ends
+        return half.layers[position].is_reformat, ends
+
+    def now_free(half: Half, position: int) -> Hashable:
+        """A reshape is a kernel in one layout, and a no-op in another."""
+        layer = half.layers[position]
+        return (layer.name, volume(layer.outputs)) if layer.kind in ("noop", "other") else None
 
     pairing.pair_anywhere((base, head), resized)
+    pairing.pair_anywhere((base, pairing.head.working), now_free)
+    pairing.pair_anywhere((pairing.base.working, head), now_free)
 
 
 def _conversion(half: Half, position: int) -> Hashable:

@@ -4,13 +4,14 @@ from typing import Literal, NamedTuple
 
 from perfwatch.engine.layer import Layer, Tensor
 from perfwatch.gate.dataflow import Dataflow
+from perfwatch.gate.precisions import bits, is_quantized
 
 Reason = Literal["dla", "qdq", "input", "output", "plugin", "precision", "layout", "copy", "unknown"]
 
-_QUANTIZED = frozenset({"INT8", "UINT8", "INT4", "FP8", "FP4"})
-_COPY_ORIGINS = frozenset({"SLICE", "CONCAT"})
+_LONGEST_CHAIN = 8  # of reformats and no-ops that is followed to the network's edge
+_COPY_ORIGINS = ("SLICE", "CONCAT")
 
-WHY: dict[Reason, str | None] = {
+_WHY: dict[Reason, str | None] = {
     "dla": "DLA boundary",
     "qdq": "stand-alone Q/DQ",
     "input": "network input format",
@@ -30,13 +31,14 @@ _TENSORRT_ADVICE: dict[Reason, str] = {
     "plugin": "Make the plugin accept its neighbours' format (supportsFormatCombination).",
     "precision": "Run both neighbours in one precision: look for a Cast, a precision constraint "
     "or an unquantized layer between them.",
-    "layout": "Build with the baseline's timing cache (--timingCacheFile), and keep channel counts "
-    "multiples of 8 (32 for INT8), so that neighbours can share a layout.",
+    "layout": "Keep channel counts multiples of 8 (32 for INT8) so that neighbours can share a layout, "
+    "or reuse the timing cache of a build without this reformat.",
     "copy": "Slice and concatenate at multiples of 8 channels (32 for INT8), or fold the step into "
     "the layer next to it.",
     "unknown": "Build with --profilingVerbosity=detailed to see what the reformats convert.",
 }
-_QUANTIZED_INPUT_ADVICE = "Quantize the input where it is prepared, and feed it to the network as it is."
+_QUANTIZED_EDGE_ADVICE = "Move this step out of the network, into the code that prepares or reads the data."
+_ORT_CAST_ADVICE = "Run both neighbours in one type: look for a Cast or Q/DQ node between them."
 _ORT_ADVICE = (
     "ONNX Runtime reorders data around each operator that has no blocked (NCHWc) kernel. "
     "Replace that operator, or move it out from between the convolutions."
@@ -50,25 +52,45 @@ class Reformat(NamedTuple):
     advice: str
 
 
+class _End(NamedTuple):
+    """What lies on one side of a reformat."""
+
+    name: str
+    layer: Layer | None = None
+    is_network_edge: bool = False
+
+
 def describe_reformat(flow: Dataflow, position: int) -> Reformat:
-    layer = flow.layers[position]
-    producer, consumer = (
-        None if neighbour is None else flow.layers[neighbour]
-        for neighbour in (flow.producer(position), flow.consumer(position))
-    )
-    reason = _reason(flow, position, producer, consumer)
-    source = producer.name if producer else "the network's input"
-    target = consumer.name if consumer else "the network's output"
-    # Without tensors only the order is known, and a neighbour in time need not be one in the graph.
-    place = f"{'runs ' if flow.is_chain else ''}between {source} and {target}"
+    source, target = _end(flow, position, "input"), _end(flow, position, "output")
+    reason = _reason(flow.layers[position], source, target)
+    what = " ".join(filter(None, (conversion(flow.layers[position]), _WHY[reason] and f"({_WHY[reason]})")))
     # The names can be long, so they go last, where a narrow view cuts.
-    what = " ".join(filter(None, (conversion(layer), WHY[reason] and f"({WHY[reason]})")))
-    detail = f"{what} {place}".lstrip()
-    if flow.engine.measurement.backend == "onnxruntime":
-        return Reformat(reason, detail, _ORT_ADVICE if producer and consumer else _ORT_EDGE_ADVICE)
-    if reason == "qdq" and producer is None and not flow.is_chain:
-        return Reformat(reason, detail, _QUANTIZED_INPUT_ADVICE)
+    detail = f"{what or 'runs'} between {source.name} and {target.name}"
+    if flow.on_cpu:
+        advice = _ORT_EDGE_ADVICE if source.is_network_edge or target.is_network_edge else _ORT_ADVICE
+        return Reformat(reason, detail, _ORT_CAST_ADVICE if reason in ("qdq", "precision") else advice)
+    if reason == "qdq" and (source.is_network_edge or target.is_network_edge):
+        return Reformat(reason, detail, _QUANTIZED_EDGE_ADVICE)
     return Reformat(reason, detail, _TENSORRT_ADVICE[reason])
+
+
+def _end(flow: Dataflow, position: int, side: Literal["input", "output"]) -> _End:
+    upstream = side == "input"
+    neighbour = flow.producer(position) if upstream else flow.consumer(position)
+    links, edge = (flow.writers, flow.input_names) if upstream else (flow.readers, flow.output_names)
+    for _ in range(_LONGEST_CHAIN):
+        layer = flow.layers[position]
+        tensors = layer.inputs if upstream else layer.outputs
+        if layer.kind == "constant":
+            return _End("a constant")
+        if tensors and (tensors[0].name in edge if edge else not links[position]):
+            return _End(f"the network's {side}", is_network_edge=True)
+        if not links[position] or links[position][0] == neighbour:
+            break
+        position = links[position][0]
+    if neighbour is not None:
+        return _End(flow.layers[neighbour].name, flow.layers[neighbour])
+    return _End(f"the tensor {tensors[0].name}" if tensors else "the start" if upstream else "the end")
 
 
 def conversion(layer: Layer) -> str | None:
@@ -83,24 +105,31 @@ def _format(tensors: tuple[Tensor, ...]) -> str:
     return " ".join(filter(None, (tensors[0].dtype, tensors[0].layout))) if tensors else ""
 
 
-def _reason(flow: Dataflow, position: int, producer: Layer | None, consumer: Layer | None) -> Reason:
-    layer = flow.layers[position]
-    neighbours = [neighbour for neighbour in (producer, consumer) if neighbour]
+def _reason(layer: Layer, source: _End, target: _End) -> Reason:
+    neighbours = [end.layer for end in (source, target) if end.layer]
     if layer.name.endswith((" to nvm", " from nvm")) or any(other.type == "DLA" for other in neighbours):
         return "dla"
     if not (layer.inputs and layer.outputs):
-        return "qdq" if "quantizelinear" in layer.name.lower().partition(" ")[0] else "unknown"
-    before, after = layer.inputs[0], layer.outputs[0]
-    origin = str(layer.exported.get("Origin"))
-    # TensorRT 11 gives no origin, and has no quantization but the model's own.
-    if origin == "QDQ" or (origin == "None" and (before.dtype in _QUANTIZED) != (after.dtype in _QUANTIZED)):
+        return "unknown"
+    before, after = layer.inputs[0].dtype, layer.outputs[0].dtype
+    origin = layer.exported.get("Origin")
+    # TensorRT 11 gives no origin, and has no quantization but the model's own. UINT8 is an image's type.
+    crosses = is_quantized(before) != is_quantized(after) and bits(before) and bits(after)
+    if origin == "QDQ" or (origin is None and crosses and "UINT8" not in (before, after)):
         return "qdq"
-    if origin in _COPY_ORIGINS or _format(layer.inputs) == _format(layer.outputs):
+    if origin in _COPY_ORIGINS or (origin is None and _format(layer.inputs) == _format(layer.outputs)):
         return "copy"
-    if producer is None:
+    if source.is_network_edge:
         return "input"
-    if consumer is None or after.name in flow.engine.output_names:
+    if target.is_network_edge:
         return "output"
     if any(other.kind == "plugin" for other in neighbours):
         return "plugin"
-    return "precision" if before.dtype != after.dtype else "layout"
+    if before != after:
+        return "precision"
+    # Some releases print a tensor's type alone, and so hide the layout that changes.
+    return (
+        "layout"
+        if layer.inputs[0].layout != layer.outputs[0].layout or not layer.inputs[0].layout
+        else "copy"
+    )

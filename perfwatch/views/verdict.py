@@ -157,7 +157,7 @@ def _causes(result: Result, causes: list[wording.CauseGroup], room: _Room, width
         names = _names(group.layers, width - len(margin) - label_width - 2)
         lines.append(f"{margin}{click.style(group.label.ljust(label_width), bold=True)}  {names}")
         if group.detail and index < room.details:
-            detail = group.detail if len(group.changes) == 1 else f"the first {group.detail}"
+            detail = group.detail if len(group.changes) == 1 else f"e.g. {group.detail}"
             lines += wrap(detail, width, " " * (len(margin) + 2), most=room.detail_lines)
     if rest is not None:
         lines.append(f"  {milliseconds(rest, signed=True):>{figure_width}}  the other layers")

@@ -25,6 +25,7 @@ CAUSE_LABELS: dict[Cause | None, str] = {
     "same_kernel": "same kernel",
     None: "cause unknown",
 }
+_TWO_WAY = ("same_kernel", "tactic", None)
 _COMMIT_DIGITS = 8
 _NEGLIGIBLE_SHARE = 0.02  # of all the slowdowns, or of all the gains
 _NEGLIGIBLE_MS = 0.00005  # prints as zero
@@ -118,9 +119,9 @@ def latency_check(result: Result) -> Check | None:
 def is_gain(result: Result) -> bool:
     """Faster by more than the latency rule would let it be slower, and so by more than noise."""
     check = latency_check(result)
-    if check is None or not (check.base and check.head and check.limit):
+    if check is None or check.status != "pass" or not (check.base and check.head and check.limit):
         return False
-    return check.base / check.head > check.limit / check.base
+    return check.base / check.head > max(check.limit / check.base, 1)
 
 
 def layer_name(change: Change) -> str:
@@ -136,10 +137,16 @@ def top_causes(changes: Sequence[Change], limit: int, gains: bool = False) -> li
     for change in reversed(changes) if gains and timed else changes:
         if sign * (change.delta_ms or 0) > 0 if timed else change.cause not in (None, "same_kernel"):
             alike.setdefault((change.cause, change.advice), []).append(change)
+    # Timing noise and a rebuild move many layers both ways, and only what is left of that is a cause.
+    netted = {cause: members for (cause, _), members in reversed(alike.items()) if cause in _TWO_WAY}
+    for change in changes:
+        if change.cause in netted and sign * (change.delta_ms or 0) < 0:
+            netted[change.cause].append(change)
     groups = [CauseGroup(cause, tuple(members), total_ms(members)) for (cause, _), members in alike.items()]
     if timed:
-        least = max(_NEGLIGIBLE_SHARE * fsum(abs(group.delta_ms or 0) for group in groups), _NEGLIGIBLE_MS)
-        groups = [group for group in groups if abs(group.delta_ms or 0) >= least]
+        whole = fsum(max(sign * (group.delta_ms or 0), 0) for group in groups)
+        least = max(_NEGLIGIBLE_SHARE * whole, _NEGLIGIBLE_MS)
+        groups = [group for group in groups if sign * (group.delta_ms or 0) >= least]
         groups.sort(key=lambda group: -abs(group.delta_ms or 0))
     return groups[:limit]
 

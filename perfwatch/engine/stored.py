@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from perfwatch.engine.layer import Totals
 from perfwatch.engine.measurement import Observed
-from perfwatch.engine.run import LOCAL, PROPOSAL_EVENTS, Commit, Confirmation, Origin, Series, digest
+from perfwatch.engine.run import LOCAL, PROPOSAL_EVENTS, Commit, Confirmation, Origin, Run, Series, digest
 
 
 class Void(Observed, frozen=True, kw_only=True, tag="void", tag_field="kind"):
@@ -45,6 +45,23 @@ class RunSummary(Struct, frozen=True, kw_only=True, gc=False):
     confirmation: Confirmation | None = None
     disturbed: bool = False
     pulled: bool = False
+
+    @classmethod
+    def of(cls, run: Run, run_id: str, totals: Totals) -> "RunSummary":
+        measured = run.measurement
+        return cls(
+            run_id=run_id,
+            series=run.series,
+            commit=run.commit,
+            recorded_at=run.recorded_at,
+            origin=run.origin,
+            totals=totals,
+            tools=measured.tools,
+            mode=measured.mode,
+            engine_hash=measured.build.engine_hash,
+            confirmation=run.confirmation,
+            disturbed=bool(measured.health.disturbances),
+        )
 
     @property
     def environment(self) -> tuple[dict[str, str], dict[str, str]]:

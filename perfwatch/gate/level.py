@@ -3,12 +3,14 @@
 import math
 from collections import deque
 from collections.abc import Hashable, Iterable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 NOISE_NEIGHBOURS = 100
 NOISE_MIN_RUNS = 10
 LEVEL_RUNS = 5
 SIGMAS = 3
+_ANCHOR_RUNS = 3  # enough to outvote a spike, and few enough to catch the start of a slope
 # The 80th percentile of |a - b| for two normal samples, in sigmas: 1.2816 x sqrt(2).
 _SIGMAS_AT_P80 = 1.81
 # A gain must be clearer than a loss to move the level, or one lucky run would fail the next commit.
@@ -64,7 +66,7 @@ def noise_factor(values: Sequence[float]) -> float:
     recent = [value for value in values[-NOISE_NEIGHBOURS - 1 :] if value > 0]
     if len(recent) < NOISE_MIN_RUNS:
         return 1.0
-    jumps = sorted(abs(math.log(after / before)) for before, after in zip(recent, recent[1:], strict=False))  # noqa: RUF007
+    jumps = sorted(abs(math.log(after / before)) for before, after in pairwise(recent))
     below, part = divmod(0.8 * (len(jumps) - 1), 1)
     p80 = jumps[int(below)] * (1 - part) + jumps[int(below) + 1] * part
     return math.exp(SIGMAS * p80 / _SIGMAS_AT_P80)
@@ -130,14 +132,11 @@ class Level:
     def level_ms(self) -> float | None:
         return median(self._recent_ms) if self._recent_ms else None
 
-    @property
-    def anchor_ms(self) -> float | None:
-        """Where the level would be had only its steps moved it. The rest of the way is drift."""
-        if not self._seen_ms:
-            return None
-        first_step = self.steps[0].position if self.steps else len(self._seen_ms)
-        anchor_ms = median(self._seen_ms[: min(first_step, LEVEL_RUNS)])
-        return anchor_ms * math.prod(step.after_ms / step.before_ms for step in self.steps)
+    def anchor_ms(self, since: int = 0) -> float:
+        """Where the level would be had only steps moved it since that position. The rest is drift."""
+        steps = [step for step in self.steps if step.position > since]
+        end = min([since + _ANCHOR_RUNS, *(step.position for step in steps)])
+        return median(self._seen_ms[since:end]) * math.prod(step.after_ms / step.before_ms for step in steps)
 
 
 def _side(ms: float, band: Band) -> int:

@@ -39,6 +39,7 @@ class Check(Struct, frozen=True, kw_only=True):
     head: float | None = None
     limit: float | None = None
     unit: Unit = "ms"
+    measure: str | None = None  # the total behind the figures, or `paired_ms` for times taken in turns
     note: str | None = None
 
 

@@ -59,7 +59,8 @@ class Repository:
         finished = self.git(*arguments, stdin=stdin)
         if finished.returncode:
             raise UnavailableError(
-                f"{self.root}: `git {arguments[0]}` failed: {complaint(finished)} Mend the checkout and retry."
+                f"{self.root}: `git {arguments[0]}` failed: {complaint(finished)} Mend the checkout and "
+                "retry."
             )
         return finished.stdout
 
@@ -69,33 +70,25 @@ class Repository:
 
     def commit(self, revision: str) -> Commit:
         """The commit that a revision names. Beyond a shallow clone's edge only its id is known."""
-        return self.commits([revision])[revision]
-
-    def commits(self, revisions: Iterable[str]) -> dict[str, Commit]:
-        return {
-            revision: found or self._beyond_the_edge(revision)
-            for revision, found in self._look_up(list(dict.fromkeys(revisions))).items()
-        }
+        return self.find_commit(revision) or self._beyond_the_edge(revision)
 
     def find_commit(self, revision: str) -> Commit | None:
         """The commit, if its object is here."""
-        return self._look_up([revision])[revision]
+        return self.find_commits([revision])[revision]
 
-    def _look_up(self, revisions: list[str]) -> dict[str, Commit | None]:
-        if unprintable := [revision for revision in revisions if not revision.isprintable()]:
-            raise self._unknown(unprintable[0])
+    def find_commits(self, revisions: list[str]) -> dict[str, Commit | None]:
+        found: dict[str, Commit | None] = dict.fromkeys(revisions)
+        revisions = [revision for revision in found if revision.isprintable()]
         # A message search (`:/text`) would take a suffix for part of its text.
         names = (name if name.startswith(":/") else f"{name}^{{commit}}" for name in revisions)
         finished = self.git("cat-file", "--batch", stdin="".join(f"{name}\n" for name in names).encode())
         if finished.returncode:
             self._require("rev-parse", "--git-dir")
             raise InputError(f"git cannot resolve {revisions[0]!r}: {complaint(finished)} Name a commit.")
-        found: dict[str, Commit | None] = {}
         output, position = finished.stdout, 0
         for revision in revisions:
             end = output.index(b"\n", position)
             header, position = output[position:end].split(), end + 1
-            found[revision] = None
             if header[-1].isdigit():
                 size = int(header[-1])
                 found[revision] = _parse_commit(header[0].decode(), output[position : position + size])

@@ -36,7 +36,9 @@ class SharedPart(Struct, frozen=True, omit_defaults=True):
     @classmethod
     def of(cls, run: Run) -> "SharedPart":
         measured = run.measurement
-        return cls(measured.layer_info, measured.model_graph, measured.profile and measured.profile.names)
+        return cls(
+            measured.layer_info, measured.model_graph, measured.profile.names if measured.profile else None
+        )
 
 
 def engine_id(run: Run) -> str:
@@ -134,4 +136,4 @@ def summary(row: tuple[Any, ...]) -> RunSummary:
 
 
 def _utc_text(moment: datetime | None) -> str | None:
-    return moment and moment.astimezone(timezone.utc).replace(tzinfo=None).isoformat(" ")
+    return moment.astimezone(timezone.utc).replace(tzinfo=None).isoformat(" ") if moment else None

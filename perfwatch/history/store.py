@@ -182,6 +182,9 @@ class History:
             model=renamed(series.model, "model", aliases), gpu=renamed(series.gpu, "gpu", aliases)
         )
 
+    def current_names(self, model: str | None, gpu: str | None) -> tuple[str | None, str | None]:
+        return model and renamed(model, "model", self.aliases), gpu and renamed(gpu, "gpu", self.aliases)
+
     def amend(self, amendment: Amendment) -> None:
         with transaction(self.connection):
             self._query(

@@ -4,19 +4,21 @@ import os
 from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from perfwatch.engine.run import Commit
 from perfwatch.errors import InputError
 from perfwatch.history.git import FULL_SHA, Repository
 from perfwatch.history.origin import commit_from_ci
+from perfwatch.settings.accepted import ACCEPTED_FILE, Acceptance, AcceptedFile
 from perfwatch.settings.project import SETTINGS_FILE, Settings
-from perfwatch.settings.toml import read_toml
+from perfwatch.settings.toml import parse_toml, read_toml
 
 if TYPE_CHECKING:
     from perfwatch.history.store import History
 
 STATE_FOLDER = ".perfwatch"
+T = TypeVar("T")
 
 
 class Workspace:
@@ -43,6 +45,34 @@ class Workspace:
         if self._settings_required or self.settings_path.exists():
             return read_toml(self.settings_path, Settings)
         return Settings()
+
+    @property
+    def accepted_path(self) -> Path:
+        return self.root / ACCEPTED_FILE
+
+    @cached_property
+    def accepted(self) -> list[Acceptance]:
+        return read_toml(self.accepted_path, AcceptedFile).accepted if self.accepted_path.exists() else []
+
+    def settings_at(self, sha: str) -> Settings | None:
+        """The settings as a commit has them; None if they cannot be read."""
+        return self._toml_at(sha, self.settings_path, Settings)
+
+    def accepted_at(self, sha: str) -> list[Acceptance] | None:
+        found = self._toml_at(sha, self.accepted_path, AcceptedFile)
+        return found.accepted if found else None
+
+    def _toml_at(self, sha: str, path: Path, record_type: type[T]) -> T | None:
+        if not self.repository:
+            return None
+        content = self.repository.read_file(sha, path)
+        if content is None:
+            return record_type() if self.repository.find_commit(sha) else None
+        try:
+            encoding = "utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
+            return parse_toml(content.decode(encoding), record_type, f"{sha}:{path.name}")
+        except (InputError, UnicodeError):
+            return None
 
     @property
     def state_dir(self) -> Path:

@@ -1,0 +1,50 @@
+from pathlib import Path
+
+import click
+
+from perfwatch.cli.common import common_options, current_workspace, note, series_options
+from perfwatch.cli.judging import judging_options, rule_overrides, show_and_exit
+
+
+@click.command("compare")
+@click.argument("base", required=False)
+@click.argument("head", default="HEAD")
+@series_options
+@click.option("--require-baseline", is_flag=True, help="Exit 3, not 0, for a series with no earlier run.")
+@judging_options
+@common_options
+def command(
+    base: str | None,
+    head: str,
+    model: str | None,
+    gpu: str | None,
+    require_baseline: bool,
+    thresholds: tuple[str, ...],
+    levels: tuple[str, ...],
+    output_format: str,
+    html: Path | None,
+) -> None:
+    """Judge HEAD's runs against BASE's.
+
+    Both are git revisions. BASE defaults to the merge base with the main branch, and on that branch to the
+    first parent. Exits 0 on a pass, 1 on a regression, and 3 when there is no verdict.
+
+    \b
+    Example:
+      perfwatch compare HEAD~1
+      perfwatch compare v1.0 main --model resnet --threshold 3%
+    """
+    from perfwatch.errors import UnavailableError
+    from perfwatch.gate.verdict import Judgement
+    from perfwatch.usecases.compare import Request, compare
+
+    request = Request(base, head, model, gpu, require_baseline, rule_overrides(thresholds, levels))
+    try:
+        judgement = compare(current_workspace(), request)
+    except UnavailableError as error:
+        if output_format == "table":
+            raise
+        # A script that reads the output still gets a verdict.
+        note(f"Error: {error}")
+        judgement = Judgement.of([], [str(error)])
+    show_and_exit(judgement, output_format, html)

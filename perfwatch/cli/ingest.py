@@ -1,0 +1,100 @@
+from pathlib import Path
+
+import click
+
+from perfwatch.cli.common import common_options, current_workspace, format_option, note, print_json
+from perfwatch.views.text import printable
+
+_PATH = click.Path(path_type=Path)
+
+
+@click.command("ingest")
+@click.argument("paths", metavar="PATH...", nargs=-1, type=_PATH)
+@click.option("--model", metavar="NAME", help="The model that the files are of.")
+@click.option("--commit", metavar="REV", help="The commit that they were built from. Default: HEAD.")
+@click.option("--gpu", metavar="NAME", help="Default: the GPU that the files name.")
+@click.option("--onnx", type=_PATH, help="Count parameters and FLOPs on this model.")
+@click.option(
+    "--from",
+    "from_list",
+    type=_PATH,
+    metavar="LIST.csv",
+    help="Backfill a run for each row: path,model,commit[,gpu].",
+)
+@format_option()
+@common_options
+def command(
+    paths: tuple[Path, ...],
+    model: str | None,
+    commit: str | None,
+    gpu: str | None,
+    onnx: Path | None,
+    from_list: Path | None,
+    output_format: str,
+) -> None:
+    """Store one run from trtexec's files, or a folder of them.
+
+    Layer info, profiles, times, logs and TREx's metadata are told apart by their content.
+
+    \b
+    Example:
+      perfwatch ingest build/resnet/ --model resnet
+      perfwatch ingest --from nightly.csv
+    """
+    if from_list:
+        if paths or model or commit or onnx:
+            raise click.UsageError(
+                "--from takes paths, models and commits from its list; give only --gpu with it."
+            )
+        _backfill(from_list, gpu, output_format)
+        return
+    if not paths or model is None:
+        raise click.UsageError("Give the files and --model NAME, or --from LIST.csv.")
+
+    from perfwatch.usecases.ingest import ingest
+
+    run_id, run, engine, is_new = ingest(current_workspace(), paths, model, commit, gpu, onnx)
+    for hint in engine.hints:
+        note(hint)
+    if run.origin.dirty:
+        note(
+            "Tracked files differ from HEAD, so this run will be no baseline. Commit first, or give --commit."
+        )
+    if output_format == "json":
+        print_json(
+            {
+                "run_id": run_id,
+                "new": is_new,
+                **run.series._asdict(),
+                "commit": run.commit.sha,
+                "totals": engine.totals,
+            }
+        )
+    else:
+        click.echo(
+            printable(
+                f"{'Stored' if is_new else 'Already had'} run {run_id[:12]}: {run.series} at "
+                f"{run.commit.sha[:7]}"
+            )
+        )
+
+
+def _backfill(from_list: Path, gpu: str | None, output_format: str) -> None:
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    from perfwatch.usecases.ingest import backfill, read_backfill_list
+
+    workspace, console, added = current_workspace(), Console(stderr=True), 0
+    rows = read_backfill_list(workspace, from_list, gpu)
+    with Progress(
+        *Progress.get_default_columns(), MofNCompleteColumn(), console=console, refresh_per_second=2
+    ) as progress:
+        task = progress.add_task("Ingesting", total=len(rows))
+        for stored, new in backfill(workspace, rows):
+            progress.advance(task, stored)
+            added += new
+    if output_format == "json":
+        print_json({"rows": len(rows), "new": added})
+    else:
+        click.echo(f"Stored {added} new run(s) of the {len(rows)} listed.")

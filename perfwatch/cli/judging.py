@@ -1,0 +1,91 @@
+"""What `compare` and `diff` share: rule flags, output formats and the exit code."""
+
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
+
+import click
+
+from perfwatch.cli.common import F, format_option, note, print_json
+
+if TYPE_CHECKING:
+    from perfwatch.gate.verdict import Judgement
+    from perfwatch.settings.rules import Rule
+
+EXIT_CODES = {"pass": 0, "new": 0, "fail": 1, "unjudged": 3}
+
+threshold_option = click.option(
+    "--threshold",
+    "thresholds",
+    multiple=True,
+    metavar="[RULE=]N%",
+    help="Override a rule's threshold; the latency rule's if none is named. Repeatable.",
+)
+
+
+def judging_options(function: F) -> F:
+    level = click.option(
+        "--level",
+        "levels",
+        multiple=True,
+        metavar="RULE=LEVEL",
+        help="Set a rule to off, warn or fail. Repeatable.",
+    )
+    html = click.option(
+        "--html",
+        type=click.Path(dir_okay=False, path_type=Path),
+        help="Also write the comparison as one page.",
+    )
+    return threshold_option(level(format_option("markdown", "junit")(html(function))))
+
+
+def rule_overrides(thresholds: Iterable[str], levels: Iterable[str] = ()) -> "dict[str, Rule]":
+    import msgspec
+
+    from perfwatch.settings.rules import Rule, Rules
+
+    given: dict[str, dict[str, str]] = {}
+    for field, values in (("threshold", thresholds), ("level", levels)):
+        for text in values:
+            rule, _, value = text.rpartition("=")
+            if (rule := rule or "latency") not in Rules.__struct_fields__:
+                raise click.BadParameter(
+                    f"{rule!r} is no rule. Use one of: {', '.join(Rules.__struct_fields__)}.",
+                    param_hint=f"--{field}",
+                )
+            if field == "level" and value not in ("off", "warn", "fail"):
+                raise click.BadParameter(
+                    f"{value!r} is no level. Use off, warn or fail.", param_hint="--level"
+                )
+            given.setdefault(rule, {})[field] = value
+    try:
+        return {rule: msgspec.convert(fields, Rule) for rule, fields in given.items()}
+    except msgspec.ValidationError as error:
+        raise click.BadParameter(f"{error}.", param_hint="--threshold") from error
+
+
+def show_and_exit(judgement: "Judgement", output_format: str, html: Path | None) -> NoReturn:
+    verdict = judgement.verdict
+    if html:
+        from perfwatch.views.html.comparison import comparison_page
+
+        html.parent.mkdir(parents=True, exist_ok=True)
+        html.write_text(comparison_page(judgement), encoding="utf-8")
+        note(f"Wrote {html}")
+    if output_format == "json":
+        print_json(verdict)
+    elif output_format == "markdown":
+        from perfwatch.views.markdown import render_markdown
+
+        click.echo(render_markdown(verdict))
+    elif output_format == "junit":
+        from perfwatch.views.junit import render_junit
+
+        click.echo(render_junit(verdict))
+    else:
+        from perfwatch.views.text import terminal_width
+        from perfwatch.views.verdict import render_verdict
+
+        click.echo(render_verdict(verdict, terminal_width()))
+    sys.exit(EXIT_CODES[verdict.verdict])

@@ -1,0 +1,62 @@
+"""`perfwatch-accepted.toml`: slowdowns that are intended."""
+
+import json
+from datetime import datetime
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+ACCEPTED_FILE = "perfwatch-accepted.toml"
+FILE_HEADER = """\
+# Slowdowns that are intended, written by `perfwatch accept`. Review them with the code.
+# An entry holds up to its ceilings, and only until the baseline commit contains it.
+"""
+
+AcceptableRule = Literal[
+    "latency", "reformat_count", "reformat_time", "drift", "layer_latency", "params", "flops"
+]
+Amount = Annotated[float, Meta(ge=0, le=1e30)]
+
+
+class Allowance(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """In the rule's own unit."""
+
+    base: Amount
+    ceiling: Amount
+    measure: str | None = None  # `layer_sum_ms`, where the latency rule had to use that
+
+
+class Acceptance(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    model: str
+    gpu: str
+    backend: str | None = None
+    shapes: str | None = None
+    reason: str
+    by: str | None = None
+    commit: str | None = None  # a squash or a rebase changes it, so it is only a hint
+    committed_at: Annotated[datetime, Meta(tz=True)] | None = None
+    rules: dict[AcceptableRule, Allowance]
+
+    def as_toml(self) -> str:
+        texts = ("model", "gpu", "backend", "shapes", "reason", "by", "commit")
+        lines = [
+            "[[accepted]]",
+            *(f"{key} = {_quoted(text)}" for key in texts if (text := getattr(self, key)) is not None),
+        ]
+        if self.committed_at:
+            lines.append(f"committed_at = {self.committed_at.isoformat()}")
+        for rule, allowed in self.rules.items():
+            measure = f", measure = {_quoted(allowed.measure)}" if allowed.measure else ""
+            lines.append(
+                f"rules.{rule} = {{ base = {allowed.base!r}, ceiling = {allowed.ceiling!r}{measure} }}"
+            )
+        return "\n".join(lines) + "\n"
+
+
+class AcceptedFile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    accepted: list[Acceptance] = []
+
+
+def _quoted(text: str) -> str:
+    # A JSON string is a TOML string too, but for DEL.
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -1,52 +1,185 @@
 """A layer's parameters and multiply-accumulates, from the layer info alone."""
 
 import math
-from collections.abc import Collection
+import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from perfwatch.engine.formats import byte_size, dtype_label, volume
-from perfwatch.engine.kinds import multiplies_nothing
-from perfwatch.engine.layer import Kind
-from perfwatch.engine.layer_info import MAX_NUMBER, Entry
+from perfwatch.engine.geometry import convolved_size, inner_dimension, lone_inner_dimension
+from perfwatch.engine.kinds import is_generated, kernel_operations, multiplies_nothing
+from perfwatch.engine.layer import Kind, Tensor
+from perfwatch.engine.layer_info import MAX_NUMBER, Entry, are_dims
+
+_QUANTISED = ("INT8", "FP8", "INT4", "FP4")
+_PRODUCT_NODE = re.compile(r"gemm|matmul|linear|dense|einsum|conv", re.IGNORECASE)
 
 
 class Cost(NamedTuple):
+    kind: Kind  # a generated kernel may turn out to be a matrix product
     params: int | None = None
     macs: int | None = None
     weight_bytes: int | None = None
+    hides_params: bool = False  # it has weights or biases that are not listed
 
 
-def layer_cost(entry: Entry, kind: Kind) -> Cost:
-    if kind in ("unknown", "plugin", "opaque"):
-        return Cost()
+class CostCounter:
+    """Counts an engine's layers in order, so that a constant which several share counts once."""
+
+    def __init__(self) -> None:
+        self._counted: set[tuple[str, int | None]] = set()
+
+    def count(self, entry: Entry, kind: Kind) -> Cost:
+        if entry.type is None or kind in ("plugin", "opaque"):
+            return Cost(kind)
+        params, size = _listed_weights(entry.exported)
+        if kind == "other":
+            return self._other(entry, params, size)
+        if kind in ("convolution", "deconvolution"):
+            return self._convolution(entry, kind, params, size)
+        if kind == "matmul":
+            return self._product(entry, params, size)
+        if kind == "constant":
+            return Cost(
+                kind, params if size else self._params(entry.outputs), 0, size or _bytes(entry.outputs)
+            )
+        macs = _attention_macs(entry) if kind == "attention" else 0
+        if entry.constants and kind != "reformat":
+            return Cost(kind, params + self._params(entry.constants), macs, size + _bytes(entry.constants))
+        return Cost(kind, params, macs, size)
+
+    def _params(self, constants: Sequence[Tensor]) -> int:
+        """Scalars (a product's alpha and beta), indices and masks are not parameters."""
+        total = 0
+        for tensor in constants:
+            elements = volume(tensor.dims)
+            key = (tensor.name, elements)
+            if elements and elements > 1 and tensor.dtype not in ("INT64", "INT32", "BOOL"):
+                total += 0 if tensor.name and key in self._counted else elements
+                self._counted.add(key)
+        return total
+
+    def _weighted(self, entry: Entry, kind: Kind, weight: Tensor, macs: int | None) -> Cost:
+        others = [
+            tensor for tensor in entry.constants if tensor is not weight and (volume(tensor.dims) or 0) > 1
+        ]
+        if weight.dtype in _QUANTISED:  # the scales come first, and then the bias
+            others = [tensor for tensor in others if "scale" not in tensor.name.lower()][-1:]
+        return Cost(kind, self._params([weight, *others]), macs, _bytes(entry.constants))
+
+    def _convolution(self, entry: Entry, kind: Kind, params: int, size: int) -> Cost:
+        if "Kernel" in entry.exported or "ConvKernel" in entry.exported:
+            return Cost(kind, params, _described_convolution_macs(entry, kind), size)
+        rank = len(entry.outputs[0].dims) if entry.outputs else 0
+        filters = [tensor for tensor in entry.constants if len(tensor.dims) == rank > 2]
+        if not filters or not entry.inputs:
+            return Cost(kind, params or None, None, size or None)
+        weight = max(filters, key=lambda tensor: math.prod(tensor.dims))
+        dims = (entry.inputs if kind == "deconvolution" else entry.outputs)[0].dims
+        is_pooled = "pool" in str(entry.type)  # and with no stride listed, the size before it is lost
+        macs = None if is_pooled else volume(dims[:1] + dims[2:] + weight.dims)
+        return self._weighted(entry, kind, weight, macs)
+
+    def _product(self, entry: Entry, params: int, size: int) -> Cost:
+        if not entry.outputs or not entry.inputs:
+            return Cost("matmul", params or None)
+        result = entry.outputs[0].dims
+        if count := _count(entry.exported.get("Weights")):  # a fully connected layer: [..., outputs, 1, 1]
+            rows = result[:-3] if result[-2:] == (1, 1) and len(result) > 2 else result[:-1]
+            return Cost("matmul", params, volume((*rows, count)), size)
+        operands = [tensor for tensor in entry.inputs + entry.constants if tensor.dims != (1,)]
+        if found := inner_dimension([tensor.dims for tensor in operands], result):
+            macs, second = volume((*result, found[0])), operands[found[1]]
+            if second in entry.constants:
+                return self._weighted(entry, "matmul", second, macs)
+            return Cost(
+                "matmul", params + self._params(entry.constants), macs, size + _bytes(entry.constants)
+            )
+        inner = lone_inner_dimension(entry.inputs[0].dims, result) if is_generated(entry.type) else None
+        if inner is None:
+            return Cost("matmul")
+        stacks = result[:-2] if len(result) > len(entry.inputs[0].dims) else ()
+        return _with_unlisted_weights(entry, volume((*stacks, inner, result[-1])), volume((*result, inner)))
+
+    def _other(self, entry: Entry, params: int, size: int) -> Cost:
+        if not multiplies_nothing(entry.type or ""):
+            return Cost("other", params + self._params(entry.constants) or None)
+        if "MulSum" in entry.name and "Sum" in kernel_operations(entry.name):
+            return self._multiply_and_sum(entry)
+        if entry.constants:
+            return Cost("other", params + self._params(entry.constants), 0, size + _bytes(entry.constants))
+        return Cost("other", params, 0, size)
+
+    def _multiply_and_sum(self, entry: Entry) -> Cost:
+        """Myelin does a product with one row as a broadcast multiplication and a sum."""
+        sizes = [volume(tensor.dims) for tensor in entry.inputs[:1] + entry.outputs[:1]]
+        read, written = sizes if len(sizes) == 2 else (None, None)
+        names_product = any(map(_PRODUCT_NODE.search, entry.onnx_nodes))
+        if read and written:
+            for weight in entry.constants:
+                if sorted(dim for dim in weight.dims if dim != 1) == sorted(
+                    n for n in (read, written) if n != 1
+                ):
+                    return self._weighted(entry, "matmul", weight, read * written)
+            is_vector = max(entry.inputs[0].dims, default=1) == read
+            if names_product and is_vector and len(entry.inputs) == 1 and not entry.constants:
+                return _with_unlisted_weights(entry, read * written, read * written)
+        macs = 0 if entry.onnx_nodes and not names_product else None
+        return Cost("other", self._params(entry.constants), macs, _bytes(entry.constants))
+
+
+def _with_unlisted_weights(entry: Entry, weights: int | None, macs: int | None) -> Cost:
+    """Later releases of TensorRT 10 list no constants. The shapes give the matrix, but not its bias."""
+    return Cost("matmul", weights, macs, weights and byte_size(weights, entry.inputs[0].dtype), True)
+
+
+def _count(weights: Any) -> int:
+    count = weights.get("Count") if type(weights) is dict else None
+    return count if type(count) is int and 0 < count <= MAX_NUMBER else 0
+
+
+def _listed_weights(keys: dict[str, Any]) -> tuple[int, int]:
+    """Elements and bytes of every `{"Type": ..., "Count": ...}`: weights, biases, scales and shifts."""
     params = size = 0
-    for value in entry.exported.values():
-        if type(value) is dict and type(count := value.get("Count")) is int and count > 0:
+    for value in keys.values():
+        if type(value) is dict and (count := _count(value)):
             params += count
             size += byte_size(count, dtype_label(str(value.get("Type")))) or 0
-    if kind in ("convolution", "deconvolution"):
-        return Cost(params, _conv(entry, kind), size)
-    if kind in ("matmul", "attention") or (kind == "other" and not multiplies_nothing(entry.type or "")):
-        return Cost()
-    return Cost(params, 0, size)
+    return params, size
 
 
-def _conv(entry: Entry, kind: Kind) -> int | None:
+def _bytes(tensors: Sequence[Tensor]) -> int:
+    return sum(tensor.size_bytes or 0 for tensor in tensors)
+
+
+def _described_convolution_macs(entry: Entry, kind: Kind) -> int | None:
+    """Each weight is used once at each output position; in a deconvolution, at each input position."""
     keys = entry.exported
     prefix = "Conv" if "ConvKernel" in keys else ""
-    kernel = keys.get(prefix + "Kernel")
-    if not kernel:
+    kernel = keys[prefix + "Kernel"]
+    if not kernel or not are_dims(kernel) or not entry.inputs or not entry.outputs:
         return None
-    dims = (entry.inputs if prefix or kind == "deconvolution" else entry.outputs)[0].dims
-    spatial = dims[-len(kernel) :]
-    if prefix:
-        spatial = tuple(
-            (size + before + after - dilation * (width - 1) - 1) // stride + 1
-            for size, width, before, after, dilation, stride in zip(
-                spatial,
-                kernel,
-                *(keys[prefix + key] for key in ("PrePadding", "PostPadding", "Dilation", "Stride")),
-            )
-        )
-    positions = volume(dims[: -len(kernel) - 1] + spatial)
-    return None if positions is None else positions * keys[prefix + "Weights"]["Count"]
+    rank, read, written = len(kernel), entry.inputs[0].dims, entry.outputs[0].dims
+    if len(read) <= rank or len(written) <= rank:
+        return None
+    spatial: tuple[int, ...] | None = (read if kind == "deconvolution" else written)[-rank:]
+    if prefix:  # the output is already pooled
+        spatial = convolved_size(keys, prefix, read)
+    weights: int | None = _count(keys.get(prefix + "Weights"))
+    if not weights:  # they arrive as an input
+        groups = keys.get(prefix + "Groups", 1)
+        dense = volume((read[-rank - 1], written[-rank - 1], *kernel))
+        weights = dense // groups if dense and type(groups) is int and groups > 0 else None
+    return None if spatial is None or weights is None else volume((*written[: -rank - 1], *spatial, weights))
+
+
+def _attention_macs(entry: Entry) -> int | None:
+    """Queries times keys, then scores times values. The inputs are Q, K, any masks, and V."""
+    if len(entry.inputs) < 3 or not entry.outputs:
+        return None
+    query, keys = entry.inputs[0].dims, entry.inputs[1].dims
+    if len(query) < 2 or len(keys) < 2 or query[-1] not in keys[-2:]:
+        return None
+    attended = keys[-1] if keys[-2] == query[-1] else keys[-2]
+    scores, weighted = volume((*query, attended)), volume((*entry.outputs[0].dims, attended))
+    return None if scores is None or weighted is None else scores + weighted

@@ -1,13 +1,15 @@
 """From what was observed to layers and totals."""
 
 import math
+from collections.abc import Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from perfwatch.engine.hints import hints_for
 from perfwatch.engine.layer import Layer, Totals
 from perfwatch.engine.measurement import Measurement
-from perfwatch.engine.structure import structure_of
+from perfwatch.engine.structure import Structure, structure_of
 
 # Raise this when a release derives anything differently: the history then refreshes its SQL views.
 DERIVATION_VERSION = 1
@@ -22,33 +24,27 @@ class Engine(Struct, frozen=True, kw_only=True):
     input_names: tuple[str, ...] = ()  # the network's own inputs and outputs
     output_names: tuple[str, ...] = ()
     hints: tuple[str, ...] = ()  # what is missing or weak, and the flag that would give it
+    all_params_known: bool = True  # else `totals.params` is a lower bound
 
 
 def derive(measurement: Measurement) -> Engine:
     """Raises ValueError, with the cause, where the measurement's parts do not fit together."""
     structure = structure_of(measurement)
-    layers, profile = structure.layers, measurement.profile
-    if profile:
-        layers = tuple(_timed(layer, profile.mean_ms) for layer in layers)
-    macs = [layer.macs for layer in layers if layer.macs is not None]
-    params = [layer.params for layer in layers if layer.params is not None]
-    reformats = [layer.latency_ms or 0 for layer in layers if layer.is_reformat]
-    layer_sum_ms = math.fsum(profile.mean_ms) if profile else None
-    coverage = len(macs) / len(layers) if layers else None
-    if layer_sum_ms:
-        coverage = (
-            math.fsum(layer.latency_ms or 0 for layer in layers if layer.macs is not None) / layer_sum_ms
-        )
+    profile, timing = measurement.profile, measurement.timing
+    layers = _timed(structure, profile.mean_ms) if profile else structure.layers
+    # A profile of zeros measured nothing, and must not pass for a gain.
+    layer_sum_ms = (math.fsum(profile.mean_ms) or None) if profile else None
+    reformats = [layer.latency_ms or 0 for layer in layers if layer.kind == "reformat"]
     totals = Totals(
         layers=len(layers) or None,
-        params=sum(params) if params else None,
-        macs=sum(macs) if macs else None,
-        flops=2 * sum(macs) if macs else None,
-        cost_coverage=coverage,
-        reformat_count=len(reformats) if layers else None,
-        reformat_ms=math.fsum(reformats) if profile else None,
+        params=structure.params,
+        macs=structure.macs,
+        flops=None if structure.macs is None else 2 * structure.macs,
+        cost_coverage=_coverage(structure, layers, layer_sum_ms),
+        reformat_count=len(reformats) if layers and structure.is_engine else None,
+        reformat_ms=math.fsum(reformats) if layer_sum_ms else None,
         layer_sum_ms=layer_sum_ms,
-        latency_ms=measurement.timing.median_ms if measurement.timing else None,
+        latency_ms=timing.median_ms if timing else None,
     )
     return Engine(
         measurement=measurement,
@@ -56,11 +52,34 @@ def derive(measurement: Measurement) -> Engine:
         totals=totals,
         input_names=structure.input_names,
         output_names=structure.output_names,
+        hints=tuple(hints_for(measurement, structure, totals)),
+        all_params_known=structure.all_params_known,
     )
 
 
-def _timed(layer: Layer, mean_ms: tuple[float, ...]) -> Layer:
-    latency_ms = None if layer.profile_row is None else mean_ms[layer.profile_row]
-    if layer.type is None and not latency_ms:  # named like a reformat, but it did nothing
-        return replace(layer, latency_ms=latency_ms, kind="unknown")
-    return replace(layer, latency_ms=latency_ms)
+def _timed(structure: Structure, mean_ms: Sequence[float]) -> tuple[Layer, ...]:
+    layers = [
+        layer if layer.profile_row is None else replace(layer, latency_ms=mean_ms[layer.profile_row])
+        for layer in structure.layers
+    ]
+    for position, rows in structure.joined.repeats.items():
+        latency_ms = (layers[position].latency_ms or 0) + math.fsum(mean_ms[row] for row in rows)
+        layers[position] = replace(layers[position], latency_ms=latency_ms)
+    # With no type to go by, a layer that is named like a reformat but took no time is a NoOp.
+    return tuple(
+        [
+            replace(layer, kind="unknown") if layer.type is None and not layer.latency_ms else layer
+            for layer in layers
+        ]
+    )
+
+
+def _coverage(structure: Structure, layers: Sequence[Layer], layer_sum_ms: float | None) -> float | None:
+    if structure.model_coverage is not None:
+        return structure.model_coverage
+    unknown = [layer.latency_ms or 0 for layer in layers if layer.macs is None]
+    if len(unknown) == len(layers):
+        return 0.0 if layers else None
+    if layer_sum_ms:
+        return max(1 - math.fsum(unknown) / layer_sum_ms, 0.0)
+    return 1 - len(unknown) / len(layers)

@@ -58,8 +58,8 @@ def layout_label(text: str) -> str | None:
         return f"NC/{found[1]}HW{found[1]}"
     if found := re.search(r"\b[kn]?d?hwc(\d*)\b", lower):
         return f"NHWC{found[1]}"
-    if "transposed" in lower:
-        return "Transposed"
+    if found := re.search("transposed|arbitrary", lower):
+        return found[0].title()
     return LINEAR if re.search(r"linear|row major|\b[kn]?cd?hw\b", lower) else None
 
 

@@ -7,6 +7,8 @@ from perfwatch.engine.formats import volume
 from perfwatch.engine.layer import Kind
 from perfwatch.engine.layer_info import Entry
 
+MULTIPLYING = ("convolution", "deconvolution", "matmul", "attention")
+
 # By lower-cased `LayerType`: TensorRT's, its compiler's (Myelin) and ONNX Runtime's. The first match wins.
 _KINDS: tuple[tuple[Kind, str], ...] = (
     ("reformat", r"reformat|myelinreformat|reorderinput|reorderoutput"),
@@ -39,6 +41,7 @@ _KERNEL = re.compile(r"__myl_(?:bb\d+_\d+_)?((?:[A-Z][a-z0-9]*)+)(?:_|$| )")
 _OPERATION = re.compile("[A-Z][a-z0-9]*")
 _ATTENTION = re.compile(r"(?:^|_)f?mha(?:_|$)")
 _REFORMAT_NAME = re.compile(r"^Reformatting CopyNode | (?:input|output) reformatter \d+$| (?:to|from) nvm$")
+_QUANTISING = ("Mul", "Div", "Min", "Max", "Rou")
 _QUANTIZER = re.compile(r"(?:Deq|Q)uantizeLinear(?:_\d+)?$")
 
 
@@ -54,7 +57,7 @@ def multiplies_nothing(layer_type: str) -> bool:
 
 
 @lru_cache(maxsize=512)
-def _kind_of_type(layer_type: str) -> Kind:
+def kind_of_type(layer_type: str) -> Kind:
     return next((kind for kind, pattern in _KINDS if re.fullmatch(pattern, layer_type.lower())), "other")
 
 
@@ -69,7 +72,7 @@ def classify(entry: Entry) -> Kind:
         operations = kernel_operations(entry.name)
         moves = bool(operations) and _MOVES.issuperset(operations)
         return "reformat" if moves or _REFORMAT_NAME.search(entry.name) else "unknown"
-    kind = _kind_of_type(entry.type)
+    kind = kind_of_type(entry.type)
     if kind in ("other", "matmul") and is_generated(entry.type):
         return _kind_of_kernel(entry, kind)
     if kind == "other" and entry.exported.get("ParameterType") == "Convolution":
@@ -86,11 +89,22 @@ def _kind_of_kernel(entry: Entry, kind: Kind) -> Kind:
     operations = kernel_operations(entry.name) or kernel_operations(tactic)
     if "Fc" in operations:
         return "matmul"
+    if entry.type == "fusion" and ("Corr" in operations or "Conv" in operations or "fprop" in tactic):
+        return "convolution"
+    if entry.type in ("cast", "reshape"):  # on shapes, these are the host's bookkeeping
+        moves_data = any(tensor.dtype != "INT64" and len(tensor.dims) > 1 for tensor in entry.outputs)
+        return "reformat" if moves_data and (entry.type == "cast" or tactic) else "noop"
     if operations and _MOVES.issuperset(operations) and not _resizes(entry, operations):
         return "reformat"
-    if entry.onnx_nodes and all(_QUANTIZER.search(node) for node in entry.onnx_nodes):
+    if entry.type == "kgen" and _only_quantises(entry, operations):
         return "reformat"
     return kind
+
+
+def _only_quantises(entry: Entry, operations: list[str]) -> bool:
+    if entry.onnx_nodes and all(_QUANTIZER.search(node) for node in entry.onnx_nodes):
+        return all(operation.startswith(_QUANTISING) or operation in _MOVES for operation in operations)
+    return False
 
 
 def _resizes(entry: Entry, operations: list[str]) -> bool:

@@ -2,6 +2,32 @@
 
 from msgspec import Struct
 
+Dims = tuple[int, ...]  # -1 where unknown
+
+
+class Weight(Struct, frozen=True, array_like=True, gc=False):
+    """A stored tensor."""
+
+    dims: Dims
+    dtype: str | None
+
+
+class Node(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+    name: str
+    op: str  # outside ONNX's own domain, with that domain before it: `com.microsoft.Attention`
+    inputs: tuple[Dims | None, ...] = ()  # None where left out, or of unknown rank
+    outputs: tuple[Dims | None, ...] = ()
+    # (input's position, index in `ModelGraph.weights`), seen through casts, transposes and Q/DQ
+    weights: tuple[tuple[int, int], ...] = ()
+    attributes: dict[str, int | str] = {}
+    caller: str | None = None  # the top-level node whose function or subgraph holds this one
+    conditional: bool = False  # the data decide how often it runs
+
 
 class ModelGraph(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What is kept of an ONNX model, so that its costs can be counted again by a later release."""
+
+    inputs: dict[str, Dims] = {}
+    outputs: tuple[str, ...] = ()
+    nodes: tuple[Node, ...] = ()  # in execution order, less those that only prepare constants or shapes
+    weights: tuple[Weight, ...] = ()

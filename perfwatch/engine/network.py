@@ -15,6 +15,7 @@ class Network(NamedTuple):
     entries: Sequence[Entry]
     inputs: dict[str, tuple[int, ...] | None]  # as the layer info shows them: -1 where dynamic
     outputs: tuple[str, ...]
+    others: tuple[str, ...] = ()  # bindings that no listed tensor shows to be either
 
 
 def marked_profile(name: str) -> int | None:
@@ -33,7 +34,7 @@ def measured_network(info: LayerInfo, optimization_profile: int = 0) -> Network:
     bindings = {unmarked(binding.name): binding for binding in reversed(info.bindings)}
     written = {unmarked(tensor.name) for entry in entries for tensor in entry.outputs}
     read = _first_reads(entries, bindings)
-    inputs, outputs = {}, []
+    inputs, outputs, others = {}, [], []
     for name in dict.fromkeys(unmarked(binding.name) for binding in info.bindings):
         is_input, dims = bindings[name].is_input, bindings[name].dims
         if is_input or (is_input is None and name in read and name not in written):
@@ -42,7 +43,9 @@ def measured_network(info: LayerInfo, optimization_profile: int = 0) -> Network:
             inputs[name] = seen if dims is None or fixed_by_layer else dims
         elif is_input is False or name in written:
             outputs.append(name)
-    return Network(entries, inputs, tuple(outputs))
+        else:
+            others.append(name)
+    return Network(entries, inputs, tuple(outputs), tuple(others))
 
 
 def _first_reads(entries: Sequence[Entry], bindings: dict[str, Binding]) -> dict[str, tuple[int, ...]]:

@@ -2,58 +2,74 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from perfwatch.engine.layer import Layer
+from perfwatch.engine.kinds import MULTIPLYING, classify
+from perfwatch.engine.layer_info import Entry
+from perfwatch.engine.measurement import Profile
 from perfwatch.engine.network import unmarked
 
-_BRANCH_TYPES = re.compile(r"c?jmp|if.*|loop.*|scan|.*condition.*|trainstation", re.IGNORECASE)
-_BRANCH_NAMES = re.compile(
-    r"(?<![a-z])(?:If|Loop)(?![a-z])|(?i:(?:then|else|true|false)_?branch|conditional|trainstation)|_cbr|jmp"
+_CONTROL_TYPES = re.compile(r"c?jmp|if.*|loop.*|scan|.*condition.*|trainstation", re.IGNORECASE)
+_CONTROL_NAMES = re.compile(
+    r"(?<![A-Za-z])(?:If|Loop)(?![a-z])|(?i:(?:then|else|true|false)_?branch|trainstation)|_cbr|jmp"
 )
+_ESCAPE = re.compile(r"\\+(?:u[0-9a-fA-F]{4}|[bfnrt])?")
 
 
-def join_rows(layer_names: Sequence[str], row_names: Sequence[str]) -> Sequence[int | None]:
-    """Each layer's row, by name and occurrence. Raises ValueError if a row has no layer."""
-    if tuple(layer_names) == tuple(row_names):
-        return range(len(row_names))
+class Joined(NamedTuple):
+    rows: Sequence[int | None]  # for each layer
+    repeats: dict[int, list[int]]  # by a layer's position: the rows of a loop's further passes
+    never_ran: int  # layers in branches that were not taken
+
+
+def join_rows(entries: Sequence[Entry], profile: Profile) -> Joined:
+    """Match by name and occurrence. Raises ValueError unless the profile is whole, and of these layers."""
+    if tuple(entry.name for entry in entries) == profile.names:
+        return Joined(range(len(entries)), {}, 0)
     waiting: dict[str, list[int]] = {}
-    for row in reversed(range(len(row_names))):
-        waiting.setdefault(_key(row_names[row]), []).append(row)
-    joined = [rows.pop() if (rows := waiting.get(_key(name))) else None for name in layer_names]
-    if strays := sorted(row for rows in waiting.values() for row in rows):
+    for row in reversed(range(len(profile.names))):
+        waiting.setdefault(comparable(profile.names[row]), []).append(row)
+    keys = [comparable(entry.name) for entry in entries]
+    rows = [left.pop() if (left := waiting.get(key)) else None for key in keys]
+    missing = [
+        entry.name
+        for entry, row in zip(entries, rows, strict=True)
+        if row is None and _takes_time(entry, profile.omits_idle_layers)
+    ]
+    has_branches = bool(missing or any(waiting.values())) and any(map(_is_control_flow, entries))
+    repeats = {}
+    if has_branches:
+        repeats = {position: waiting.pop(key) for position, key in enumerate(keys) if waiting.get(key)}
+    if strays := [row for left in waiting.values() for row in left]:
         raise ValueError(
             f"the profile and the layer info are from different builds: {len(strays)} of the profile's "
-            f"{len(row_names)} rows name no layer, such as {row_names[strays[0]][:120]!r}"
+            f"{len(profile.names)} rows name no layer, such as {profile.names[min(strays)][:120]!r}"
         )
-    return joined
+    if missing and not has_branches:
+        raise ValueError(
+            f"the profile is cut off, or it and the layer info are from different builds: it has no row for "
+            f"{len(missing)} of the {len(entries)} layers, such as {missing[0][:120]!r}, which must have run"
+        )
+    return Joined(rows, repeats, len(missing))
 
 
-def _key(name: str) -> str:
-    """Consoles and trtexec's own writers treat a name's control characters and blanks differently."""
+def comparable(name: str) -> str:
+    """Consoles and trtexec's writers each treat a name's control characters and backslashes their own way."""
     name = unmarked(name)
+    if "\\" in name:
+        name = _ESCAPE.sub("", name)
     return (name if name.isprintable() else "".join(filter(str.isprintable, name))).strip()
 
 
-def check_unmeasured(layers: Sequence[Layer], omits_idle_layers: bool) -> int:
-    """How many layers sit in branches that never ran. Raises ValueError if any must have run."""
-    excused = ("noop", "constant", "unknown", "other") if omits_idle_layers else ("noop", "constant")
-    missing = [
-        layer
-        for layer in layers
-        if layer.profile_row is None
-        and layer.kind not in excused
-        and not (omits_idle_layers and layer.type is None)
-    ]
-    if missing and not any(map(_is_control_flow, layers)):
-        raise ValueError(
-            f"the profile is cut off, or from a different build than the layer info: it has no row for "
-            f"{len(missing)} of {len(layers)} layers that must have run, such as {missing[0].name[:120]!r}"
-        )
-    return len(missing)
+def _takes_time(entry: Entry, idle_rows_omitted: bool) -> bool:
+    kind = classify(entry)
+    if idle_rows_omitted:  # the table's own total vouches for it, so only real work proves a mismatch
+        return entry.type is not None and (kind in MULTIPLYING or kind == "pooling")
+    return kind not in ("noop", "constant")
 
 
-def _is_control_flow(layer: Layer) -> bool:
+def _is_control_flow(entry: Entry) -> bool:
     return bool(
-        _BRANCH_TYPES.fullmatch(layer.type or "")
-        or any(map(_BRANCH_NAMES.search, (layer.name, *layer.onnx_nodes)))
+        _CONTROL_TYPES.fullmatch(entry.type or "")
+        or any(map(_CONTROL_NAMES.search, (entry.name, *entry.onnx_nodes)))
     )

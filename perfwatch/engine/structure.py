@@ -1,34 +1,97 @@
 """All that can be derived without the times: the layers, their kinds, costs and profile rows."""
 
+import re
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from perfwatch.engine.costs import layer_cost
-from perfwatch.engine.kinds import classify
-from perfwatch.engine.layer import Layer
+from msgspec.structs import replace
+
+from perfwatch.engine.costs import CostCounter
+from perfwatch.engine.kinds import classify, is_generated
+from perfwatch.engine.layer import Layer, Tensor
 from perfwatch.engine.layer_info import Entry, parse_layer_info
 from perfwatch.engine.measurement import Measurement
-from perfwatch.engine.network import Network, measured_network
-from perfwatch.engine.profile_rows import check_unmeasured, join_rows
+from perfwatch.engine.model_graph import ModelGraph
+from perfwatch.engine.network import Network, measured_network, unmarked
+from perfwatch.engine.profile_rows import Joined, join_rows
+
+_CONSTANT_NAME = re.compile(r"const|weight|bias|_alpha|_beta", re.IGNORECASE)
+_MAX_CACHED_LAYERS = 20_000
+_MAX_CACHED_ENGINES = 32
 
 
 class Structure(NamedTuple):
     layers: tuple[Layer, ...]
     input_names: tuple[str, ...]
     output_names: tuple[str, ...]
+    joined: Joined
+    params: int | None
+    macs: int | None
+    all_params_known: bool
+    model_coverage: float | None = None  # the share of the model's multiplying nodes that could be counted
+    names_model: bool = True  # some layer names a node of the model
+    is_engine: bool = True  # else the layers are the model's nodes
+
+
+_recent: list[tuple[object, Structure]] = []
 
 
 def structure_of(measurement: Measurement) -> Structure:
+    """Most runs in a history repeat an engine, so the latest few are remembered."""
+    profile = measurement.profile
+    key = (
+        measurement.layer_info,
+        profile and (profile.names, profile.omits_idle_layers),
+        measurement.optimization_profile,
+        tuple(measurement.inputs.items()),
+        measurement.model_graph,
+    )
+    remembered = list(_recent)
+    structure = next((structure for seen, structure in remembered if seen == key), None)
+    if structure is None:
+        structure = _work_out(measurement)
+        if len(structure.layers) <= _MAX_CACHED_LAYERS:
+            kept = [(key, structure), *remembered[: _MAX_CACHED_ENGINES - 1]]
+            while sum(len(structure.layers) for _, structure in kept) > _MAX_CACHED_LAYERS:
+                kept.pop()
+            _recent[:] = kept
+    return structure
+
+
+def _work_out(measurement: Measurement) -> Structure:
     profile = measurement.profile
     if measurement.layer_info is not None:
         network = measured_network(parse_layer_info(measurement.layer_info), measurement.optimization_profile)
     else:
         network = Network([Entry(name) for name in (profile.names if profile else ())], {}, ())
-    names = [entry.name for entry in network.entries]
-    rows = join_rows(names, profile.names) if profile else [None] * len(names)
-    layers = []
-    for entry, row in zip(network.entries, rows, strict=True):
-        kind = classify(entry)
-        cost = layer_cost(entry, kind)
+    entries = _with_constants_apart(network)
+    if measurement.inputs and any(-1 in tensor.dims for entry in entries for tensor in entry.outputs):
+        from perfwatch.engine.dynamic import resolve_dynamic
+
+        entries = resolve_dynamic(entries, measurement.inputs)
+    joined = join_rows(entries, profile) if profile else Joined([None] * len(entries), {}, 0)
+    layers, all_params_known = _costed_layers(entries, joined.rows)
+    inputs = tuple(network.inputs or measurement.inputs)
+    structure = Structure(
+        layers=tuple(layers),
+        input_names=inputs,
+        output_names=network.outputs
+        or tuple(name for name in network.others if inputs and name not in inputs),
+        joined=joined,
+        params=_total([layer.params for layer in layers]),
+        macs=_total([layer.macs for layer in layers]),
+        all_params_known=all_params_known,
+    )
+    return _with_model(structure, measurement.model_graph) if measurement.model_graph else structure
+
+
+def _costed_layers(entries: Sequence[Entry], rows: Iterable[int | None]) -> tuple[list[Layer], bool]:
+    counter = CostCounter()
+    layers, all_params_known = [], True
+    for entry, row in zip(entries, rows, strict=True):
+        kind, params, macs, weight_bytes, hides_params = counter.count(entry, classify(entry))
+        all_params_known = all_params_known and params is not None and not hides_params
+        tactic, tactic_value = entry.exported.get("TacticName"), entry.exported.get("TacticValue")
         layers.append(
             Layer(
                 name=entry.name,
@@ -37,16 +100,70 @@ def structure_of(measurement: Measurement) -> Structure:
                 inputs=entry.inputs,
                 outputs=entry.outputs,
                 constants=entry.constants,
-                tactic=entry.exported.get("TacticName") or None,
-                tactic_value=entry.exported.get("TacticValue"),
+                tactic=str(tactic) if tactic else None,
+                tactic_value=None if tactic_value is None else str(tactic_value),
                 onnx_nodes=entry.onnx_nodes,
-                params=cost.params,
-                macs=cost.macs,
-                weight_bytes=cost.weight_bytes,
+                params=params,
+                macs=macs,
+                weight_bytes=weight_bytes,
                 profile_row=row,
                 exported=entry.exported,
             )
         )
-    if profile:
-        check_unmeasured(layers, profile.omits_idle_layers)
-    return Structure(tuple(layers), tuple(network.inputs or measurement.inputs), network.outputs)
+    return layers, all_params_known
+
+
+def _with_constants_apart(network: Network) -> Sequence[Entry]:
+    """Early TensorRT 10 lists a generated kernel's weights among its inputs. No layer writes those."""
+
+    def mixes(entry: Entry) -> bool:
+        return len(entry.inputs) > 1 and is_generated(entry.type) and "Constants" not in entry.exported
+
+    if not any(map(mixes, network.entries)):
+        return network.entries
+    activations = {tensor.name for entry in network.entries for tensor in entry.outputs}
+
+    def is_constant(tensor: Tensor) -> bool:
+        if tensor.name in activations or unmarked(tensor.name) in network.inputs:
+            return False
+        return tensor.name.startswith("__mye") or bool(_CONSTANT_NAME.search(tensor.name))
+
+    def apart(entry: Entry) -> Entry:
+        constants = tuple(filter(is_constant, entry.inputs))
+        inputs = tuple(tensor for tensor in entry.inputs if not is_constant(tensor))
+        return replace(entry, inputs=inputs, constants=constants) if constants else entry
+
+    return [apart(entry) if mixes(entry) else entry for entry in network.entries]
+
+
+def _with_model(structure: Structure, graph: ModelGraph) -> Structure:
+    """The model decides the MACs, since engines pad. It gives the parameters that the engine hides."""
+    from perfwatch.engine.claims import assign_costs, layers_of_model
+    from perfwatch.engine.model_costs import node_costs
+
+    costs = node_costs(graph)
+    engine_has_params = bool(structure.all_params_known and structure.params)
+    if structure.layers:
+        layers, names_model = assign_costs(structure.layers, graph, costs, with_params=not engine_has_params)
+    else:
+        layers, names_model = layers_of_model(graph, costs), True
+    counts = [cost.macs for cost in costs if cost.macs != 0]
+    structure = structure._replace(
+        layers=tuple(layers),
+        input_names=structure.input_names or tuple(graph.inputs),
+        output_names=structure.output_names or graph.outputs,
+        params=structure.params if engine_has_params else sum(cost.params for cost in costs),
+        all_params_known=True,
+        names_model=names_model,
+        is_engine=bool(structure.layers),
+    )
+    macs = _total([0, *counts])
+    if None in counts and (structure.macs or 0) > (macs or 0):
+        return structure  # the model's shapes are open, and the engine's own count is the better bound
+    coverage = 1 - counts.count(None) / len(counts) if counts else 1.0
+    return structure._replace(macs=macs, model_coverage=coverage)
+
+
+def _total(values: Sequence[int | None]) -> int | None:
+    """The sum of what is known; but a sum of nothing over unknowns is unknown."""
+    return sum(filter(None, values)) or (0 if values and None not in values else None)

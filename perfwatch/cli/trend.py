@@ -1,0 +1,89 @@
+from pathlib import Path
+
+import click
+
+from perfwatch.cli.common import F, common_options, current_workspace, note, series_options
+
+# Spelt out, so that --help imports nothing.
+TOTALS = (
+    *("latency_ms", "layer_sum_ms", "reformat_ms", "reformat_count"),
+    *("layers", "params", "macs", "flops", "cost_coverage"),
+)
+
+
+def quantity_options(function: F) -> F:
+    total = click.option(
+        "--total",
+        type=click.Choice(TOTALS),
+        metavar="NAME",
+        help=f"One of {', '.join(TOTALS)}. Default: latency_ms, or layer_sum_ms for a series without it.",
+    )
+    layer = click.option(
+        "--layer",
+        metavar="NAME",
+        help="One layer's time, followed across renames and fusions. A part of its name will do.",
+    )
+    return total(layer(function))
+
+
+def require_one_quantity(total: str | None, layer: str | None) -> None:
+    if total and layer is not None:
+        raise click.UsageError("Give --total or --layer, not both.")
+
+
+@click.command("trend")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    default="trend.png",
+    show_default=True,
+    help="The plot: a .png or .svg file.",
+)
+@quantity_options
+@series_options
+@common_options
+def command(output: Path, total: str | None, layer: str | None, model: str | None, gpu: str | None) -> None:
+    """Plot a total or a layer by commit.
+
+    A panel a model and a line a GPU, along HEAD's first parents, with the noise band, the steps, and
+    changes of TensorRT or driver.
+
+    \b
+    Example:
+      perfwatch trend -o trend.png
+      perfwatch trend --model resnet --total reformat_count -o reformats.svg
+    """
+    from perfwatch.errors import InputError, UnavailableError
+    from perfwatch.usecases.trend import describe_empty, load_lines
+
+    require_one_quantity(total, layer)
+    picture_format = output.suffix.lower().removeprefix(".")
+    if picture_format not in ("png", "svg"):
+        raise InputError(f"{output}: cannot tell the format. End the name in .png or .svg.")
+    workspace = current_workspace()
+    lines = load_lines(workspace, model, gpu, total, layer)
+    if not lines:
+        raise UnavailableError(describe_empty(workspace))
+    if not any(line.timeline.points for line in lines):
+        raise UnavailableError(
+            "Every run is off the main line: of another branch, a pull request, a dirty tree or a "
+            "disturbed machine. Measure a clean commit; `perfwatch history` lists the others."
+        )
+    if not any(line.marks for line in lines):
+        raise UnavailableError(
+            f"No run on the main line has {total or 'a time'}{' for that layer' * (layer is not None)}. "
+            "Ingest the layer info, the profile and the times, or choose another --total."
+        )
+
+    from perfwatch.views.trend_plot import plot
+
+    picture = plot(lines, picture_format)
+    output.parent.mkdir(parents=True, exist_ok=True)
+    output.write_bytes(picture.content)
+    for line in lines:
+        if not line.marks:
+            note(f"Not drawn: {line.series} has no {line.quantity.title.lower()} on the main line.")
+    for warning in picture.warnings:
+        note(warning)
+    note(f"Wrote {output}")

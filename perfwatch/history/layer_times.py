@@ -1,0 +1,45 @@
+"""Queries that follow layers through many runs without loading each run."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from perfwatch.history.rows import as_json
+from perfwatch.history.store import History
+
+
+def engine_ids(history: History) -> dict[str, str]:
+    """By run id. Runs with one engine id have the same layers, and differ in their times."""
+    return dict(history.connection.execute("SELECT run_id, engine_id FROM store.live_runs").fetchall())
+
+
+def find_layers(history: History, text: str, engines: Iterable[str]) -> list[tuple[str, int, str]]:
+    """The engine id, position and name of the layers so named; else of those whose name contains `text`."""
+    select = (
+        "SELECT engine_id, position, name FROM store.engine_layers "
+        "WHERE engine_id IN (SELECT unnest(string_split(?, ' '))) AND {} ORDER BY position"
+    )
+    parameters = (" ".join(engines), text)
+    return (
+        history.connection.execute(select.format("name = ?"), parameters).fetchall()
+        or history.connection.execute(select.format("contains(name, ?)"), parameters).fetchall()
+    )
+
+
+def summed_times(history: History, positions: Mapping[str, Sequence[int]]) -> dict[str, float | None]:
+    """By run id, the time of the layers at the positions that are given for its engine."""
+    pairs = [(engine_id, position) for engine_id, some in positions.items() for position in some]
+    found = history.connection.execute(
+        """
+        WITH wanted AS (
+            SELECT unnest(from_json(?, '["VARCHAR"]')) AS engine_id,
+                   unnest(from_json(?, '["INTEGER"]')) AS position
+        )
+        SELECT r.run_id, sum(o.mean_ms[l.profile_row + 1])
+        FROM wanted
+        JOIN store.engine_layers l USING (engine_id, position)
+        JOIN store.live_runs r USING (engine_id)
+        JOIN store.observations o USING (run_id)
+        GROUP BY r.run_id
+        """,
+        (as_json([pair[0] for pair in pairs]), as_json([pair[1] for pair in pairs])),
+    )
+    return dict(found.fetchall())

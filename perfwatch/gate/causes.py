@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 from perfwatch.engine.layer import Layer
 from perfwatch.gate.alignment import equal_run
-from perfwatch.gate.dataflow import Dataflow, is_carrier, is_product
+from perfwatch.gate.dataflow import Dataflow, is_carrier, is_product, volume
 from perfwatch.gate.names import operations
-from perfwatch.gate.pairing import volume
 from perfwatch.gate.precisions import bits, is_quantized, written
 from perfwatch.gate.reformats import conversion, describe_reformat
 from perfwatch.gate.tensor_cores import uses_tensor_cores
@@ -31,7 +30,7 @@ _PRECISION_SPLIT_ADVICE = (
 _ORT_ADVICE: dict[Cause, str] = {
     **_ADVICE,
     "precision": "Check the model's Cast and Q/DQ nodes at this layer.",
-    "tactic": "ONNX Runtime chose another operator: check its version, and this layer's channel counts.",
+    "tactic": "Check whether the model's operator changed here, or ONNX Runtime's version.",
 }
 
 
@@ -41,12 +40,16 @@ class Explanation(NamedTuple):
     advice: str | None = None
 
 
+_NOTHING_TO_SAY = Explanation(None)
+_SAME_KERNEL = Explanation("same_kernel", None, _ADVICE["same_kernel"])
+
+
 def find_cause(base: Dataflow, head: Dataflow, old: Sequence[int], new: Sequence[int]) -> Explanation:
     """The first cause that holds for a group. The detail names the others too."""
     advice = _ORT_ADVICE if head.on_cpu else _ADVICE
     before, after = [base.layers[at] for at in old], [head.layers[at] for at in new]
     if all(map(_launches_nothing, before + after)):
-        return Explanation(None)
+        return _NOTHING_TO_SAY
     if not old:
         if after[0].is_reformat:
             return Explanation("reformat_added", *describe_reformat(head, new[0])[1:])
@@ -57,14 +60,17 @@ def find_cause(base: Dataflow, head: Dataflow, old: Sequence[int], new: Sequence
         return Explanation("layer_removed", _summary(before[0]))
     if len(old) != len(new) and (base.is_chain or head.is_chain) and not _share_an_operation(before, after):
         return Explanation(None, "their names alone do not tell which of these layers belong together")
-    found = dict(_differences(before, after))
+    found = (
+        {}
+        if len(old) == len(new) == 1 and _facts(before[0]) == _facts(after[0])
+        else dict(_differences(before, after))
+    )
     if not found:
         if any(layer.kind == "opaque" for layer in after):
             return Explanation(None, "TensorRT does not list the kernels inside this subgraph")
         # ONNX Runtime has one kernel for an operator.
-        if head.on_cpu or all(layer.tactic or layer.tactic_value for layer in before + after):
-            return Explanation("same_kernel", None, advice["same_kernel"])
-        return Explanation(None)
+        named = head.on_cpu or all(layer.tactic or layer.tactic_value for layer in before + after)
+        return _SAME_KERNEL if named else _NOTHING_TO_SAY
     cause = next(iter(found))
     kernel = found.pop("tactic", None)
     if cause == "tactic":
@@ -76,6 +82,12 @@ def find_cause(base: Dataflow, head: Dataflow, old: Sequence[int], new: Sequence
     if cause == "fusion_lost" and _leaves_quantization(before, after):
         return Explanation(cause, detail, _PRECISION_SPLIT_ADVICE)
     return Explanation(cause, detail, advice.get(cause))
+
+
+def _facts(layer: Layer) -> list[object]:
+    """All that `_differences` reads of a layer, as a quick way past those that did not change."""
+    tensors = [(tensor.dims, tensor.dtype, tensor.layout) for tensor in layer.inputs[:1] + layer.outputs[:1]]
+    return [layer.type, layer.tactic, layer.tactic_value, layer.macs, layer.params, tensors]
 
 
 def _launches_nothing(layer: Layer) -> bool:

@@ -1,9 +1,11 @@
 """Which layer feeds which."""
 
+from collections.abc import Sequence
 from functools import cached_property
+from math import prod
 
 from perfwatch.engine.derive import Engine
-from perfwatch.engine.layer import Layer
+from perfwatch.engine.layer import Layer, Tensor
 
 # These carry data between the layers that do the model's work.
 _CARRIERS = frozenset({"reformat", "noop", "constant"})
@@ -18,6 +20,11 @@ def is_carrier(layer: Layer) -> bool:
 
 def is_product(layer: Layer) -> bool:
     return layer.kind in _PRODUCTS or bool(layer.macs)
+
+
+def volume(tensors: Sequence[Tensor]) -> int | None:
+    """The first tensor's elements, which no layout or reshape changes. Dynamic axes count as 1."""
+    return abs(prod(tensors[0].dims)) if tensors else None
 
 
 class Dataflow:

@@ -53,4 +53,4 @@ def explain_changes(base: Engine, head: Engine) -> tuple[Change, ...]:
 
 def _time(engine: Engine, positions: tuple[int, ...]) -> float:
     """A layer that the profile lacks never ran, and adds nothing to the layers' sum."""
-    return fsum([engine.layers[position].latency_ms or 0 for position in positions])
+    return fsum([engine.layers[position].latency_ms or 0.0 for position in positions])

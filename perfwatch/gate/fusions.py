@@ -3,9 +3,9 @@
 from collections import Counter
 
 from perfwatch.engine.layer import Layer
-from perfwatch.gate.dataflow import is_product
+from perfwatch.gate.dataflow import is_product, volume
 from perfwatch.gate.names import operations
-from perfwatch.gate.pairing import Gap, Half, Pairing, volume
+from perfwatch.gate.pairing import Gap, Half, Pairing
 
 _MOST_PARTS = 16  # of one product; it bounds the search
 

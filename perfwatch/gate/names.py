@@ -12,8 +12,8 @@ _NOT_AN_OPERATION = re.compile(r"(weight|bias|quantizelinear|_output)$|^onnx::|^
 
 def sources(layer: Layer) -> list[str]:
     """The nodes and weights that were fused into a layer."""
-    parts = (_REGION_NUMBER.sub("", part).rstrip(")") for part in _SEPARATORS.split(layer.name))
-    named = (part for part in parts if part and not part.startswith("(Unnamed Layer*"))
+    name = _REGION_NUMBER.sub("", layer.name) if "_myl" in layer.name else layer.name
+    named = [part.rstrip(")") for part in _SEPARATORS.split(name) if part and part[:15] != "(Unnamed Layer*"]
     return list(dict.fromkeys((*layer.onnx_nodes, *named)))
 
 

@@ -1,21 +1,14 @@
 """The groups found so far while two engines are matched, and the ways to add to them."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from math import prod
+from collections.abc import Callable, Hashable, Iterable
 
 from perfwatch.engine.derive import Engine
-from perfwatch.engine.layer import Tensor
 from perfwatch.gate.alignment import Pair, align, in_order
 from perfwatch.gate.dataflow import Dataflow, has_tensors
 from perfwatch.gate.names import sources
 
 Gap = tuple[list[int], list[int]]
-
-
-def volume(tensors: Sequence[Tensor]) -> int | None:
-    """The first tensor's elements, which no layout or reshape changes. Dynamic axes count as 1."""
-    return abs(prod(tensors[0].dims)) if tensors else None
 
 
 class Half(Dataflow):

@@ -5,9 +5,9 @@ from collections.abc import Hashable, Iterable, Iterator
 
 from perfwatch.engine.layer import Layer
 from perfwatch.gate.alignment import Pair, align
-from perfwatch.gate.dataflow import is_product
+from perfwatch.gate.dataflow import is_product, volume
 from perfwatch.gate.names import is_numbered, operations
-from perfwatch.gate.pairing import Gap, Half, Pairing, between, volume
+from perfwatch.gate.pairing import Gap, Half, Pairing, between
 
 # For each engine: a number for the work of each working layer, by position.
 _Work = tuple[dict[int, int], dict[int, int]]
@@ -37,7 +37,7 @@ def pair_same_work(pairing: Pairing) -> None:
         pairing.pair_anywhere(free, lambda half, at: beside(half, at, half.consumers(at)))
 
 
-def _work_of(layer: Layer) -> Hashable:
+def work_of(layer: Layer) -> Hashable:
     """What stays the same under another name, precision, layout or kernel."""
     if is_product(layer):
         # Not the output: a fused pooling shrinks it.
@@ -51,13 +51,27 @@ def _first_operation(layer: Layer) -> Hashable:
 
 
 def _number_work(pairing: Pairing) -> _Work:
-    describe = _first_operation if pairing.names_only else _work_of
+    halves = pairing.base, pairing.head
+    describe = _first_operation if pairing.names_only else work_of
+    # A sum and an activation can be equal in size. Their labels part them, where both engines use those.
+    labels = [
+        {
+            at: (layer.type, _first_operation(layer))
+            for at in half.working
+            if (layer := half.layers[at]).kind == "other" and not layer.macs
+        }
+        for half in halves
+    ]
+    shared = {label for label in labels[0].values() if label[1]} & set(labels[1].values())
+    types = {label[0] for label in labels[0].values()} & {label[0] for label in labels[1].values()}
     numbers: dict[Hashable, int] = {}
-    base, head = (
-        {at: numbers.setdefault(describe(half.layers[at]), len(numbers)) for at in half.working}
-        for half in (pairing.base, pairing.head)
-    )
-    return base, head
+    work: _Work = {}, {}
+    for half in halves:
+        for at in half.working:
+            label = None if pairing.names_only else labels[half.index].get(at)
+            told = label and (label if label in shared else label[0] in types and label[0])
+            work[half.index][at] = numbers.setdefault((describe(half.layers[at]), told), len(numbers))
+    return work
 
 
 def _pair_by_name(pairing: Pairing, work: _Work) -> list[Pair]:

@@ -3,11 +3,13 @@
 import codecs
 import zlib
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from perfwatch.errors import InputError
 
 MAX_BYTES = 512 * 2**20  # unpacked; the layer info of 100,000 layers is about 100 MiB
+MAX_GZIP_RATIO = 400  # exports shrink 10 to 100 times
+_SMALL_BYTES = 32 * 2**20
 _CHUNK_BYTES = 2**20
 _GZIP = b"\x1f\x8b"
 # UTF-32 comes first, since its little-endian mark begins with UTF-16's.
@@ -72,15 +74,17 @@ def _drain(path: Path, file: BinaryIO, limit: int, keep: bool = True) -> bytes:
 
 def _unpack(path: Path, file: BinaryIO, limit: int, whole: bool) -> bytes:
     import gzip
-    from typing import cast
 
     try:
         with cast(BinaryIO, gzip.GzipFile(fileobj=file)) as unpacked:
             if not whole:
                 return unpacked.read(limit)
             if file.seekable():  # measure first, so that a bomb costs no memory
-                _drain(path, unpacked, limit, keep=False)
+                plausible = max(path.stat().st_size * MAX_GZIP_RATIO, _SMALL_BYTES)
+                _drain(path, unpacked, min(limit, plausible), keep=False)
+                size = unpacked.tell()
                 unpacked.seek(0)
+                return unpacked.read(size)
             return _drain(path, unpacked, limit)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{path}: the gzip is cut off or damaged ({error}). Copy it again.") from error
@@ -88,7 +92,7 @@ def _unpack(path: Path, file: BinaryIO, limit: int, whole: bool) -> bytes:
 
 def _too_large(path: Path, limit: int) -> InputError:
     return InputError(
-        f"{path}: is too large: over the limit of {limit / 2**20:g} MiB, unpacked. Check the path."
+        f"{path}: is too large: over the limit of {limit / 2**20:.0f} MiB, unpacked. Check that it is the right file."
     )
 
 

@@ -4,11 +4,15 @@ from collections.abc import Iterator
 
 from perfwatch.engine.layer import Totals
 from perfwatch.engine.measurement import Measurement
+from perfwatch.engine.model_graph import ModelGraph
 from perfwatch.engine.structure import Structure
 
 
 def hints_for(measurement: Measurement, structure: Structure, totals: Totals) -> Iterator[str]:
     layers, profile, graph = structure.layers, measurement.profile, measurement.model_graph
+    if graph is not None and not (measurement.layer_info or profile or measurement.timing):
+        yield from _model_hints(graph, totals)  # a model alone is complete as it is
+        return
     if measurement.layer_info is None:
         yield (
             "No layer info, so no layer types or tensors of the engine: build with "
@@ -27,13 +31,7 @@ def hints_for(measurement: Measurement, structure: Structure, totals: Totals) ->
     if not structure.names_model:
         yield "No layer names a node of the ONNX model: check that the engine was built from it."
     if graph is not None:
-        if totals.cost_coverage != 1:
-            is_open = any(-1 in dims for dims in graph.inputs.values())
-            yield (
-                "The model's inputs are dynamic, so its MACs are unknown: give --shapes NAME:DIMS."
-                if is_open
-                else "Some of the model's nodes are custom operators, or depend on the data. Their MACs are unknown."
-            )
+        yield from _model_hints(graph, totals)
     elif any(layer.type for layer in layers):
         if totals.cost_coverage != 1:
             is_open = not measurement.inputs and any(
@@ -46,3 +44,13 @@ def hints_for(measurement: Measurement, structure: Structure, totals: Totals) ->
             )
         elif not structure.all_params_known:
             yield "The layer info leaves out some weights or biases: give --onnx FILE to count them all."
+
+
+def _model_hints(graph: ModelGraph, totals: Totals) -> Iterator[str]:
+    if totals.cost_coverage == 1:
+        return
+    if dynamic := [name for name, dims in graph.inputs.items() if -1 in dims]:
+        wanted = ",".join(f"{name}:DIMS" for name in dynamic)
+        yield f"The model's inputs are dynamic, so its MACs are unknown: give --shapes {wanted}."
+    else:
+        yield "Some of the model's MACs are unknown: they are in custom operators, or depend on the data."

@@ -68,8 +68,8 @@ class RunSummary(Struct, frozen=True, kw_only=True, gc=False):
         return self.tools, self.mode
 
     def is_foreign(self, in_ci: bool) -> bool:
-        """Somebody's own machine is no yardstick for the CI runner."""
-        return in_ci and self.pulled and self.origin.event == LOCAL
+        """Somebody's own machine is no yardstick for the CI runner, nor are their edits for anyone."""
+        return self.pulled and (self.origin.dirty or (in_ci and self.origin.event == LOCAL))
 
     def is_sound(self, in_ci: bool) -> bool:
         """Whether it measured its commit as committed, on a quiet machine."""

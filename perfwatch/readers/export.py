@@ -1,63 +1,45 @@
 """trtexec's files, in any subset, to one engine."""
 
-import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+
+from msgspec.structs import replace
 
 from perfwatch.engine.derive import Engine, derive
-from perfwatch.engine.layer_info import parse_layer_info
-from perfwatch.engine.measurement import Build, Device, Measurement, Profile, Timing
-from perfwatch.engine.network import measured_network
+from perfwatch.engine.measurement import Measurement
+from perfwatch.engine.model_graph import Dims
 from perfwatch.errors import InputError
-from perfwatch.textfile import read_text
+from perfwatch.readers.combine import combine
+from perfwatch.readers.sniff import read_sources
 
 
 def read_export(
-    paths: Sequence[Path], onnx: Path | None = None, shapes: Mapping[str, tuple[int, ...]] | None = None
+    paths: Sequence[Path], onnx: Path | None = None, shapes: Mapping[str, Dims] | None = None
 ) -> Engine:
-    """Read files or folders. Raises InputError."""
-    found: dict[str, Any] = {}
-    for path in (file for path in paths for file in (sorted(path.iterdir()) if path.is_dir() else [path])):
-        try:
-            text = read_text(path)
-            if not text.lstrip().startswith(("{", "[")) or text[1:2].isdigit():
-                continue
-            data = json.loads(text)
-            if "Layers" in data:
-                found["layer_info"] = text.strip()
-                inputs = measured_network(parse_layer_info(found["layer_info"])).inputs
-                found["inputs"] = {name: dims for name, dims in inputs.items() if dims and -1 not in dims}
-            elif "build_options" in data:
-                found["build"] = Build(options=data["build_options"])
-            elif "device_information" in data:
-                device, options = data["device_information"], data["inference_options"]
-                found["device"] = Device(name=device.pop("Selected Device"), properties=device)
-                labels = {
-                    "cuda_graph": "CUDA Graph",
-                    "spin_wait": "Spin-wait",
-                    "data_transfers": "Data transfers",
-                }
-                found["mode"] = {
-                    key: "on" if options[label] == "Enabled" else "off" for key, label in labels.items()
-                }
-            elif "CUDA_VERSION" in data[0]:
-                found["tools"] = {"CUDA": ".".join(map(str, data[0]["CUDA_VERSION"][:2]))}
-            elif "count" in data[0]:
-                columns = (tuple(row[key] for row in data[1:]) for key in ("name", "averageMs", "medianMs"))
-                found["profile"] = Profile(
-                    names=next(columns),
-                    mean_ms=next(columns),
-                    median_ms=next(columns),
-                    iterations=data[0]["count"],
-                )
-            else:
-                found["timing"] = Timing.from_samples([row["computeMs"] for row in data])
-        except (ValueError, LookupError, TypeError) as error:
-            raise InputError(f"{path}: is cut off or not an export ({error}). Export it again.") from error
+    """Read one engine's files, or folders of them; an ONNX file may be among them. Raises InputError."""
+    sources, models = read_sources(paths)
+    models += [onnx] if onnx else []
+    if len({model.resolve() for model in models}) > 1:
+        raise InputError(f"{' and '.join(map(str, models))}: two models. Give one.")
+    if not sources and not models:
+        raise InputError("there is no file to read. Give trtexec's layer info, profile, times or log.")
     try:
-        if not found:
-            raise ValueError("no export is there")
-        return derive(Measurement(**found))
+        measurement = combine(sources, shapes or {})
+        return derive(_with_model(measurement, models[0], shapes) if models else measurement)
     except ValueError as error:
-        raise InputError(f"{', '.join(map(str, paths))}: {error}. Export the files again.") from error
+        files = dict.fromkeys(
+            str(source.path) for source in sources if source.form not in ("times", "metadata")
+        )
+        raise InputError(
+            f"{' and '.join(files)}: {error}. Export them again, in one run of trtexec."
+        ) from error
+
+
+def _with_model(measurement: Measurement, path: Path, shapes: Mapping[str, Dims] | None) -> Measurement:
+    from perfwatch.readers.onnx_model import read_model_graph
+
+    graph = read_model_graph(path, shapes, measurement.inputs)
+    inputs = measurement.inputs
+    if len(inputs) < len(graph.inputs) and not any(-1 in dims for dims in graph.inputs.values()):
+        inputs = inputs if measurement.layer_info and inputs else dict(sorted(graph.inputs.items()))
+    return replace(measurement, model_graph=graph, inputs=inputs)

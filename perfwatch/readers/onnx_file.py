@@ -49,7 +49,7 @@ def load_without_weights(path: Path) -> "onnx.ModelProto":
             if file.read(24) == b"version https://git-lfs.":
                 raise InputError(f"{path}: is a Git LFS pointer, not the model. Run `git lfs pull`.")
             with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-                model = onnx.ModelProto.FromString(_stripped(data, 0, len(data), "model", 0))
+                model = onnx.load_model_from_string(_stripped(data, 0, len(data), "model", 0))
         if not model.graph.node:
             raise ValueError("it has no graph")
     except OSError as error:

@@ -1,0 +1,156 @@
+"""Join several files' parts into one measurement, and refuse files of different engines."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import TypeVar
+
+from msgspec.msgpack import encode
+
+from perfwatch.engine.formats import volume
+from perfwatch.engine.layer_info import Entry, parse_layer_info
+from perfwatch.engine.measurement import Build, Device, Health, Measurement, Profile
+from perfwatch.engine.model_graph import Dims
+from perfwatch.engine.network import marked_profile, measured_network, unmarked
+from perfwatch.engine.profile_rows import comparable, join_rows
+from perfwatch.errors import InputError
+from perfwatch.readers.parts import Parts
+from perfwatch.readers.shapes import format_dims
+from perfwatch.readers.sniff import Source
+
+T = TypeVar("T")
+_TWO_ENGINES = "Give the files of one engine, from one run."
+_MAX_MISSING_PERCENT = 0.5  # trtexec adds its total in single precision
+
+
+def combine(sources: Sequence[Source], shapes: Mapping[str, Dims]) -> Measurement:
+    """An export outranks a log, and a log TREx's metadata. Raises ValueError where the layers do not fit."""
+    # Sorted by content, so that neither the files' names nor their order decide anything.
+    sources = sorted(
+        sources, key=lambda source: (_rank(source), encode(source.parts) if _rank(source) else b"")
+    )
+    _agreed(sources, "engine files", lambda parts: parts.engine_name)
+    layer_info = _agreed(sources, "layers", lambda parts: parts.layer_info, _layer_names)
+    profile = _agreed(sources, "profiles", lambda parts: parts.profile)
+    if profile:
+        _check_log_tables(sources, profile)
+    index = _agreed(sources, "optimisation profiles", lambda parts: parts.optimization_profile)
+    if index is None:
+        index = next(filter(None, map(marked_profile, profile.names if profile else ())), 0)
+    _check_whole(sources, layer_info, index)
+    return Measurement(
+        layer_info=layer_info,
+        profile=profile,
+        timing=_agreed(sources, "timings", lambda parts: parts.timing),
+        optimization_profile=index,
+        inputs=_inputs(sources, layer_info, index, shapes),
+        device=_device(sources),
+        build=_agreed(sources, "build options", lambda parts: parts.build) or Build(),
+        health=Health(readings=_merged(sources, lambda parts: parts.readings)),
+        tools=_merged(sources, lambda parts: parts.tools),
+        mode=_merged(sources, lambda parts: parts.mode),
+    )
+
+
+def _rank(source: Source) -> int:
+    parts = source.parts
+    has_run = bool(parts.mode or parts.timing or parts.profile)
+    return {"log": 1 if has_run else 2, "metadata": 3 if has_run else 4}.get(source.form, 0)
+
+
+def _agreed(
+    sources: Sequence[Source],
+    what: str,
+    part: Callable[[Parts], T | None],
+    essence: Callable[[T], Hashable] | None = None,
+) -> T | None:
+    """The best source's value. Sources of one rank must agree on it, and all on its essence."""
+    having = [(source, value) for source in sources if (value := part(source.parts)) is not None]
+    if not having:
+        return None
+    best, chosen = having[0]
+    for source, value in having[1:]:
+        is_rival = _rank(source) == _rank(best) or what == "engine files"
+        if value != chosen and (is_rival or (essence and essence(value) != essence(chosen))):
+            files = " and ".join(dict.fromkeys((str(best.path), str(source.path))))
+            raise InputError(f"{files}: two engines, or two runs: their {what} differ. {_TWO_ENGINES}")
+    return chosen
+
+
+def _merged(sources: Sequence[Source], part: Callable[[Parts], dict[str, T]]) -> dict[str, T]:
+    return dict(
+        sorted({key: value for source in sources[::-1] for key, value in part(source.parts).items()}.items())
+    )
+
+
+def _device(sources: Sequence[Source]) -> Device:
+    # TREx's bare list of devices ranks last, since the engine need not have run on its first.
+    _agreed(sources, "devices", lambda parts: parts.device and parts.device.name)
+    return next((source.parts.device for source in sources if source.parts.device), Device())
+
+
+def _layer_names(layer_info: str) -> Hashable:
+    return tuple(comparable(entry.name) for entry in parse_layer_info(layer_info).entries)
+
+
+def _check_log_tables(sources: Sequence[Source], profile: Profile) -> None:
+    for source in sources:
+        if source.parts.profile not in (None, profile):
+            assert source.parts.profile is not None
+            try:
+                join_rows([Entry(name) for name in profile.names], source.parts.profile)
+            except ValueError as error:
+                cause = "its table and the exported profile are from different builds"
+                raise InputError(f"{source.path}: {cause}. {_TWO_ENGINES}") from error
+
+
+def _check_whole(sources: Sequence[Source], layer_info: str | None, index: int) -> None:
+    """A profile that has lost rows would pass for a faster engine."""
+    for source in sources:
+        profile, missing = source.parts.profile, source.parts.missing_percent
+        if profile and missing > _MAX_MISSING_PERCENT:
+            entries = measured_network(parse_layer_info(layer_info), index).entries if layer_info else ()
+            if len(entries) != len(profile.names):
+                raise InputError(
+                    f"{source.path}: it is cut off, or has lost rows: its percentages add up to {100 - missing:.1f}. "
+                    "Export it again with trtexec --exportProfile."
+                )
+
+
+def _inputs(
+    sources: Sequence[Source], layer_info: str | None, index: int, shapes: Mapping[str, Dims]
+) -> dict[str, Dims]:
+    """Every input's shape, or none: a part of them would name another series."""
+    bound = _agreed(sources, "input shapes", lambda parts: parts.inputs or None) or {}
+    told = {unmarked(name): dims for name, dims in bound.items()}
+    requested = _merged(sources, lambda parts: parts.requested_shapes)
+    listed = measured_network(parse_layer_info(layer_info), index).inputs if layer_info else {}
+    for name, dims in told.items():
+        if _conflict(listed.get(name), dims):
+            raise ValueError(
+                f"the log and the layer info are from different runs: they differ on the input {name!r}"
+            )
+    known = {name: dims for name, dims in listed.items() if dims is not None and -1 not in dims} | told
+    for name, dims in shapes.items():
+        if (listed or told) and name not in listed and name not in told:
+            raise InputError(
+                f"the engine has no input {name!r}. Give shapes for: {', '.join(listed or told)}."
+            )
+        if _conflict(own := known.get(name, listed.get(name)), dims):
+            raise InputError(
+                f"the input {name!r} is {format_dims(own or ())} in the export, so it cannot be "
+                f"{format_dims(dims)}. Correct --shapes, or leave it out."
+            )
+    found = requested | known | dict(shapes)
+    if told or not listed:
+        return dict(sorted((told or found).items()))
+    return {name: found[name] for name in sorted(listed)} if found.keys() >= listed.keys() else {}
+
+
+def _conflict(listed: Dims | None, dims: Dims) -> bool:
+    """A generated kernel may list an input reshaped, so equal sizes are no conflict."""
+    if listed is None:
+        return False
+    if -1 in listed:
+        return len(listed) == len(dims) and any(
+            own not in (-1, dim) for own, dim in zip(listed, dims, strict=True)
+        )
+    return volume(listed) != volume(dims)

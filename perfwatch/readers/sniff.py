@@ -1,0 +1,155 @@
+"""Tell files apart by their content, and read each into its parts."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from perfwatch.errors import InputError
+from perfwatch.readers import json_text, layer_info_text
+from perfwatch.readers.onnx_file import looks_like_onnx
+from perfwatch.readers.parts import Parts
+from perfwatch.readers.timings import parse_profile, parse_times
+from perfwatch.textfile import peek_text, read_text
+
+Form = Literal["layer info", "profile", "times", "metadata", "log"]
+
+_JSON_START = re.compile(r'\s*(?:\{\s*(?:"|\}|$)|\[\s*(?:[\[{"\]]|$)|"\{(?:\\n|\s)*\\")')
+_JSON_FORMS: tuple[tuple[Form, re.Pattern[str]], ...] = (
+    ("layer info", re.compile(r'"(?:Layers|Bindings|I/O Tensors)\\?"\s*:\s*\[|"LayerType"\s*:')),
+    ("profile", re.compile(r'"averageMs"\s*:|\A\s*\[\s*\{\s*"count"\s*:')),
+    ("times", re.compile(r'"(?:computeMs|startEnqMs|startInMs)"\s*:')),
+    (
+        "metadata",
+        re.compile(r'"(?:build_options|performance_summary|device_information|ComputeCapability)"\s*:'),
+    ),
+)
+_LOG_MARKS = (
+    "&&&& RUNNING",
+    "&&&& PASSED",
+    "&&&& FAILED",
+    "=== Model Options ===",
+    "GPU Compute Time: min",
+    "=== Profile (",
+)
+_LAYER_DUMP = re.compile(r"Layers:(?:\x1b\[[0-9;]*m)? *\n(?:.{0,200}Name: |(?s:.*?)Bindings:)")
+_EXPORT_SUFFIXES = frozenset((".json", ".profile"))
+# In a folder, these may quote a log without being one.
+_OTHER_SUFFIXES = frozenset((".md", ".rst", ".py", ".sh", ".ipynb", ".html", ".svg", ".dot", ".gv", ".csv"))
+_REMEDIES: dict[Form, str] = {
+    "layer info": "Export it again with trtexec --exportLayerInfo.",
+    "profile": "Export it again with trtexec --exportProfile.",
+    "times": "Export it again with trtexec --exportTimes.",
+    "metadata": "Write it again with TREx, or leave it out.",
+    "log": "Give the whole log of one run that passed.",
+}
+_EXPECTED = "Give trtexec's layer info, profile, times or log."
+
+
+class Source(NamedTuple):
+    path: Path
+    form: Form
+    parts: Parts
+
+
+def read_sources(paths: Sequence[Path]) -> tuple[list[Source], list[Path]]:
+    """The exports among the paths, and the ONNX files that are named outright."""
+    sources: list[Source] = []
+    models = []
+    for path in paths:
+        if path.is_dir():
+            sources += _read_folder(path)
+        elif path.is_file() and (path.suffix == ".onnx" or looks_like_onnx(path)):
+            models.append(path)
+        else:
+            sources += _read_file(path, read_text(path))
+    return sources, models
+
+
+def _read_folder(folder: Path) -> list[Source]:
+    try:
+        children = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    except OSError as error:
+        raise InputError(f"{folder}: cannot be read ({error.strerror}). Check its permissions.") from error
+    sources = [source for path in children for source in _read_if_export(path)]
+    if not sources:
+        inner = [path.name for path in children if path.is_dir() or path.suffix == ".onnx"]
+        remedy = f"Give one of {', '.join(inner[:5])} instead." if inner else _EXPECTED
+        raise InputError(f"{folder}: holds no export of trtexec's. {remedy}")
+    return sources
+
+
+def _read_if_export(path: Path) -> Iterator[Source]:
+    """Engines, pictures and notes lie beside exports, and are passed over. A damaged export never is."""
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    is_named_export = suffix in _EXPORT_SUFFIXES
+    is_broken_link = is_named_export and not path.exists()
+    if suffix in _OTHER_SUFFIXES or not (path.is_file() or is_broken_link):
+        return
+    head = peek_text(path)
+    if head is None and not is_named_export:
+        return
+    text = read_text(path)
+    form = _form(text)
+    if form == "log" and "--help" in text.partition("\n")[0] and text.count("&&&& RUNNING") == 1:
+        return
+    if form or (is_named_export and not _is_other_json(text)):
+        yield from _read_file(path, text)
+
+
+def _is_other_json(text: str) -> bool:
+    try:
+        json_text.check_limits(text)
+        return json_text.decode(text.strip()) not in ([], {})
+    except ValueError:
+        return False
+
+
+def _form(text: str) -> Form | None:
+    if _JSON_START.match(text):
+        for part in (text[:2000], text):
+            if form := next((form for form, pattern in _JSON_FORMS if pattern.search(part)), None):
+                return form
+        return None
+    start = text.find("Layers:")
+    is_log = any(mark in text for mark in _LOG_MARKS) or (start >= 0 and _LAYER_DUMP.match(text, start))
+    return "log" if is_log else None
+
+
+def _read_file(path: Path, text: str) -> list[Source]:
+    text = text.strip()
+    form = _form(text)
+    try:
+        if form is None:
+            raise ValueError(_why_not(text))
+        return [Source(path, form, parts) for parts in _parse(form, text)]
+    except ValueError as error:
+        raise InputError(f"{path}: {error}. {_REMEDIES[form] if form else _EXPECTED}") from error
+
+
+def _why_not(text: str) -> str:
+    if not text or text.replace("\n", "").replace(" ", "") in ("[]", "{}"):
+        return "it is empty"
+    if text.startswith("version https://git-lfs"):
+        return "it is a Git LFS pointer, not an export: run `git lfs pull`"
+    if _JSON_START.match(text):
+        json_text.check_limits(text)
+        json_text.decode(text)
+    return "it is not an export of trtexec's"
+
+
+def _parse(form: Form, text: str) -> list[Parts]:
+    if form == "layer info":
+        return [Parts(layer_info=layer_info_text.from_json(text))]
+    if form == "profile":
+        profile, missing_percent = parse_profile(text)
+        return [Parts(profile=profile, missing_percent=missing_percent)]
+    if form == "times":
+        return [Parts(timing=parse_times(text))]
+    if form == "metadata":
+        from perfwatch.readers.trex_metadata import parse_metadata
+
+        return [parse_metadata(text)]
+    from perfwatch.readers.trtexec_log import parse_log
+
+    return parse_log(text)

@@ -1,0 +1,112 @@
+"""trtexec's --exportProfile and --exportTimes files. Errors are ValueErrors."""
+
+import math
+import re
+from typing import NamedTuple, TypeVar
+
+import msgspec
+
+from perfwatch.engine.layer_info import MAX_LAYERS
+from perfwatch.engine.measurement import Profile, Timing
+from perfwatch.readers import json_text
+
+T = TypeVar("T")
+MAX_MS = 1e12  # far above any real time, and low enough that sums of times stay finite
+_ROW_START = '\n, { "name" : "'
+_NAME_END = '", "timeMs" :'
+
+
+class ProfileRow(msgspec.Struct, gc=False, rename="camel"):
+    """A row as exported. The first has `count` alone."""
+
+    name: str | None = None
+    time_ms: float | None = None  # the sum over all iterations
+    average_ms: float | None = None
+    median_ms: float | None = None
+    percentage: float | None = None
+    count: int | None = None
+
+
+class _Inference(msgspec.Struct, gc=False, rename="camel"):
+    compute_ms: float
+
+
+class ExportedProfile(NamedTuple):
+    profile: Profile
+    missing_percent: float  # the share of the time that the rows' own percentages leave to absent rows
+
+
+def parse_profile_rows(text: str) -> list[ProfileRow]:
+    json_text.check_limits(text)
+    # trtexec does not escape names, so in its own layout a backslash is only a backslash.
+    if _ROW_START in text and "\\" in text:
+        return _decoded(_with_escaped_names(text), list[ProfileRow], "profile")
+    try:
+        return msgspec.json.decode(text, type=list[ProfileRow])
+    except msgspec.DecodeError:
+        return _decoded(_with_escaped_names(text), list[ProfileRow], "profile")
+
+
+def parse_profile(text: str) -> ExportedProfile:
+    rows = parse_profile_rows(text)
+    iterations = rows.pop(0).count if rows and rows[0].name is None else None
+    if not rows:
+        raise ValueError(
+            "the profile has no rows: trtexec needs --separateProfileRun to profile a CUDA graph"
+        )
+    if len(rows) > MAX_LAYERS:
+        raise ValueError(f"it has {len(rows):,} layers, over the limit of {MAX_LAYERS:,}")
+    names, means = [], []
+    for number, row in enumerate(rows, 1):
+        if row.name is None or row.average_ms is None or not 0 <= row.average_ms < MAX_MS:
+            raise ValueError(f"row {number} of the profile has no name, or no `averageMs` that is a time")
+        names.append(row.name)
+        means.append(row.average_ms)
+    medians = tuple(row.median_ms for row in rows if row.median_ms is not None)
+    profile = Profile(
+        names=tuple(names),
+        mean_ms=tuple(means),
+        median_ms=medians if len(medians) == len(rows) else None,
+        iterations=iterations if iterations and 0 < iterations < 2**63 else None,
+    )
+    return ExportedProfile(profile, _missing_percent(rows))
+
+
+def parse_times(text: str) -> Timing:
+    json_text.check_limits(text)
+    samples = [inference.compute_ms for inference in _decoded(text, list[_Inference], "times")]
+    if max(samples, default=0) >= MAX_MS:
+        raise ValueError(f"{max(samples)} ms cannot be an inference's time")
+    return Timing.from_samples(samples)
+
+
+def _decoded(text: str, record_type: type[T], what: str) -> T:
+    try:
+        try:
+            return msgspec.json.decode(text, type=record_type)
+        except msgspec.DecodeError:
+            return msgspec.convert(json_text.decode(text), record_type)
+    except msgspec.ValidationError as error:
+        cause = re.sub(r"got `null`", "got nan or null", str(error))
+        raise ValueError(f"a value in the {what} is missing or not a number ({cause})") from error
+
+
+def _with_escaped_names(text: str) -> str:
+    head, *rows = text.split(_ROW_START)
+    for number, row in enumerate(rows):
+        name, anchor, numbers = row.rpartition(_NAME_END)
+        if anchor:
+            rows[number] = msgspec.json.encode(name).decode()[1:-1] + anchor + numbers
+    return _ROW_START.join((head, *rows))
+
+
+def _missing_percent(rows: list[ProfileRow]) -> float:
+    """0 unless the percentages are trtexec's own: each in proportion to its row's time."""
+    percent = sum(row.percentage or 0 for row in rows)
+    time_ms = sum(row.time_ms or 0 for row in rows)
+    if not (0 < percent < 100 and 0 < time_ms < math.inf):
+        return 0
+    is_genuine = all(
+        abs((row.time_ms or 0) / time_ms * percent - (row.percentage or 0)) < 0.01 for row in rows
+    )
+    return 100 - percent if is_genuine else 0

@@ -1,0 +1,149 @@
+"""One engine's totals, with its layers or its tactics."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec import UNSET, Struct, UnsetType
+
+from perfwatch.engine.derive import Engine
+from perfwatch.engine.layer import Layer, Totals
+from perfwatch.views.text import UNKNOWN, count, milliseconds, printable, table
+
+SortKey = Literal["count", "latency", "id"]
+_NO_TACTIC = "TensorRT"  # TREx's label for layers that name none
+
+
+class LayerRow(Struct, frozen=True, gc=False):
+    name: str
+    type: str | None
+    latency_ms: float | None
+    params: int | None
+    macs: int | None
+    flops: int | None
+
+
+class TacticRow(Struct, frozen=True):
+    id: int  # its rank by name
+    tactic: str
+    latency_percent: float | None
+    count: int
+
+
+class Summary(Struct, frozen=True, kw_only=True):
+    """Encoded as JSON, this is what `summary --format json` prints."""
+
+    gpu: str | None
+    totals: Totals
+    layers: list[LayerRow]
+    tactics: list[TacticRow] | UnsetType = UNSET
+
+
+def summary_of(engine: Engine, tactics: list[TacticRow] | None = None) -> Summary:
+    return Summary(
+        gpu=engine.measurement.device.name,
+        totals=engine.totals,
+        layers=[
+            LayerRow(layer.name, layer.type, layer.latency_ms, layer.params, layer.macs, layer.flops)
+            for layer in engine.layers
+        ],
+        tactics=UNSET if tactics is None else tactics,
+    )
+
+
+def tactic_rows(engine: Engine, sort_key: SortKey = "count", grouped: bool = False) -> list[TacticRow]:
+    """The layers that launch a kernel, by tactic. Grouping drops the hash that ends a generated name."""
+    groups: dict[str, list[Layer]] = {}
+    for layer in engine.layers:
+        if layer.kind not in ("noop", "constant"):
+            tactic = layer.tactic or _NO_TACTIC
+            groups.setdefault(tactic.partition("_0x")[0] if grouped else tactic, []).append(layer)
+    total_ms = engine.totals.layer_sum_ms
+    rows = []
+    for rank, (tactic, layers) in enumerate(sorted(groups.items())):
+        times = [layer.latency_ms for layer in layers if layer.latency_ms is not None]
+        rows.append(
+            TacticRow(rank, tactic, 100 * sum(times) / total_ms if total_ms and times else None, len(layers))
+        )
+    if sort_key != "id":
+        rows.sort(key=lambda row: -(row.count if sort_key == "count" else row.latency_percent or 0))
+    return rows
+
+
+def render_summary(engine: Engine, width: int, tactics: Sequence[TacticRow] | None = None) -> str:
+    """The totals come last, where they stay on screen after a long table."""
+    if tactics is not None:
+        listing = _tactic_table(tactics) if tactics else ""
+    else:
+        listing = _layer_table(engine, width) if engine.layers else ""
+    return "\n\n".join(filter(None, (listing, _totals(engine))))
+
+
+def _tactic_table(tactics: Sequence[TacticRow]) -> str:
+    """Tactics differ in the middle of their long names, so these are never cut."""
+    rows = [
+        (
+            str(row.id),
+            UNKNOWN if row.latency_percent is None else f"{row.latency_percent:.6g}",
+            str(row.count),
+            row.tactic,
+        )
+        for row in tactics
+    ]
+    return table(("id", "latency %", "count", "tactic"), rows, right=(0, 1, 2))
+
+
+def _layer_table(engine: Engine, width: int) -> str:
+    layers, total_ms = engine.layers, engine.totals.layer_sum_ms
+    columns = {
+        "Layer": [layer.name for layer in layers],
+        "Type": [layer.type or ("(reformat)" if layer.is_reformat else UNKNOWN) for layer in layers],
+        "ms": [milliseconds(layer.latency_ms) for layer in layers],
+        "Share": [
+            f"{layer.latency_ms / total_ms:.1%}" if total_ms and layer.latency_ms is not None else UNKNOWN
+            for layer in layers
+        ],
+        "Parameters": [count(layer.params) for layer in layers],
+        "MACs": [count(layer.macs) for layer in layers],
+    }
+    shown = [
+        title for title, cells in columns.items() if title == "Layer" or cells.count(UNKNOWN) < len(cells)
+    ]
+    right = [index for index, title in enumerate(shown) if title not in ("Layer", "Type")]
+    return table(shown, list(zip(*(columns[title] for title in shown), strict=True)), right, width)
+
+
+def _totals(engine: Engine) -> str:
+    totals, measurement = engine.totals, engine.measurement
+    is_partial = totals.cost_coverage is not None and totals.cost_coverage < 1
+    reformats = count(totals.reformat_count)
+    if totals.reformat_ms is not None and totals.layer_sum_ms:
+        reformats += (
+            f" ({_ms(totals.reformat_ms)}, {totals.reformat_ms / totals.layer_sum_ms:.1%} of the layer sum)"
+        )
+    lines = {
+        "GPU": measurement.device.name,
+        "TensorRT": measurement.tools.get("TensorRT"),
+        "Input shapes": measurement.shapes,
+        "Latency": _ms(totals.latency_ms),
+        "Layer sum": _ms(totals.layer_sum_ms),
+        "Layers": count(totals.layers),
+        "Reformats": reformats,
+        "Parameters": _bounded(totals.params, not engine.all_params_known),
+        "MACs": _bounded(totals.macs, is_partial),
+        "FLOPs": _bounded(totals.flops, is_partial),
+        # Rounded down, so that a lower bound never stands beside 100%.
+        "Cost coverage": None
+        if totals.cost_coverage is None
+        else f"{int(totals.cost_coverage * 1000) / 10:g}%",
+    }
+    return "\n".join(f"{label:<15}{printable(value)}" for label, value in lines.items() if value)
+
+
+def _ms(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{milliseconds(value)} ms"
+
+
+def _bounded(value: int | None, is_lower_bound: bool) -> str:
+    if value is None:
+        return UNKNOWN
+    return f"at least {value:,} (a lower bound)" if is_lower_bound else f"{value:,}"

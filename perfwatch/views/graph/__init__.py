@@ -6,7 +6,7 @@ from perfwatch.engine.derive import Engine
 from perfwatch.errors import PerfwatchError
 from perfwatch.views.graph.dot import engine_dot
 from perfwatch.views.graph.drawing import Drawing
-from perfwatch.views.graph.render import lay_out, write_picture
+from perfwatch.views.graph.render import lay_out, will_lay_out, write_picture
 
 __all__ = ["Drawing", "draw_engine", "engine_svg"]
 
@@ -21,7 +21,7 @@ def draw_engine(engine: Engine, output: Path, drawing: Drawing | None = None) ->
     Raises UnavailableError without Graphviz, after writing DOT beside `output`, and InputError
     for a graph that is too large to lay out.
     """
-    return write_picture(engine_dot(engine, drawing or Drawing()), output)
+    return write_picture(engine_dot(engine, drawing or Drawing(), will_lay_out(output)), output)
 
 
 def engine_svg(engine: Engine, drawing: Drawing | None = None) -> str | None:

@@ -8,10 +8,12 @@ from perfwatch.engine.layer import Tensor
 from perfwatch.errors import InputError
 from perfwatch.views.graph.coloring import choose_coloring
 from perfwatch.views.graph.drawing import Drawing
+from perfwatch.views.graph.far_links import far_links
 from perfwatch.views.graph.flow import Link, Node, trace_flow
 from perfwatch.views.graph.labels import layer_cells, layer_tooltip, tensor_cells, tensor_tooltip
 from perfwatch.views.graph.marks import baseline_captions, mark_layers
-from perfwatch.views.graph.markup import cell, label, row_of, swatch
+from perfwatch.views.graph.markup import cell, label, row_of, swatch, wrapped
+from perfwatch.views.graph.render import check_size
 from perfwatch.views.graph.selection import select_layers
 from perfwatch.views.palette import KIND_COLORS, precision_color, text_color, tint
 from perfwatch.views.text import count, milliseconds, shorten
@@ -30,13 +32,14 @@ _LONGEST_STEP = 2
 _NODE = {"shape": "box", "fontname": _FONT, "fontsize": "11", "margin": "0.12,0.05", "height": "0.2"}
 _EDGE = {"fontname": _FONT, "fontsize": "9", "fontcolor": _INK, "arrowsize": "0.7", "penwidth": "1.5"}
 _TENSOR = {"style": "rounded,filled", "fillcolor": "white", "fontsize": "9", "penwidth": "1.5"}
+_TAG = {"style": "rounded,dashed", "fontsize": "9", "penwidth": "1.5"}
 _BINDING = {"style": "rounded,filled", "fillcolor": "#EEEEEE", "peripheries": "2", "color": _INK}
 _REFORMAT = {"style": "filled", "peripheries": "2", "penwidth": "3", "color": KIND_COLORS["reformat"]}
 
 
-def engine_dot(engine: Engine, drawing: Drawing) -> "Digraph":
-    """Raises InputError if the engine has no layers, or the drawing selects none."""
-    return _Builder(engine, drawing).build()
+def engine_dot(engine: Engine, drawing: Drawing, for_layout: bool = False) -> "Digraph":
+    """Raises InputError if the drawing selects no layers or, `for_layout`, too many."""
+    return _Builder(engine, drawing).build(for_layout)
 
 
 class _Builder:
@@ -59,12 +62,18 @@ class _Builder:
         self._ids: dict[object, str] = {}
         self._joined: set[tuple[str, str, Tensor | None]] = set()
 
-    def build(self) -> "Digraph":
+    def build(self, for_layout: bool) -> "Digraph":
+        if for_layout:
+            check_size(2 * len(self._shown))  # a node and an edge each, at least
         for position in sorted(self._shown):
             self._add_layer(position)
         links = [link for link in self._flow.links if self._shown & {link[0].position, link[1].position}]
+        far = far_links(links, self._shown)
         for link in links:
-            self._add_link(link)
+            if link in far and link.tensor:
+                self._add_far_link(link, link.tensor)
+            else:
+                self._add_link(link)
         if len(links) > _MANY_LINKS:
             self._graph.graph_attr.update(_QUICK_LAYOUT)
         self._graph.graph_attr["label"] = self._caption(any(link.tensor is None for link in links))
@@ -105,6 +114,17 @@ class _Builder:
         else:
             # An input's or output's own node already says what it is.
             self._join(source, target, tensor, weight, tensor not in (link.source.tensor, link.target.tensor))
+
+    def _add_far_link(self, link: Link, tensor: Tensor) -> None:
+        source = link.source
+        name = source.tensor.name if source.tensor else self._engine.layers[source.position].name
+        tag = {"tooltip": tensor_tooltip(tensor), "color": precision_color(tensor.dtype), **_TAG}
+        cells = [*map(cell, wrapped(f"from {name}", 2)), *tensor_cells(tensor, self._drawing.region_names)]
+        arrival = self._node_once(link, label=label(cells), **tag)
+        self._join(arrival, self._end(link.target, link), tensor, "1", labelled=False)
+        if source.role == "layer":
+            departure = self._node_once(("far", source), label="read further down", **tag)
+            self._join(self._end(source, link), departure, tensor, "1", labelled=False)
 
     def _weight(self, link: Link) -> str:
         """Heavy edges stay straight: the main path runs down the middle, and skips and constants go round."""

@@ -1,12 +1,14 @@
 """Text in Graphviz's two syntaxes, such that no name is read as markup."""
 
 import html
-import textwrap
+import re
 from collections.abc import Iterable
 
 from perfwatch.views.text import printable, shorten
 
 _LINE_WIDTH = 44
+# A line ends with the text, else at a blank, else after a slash or an underscore, else anywhere.
+_LINE = re.compile(r".{1,N}$|.{16,N} |.{16,N}(?<=/)|.{16,N}(?<=_)|.{N}".replace("N", str(_LINE_WIDTH)))
 # Graphviz rejects a quoted string over 16,384 bytes, and escaping can grow a character to five.
 _LONGEST_TOOLTIP = 3000
 _NOT_XML = {0xFFFE: "\ufffd", 0xFFFF: "\ufffd"}
@@ -19,7 +21,8 @@ def _plain(text: str) -> str:
 
 def wrapped(text: str, most_lines: int) -> list[str]:
     """`text` as short lines, with its middle left out if it needs more than about `most_lines`."""
-    return textwrap.wrap(shorten(_plain(text), _LINE_WIDTH * most_lines), _LINE_WIDTH, break_on_hyphens=False)
+    lines = _LINE.findall(shorten(_plain(text), _LINE_WIDTH * most_lines))
+    return [line.strip() for line in lines if line.strip()]
 
 
 def cell(text: str, *, bold: bool = False, size: int | None = None, fill: str = "", ink: str = "") -> str:

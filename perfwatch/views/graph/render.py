@@ -33,7 +33,7 @@ def write_picture(graph: "Digraph", output: Path) -> tuple[str, ...]:
     if output_format == "dot":
         _write(output, graph.source.encode())
         return ()
-    if not shutil.which("dot"):
+    if not will_lay_out(output):
         _write(output.with_suffix(".dot"), graph.source.encode())
         raise UnavailableError(
             f"{_GET_GRAPHVIZ} Wrote {output.with_suffix('.dot')} instead of {output.name}."
@@ -45,12 +45,20 @@ def write_picture(graph: "Digraph", output: Path) -> tuple[str, ...]:
     return ()
 
 
+def will_lay_out(output: Path) -> bool:
+    return output.suffix.lower() != ".dot" and shutil.which("dot") is not None
+
+
+def check_size(elements: int) -> None:
+    if elements > _MOST_ELEMENTS:
+        raise InputError(
+            f"the graph is too large to lay out, with over {_MOST_ELEMENTS:,} nodes and edges. {_DRAW_A_PART}"
+        )
+
+
 def lay_out(graph: "Digraph", output_format: str, timeout_s: float) -> bytes:
     """The graph as `svg` or `png`."""
-    if len(graph.body) > _MOST_ELEMENTS:
-        raise InputError(
-            f"a graph of {len(graph.body):,} nodes and edges is too large to lay out. {_DRAW_A_PART}"
-        )
+    check_size(len(graph.body))
     command = ["dot", f"-T{output_format}"]
     if output_format == "png":
         command += [f"-Gdpi={_PNG_DPI}", "-Gsize={},{}".format(*_LARGEST_PNG_INCHES)]

@@ -1,12 +1,16 @@
 """`perfwatch draw`. The flags with underscores are spelled as in TREx."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from perfwatch.cli.common import common_options, note
 from perfwatch.errors import InputError
+
+if TYPE_CHECKING:
+    from perfwatch.engine.derive import Engine
+    from perfwatch.gate.verdict import Change
 
 _PATH = click.Path(path_type=Path)
 
@@ -86,17 +90,37 @@ def command(
 
     output = _choose_output(paths[0], output, output_format)
     engine = read_export([*paths, profiling_json] if profiling_json else paths)
+    _require_layers(engine, paths[0])
     if choices["color_by"] == "time" and engine.totals.layer_sum_ms is None:
         raise InputError(f"{paths[0]}: has no layer times to colour by. Add trtexec's profile with -pj FILE.")
     if baseline:
-        from perfwatch.gate.explain import explain_changes
-
-        choices["changes"] = explain_changes(read_export(baseline), engine)
-    if engine.layers and not any(layer.inputs or layer.outputs for layer in engine.layers):
+        choices["changes"] = _changes(read_export(baseline), engine, baseline[0])
+    if not any(layer.inputs or layer.outputs for layer in engine.layers):
         note("The export names no tensors. Build with --profilingVerbosity=detailed to see the connections.")
     for warning in draw_engine(engine, output, Drawing(layer_names=not no_layer_names, **choices)):
         note(warning)
     note(f"Wrote {output}")
+
+
+def _require_layers(engine: "Engine", path: Path) -> None:
+    if not engine.layers:
+        raise InputError(
+            f"{path}: lists no layers. Export them with trtexec's "
+            "--profilingVerbosity=detailed --exportLayerInfo=FILE."
+        )
+
+
+def _changes(base: "Engine", head: "Engine", base_path: Path) -> "tuple[Change, ...]":
+    from perfwatch.gate.explain import explain_changes
+
+    _require_layers(base, base_path)
+    before, after = base.measurement, head.measurement
+    for base_value, head_value in ((before.device.name, after.device.name), (before.shapes, after.shapes)):
+        if base_value and head_value and base_value != head_value:
+            note(
+                f"The times are not comparable: the baseline has {base_value}, and this engine {head_value}."
+            )
+    return explain_changes(base, head)
 
 
 def _choose_output(source: Path, output: Path | None, output_format: str | None) -> Path:

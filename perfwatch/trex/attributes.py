@@ -85,9 +85,7 @@ def _convolution_key(layer: Layer, key: str) -> Any:
 
 def _rates(layer: Layer) -> tuple[float | None, ...]:
     sizes = [tensor.size_bytes for tensor in layer.inputs + layer.outputs]
-    # Weights that stand among the inputs, as a generated kernel's may, are counted there.
-    has_own_weights = layer.constants or _convolution_key(layer, "Weights")
-    sizes.append(weights_size(layer) if has_own_weights else 0)
+    sizes.append(weights_size(layer))
     moved = None if None in sizes else sum(size or 0 for size in sizes)
     ratios = ((layer.macs, moved), (layer.macs, layer.latency_ms), (moved, layer.latency_ms))
     return (layer.macs, *(above / below if above is not None and below else None for above, below in ratios))

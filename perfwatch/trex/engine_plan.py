@@ -123,6 +123,10 @@ def _paths(*files: File | None) -> list[Path]:
 
 def _read_engine(paths: list[Path], profile_id: int | None) -> Engine:
     engine = read_export(paths)
+    if not engine.layers:
+        raise InputError(
+            f"{paths[0]}: lists no layers. Give the file that trtexec's --exportLayerInfo wrote."
+        )
     if profile_id is None or profile_id == engine.measurement.optimization_profile:
         return engine
     try:

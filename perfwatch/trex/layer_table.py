@@ -7,7 +7,7 @@ import pandas as pd
 
 from perfwatch.engine.derive import Engine
 from perfwatch.engine.formats import byte_size, dtype_label
-from perfwatch.engine.layer import Layer
+from perfwatch.engine.layer import Layer, Tensor
 
 _RENAMED = {"LayerType": "subtype", "TacticName": "tactic"}
 _SEPARATORS = {0x1E: "+", 0x1F: "+"}
@@ -73,8 +73,8 @@ def _row(engine: Engine, layer: Layer, name: str) -> dict[str, Any]:
         **layer.exported,
         "Name": name,
         "subtype": layer.type,
-        "Inputs": layer.exported.get("Inputs") or [],
-        "Outputs": layer.exported.get("Outputs") or [],
+        "Inputs": _tensors(layer.exported.get("Inputs"), layer.inputs),
+        "Outputs": _tensors(layer.exported.get("Outputs"), layer.outputs),
         "tactic": layer.tactic or ("TensorRT" if layer.type else None),
         "type": layer_type(layer),
         "output_precision": layer.outputs[0].dtype if layer.outputs else None,
@@ -82,6 +82,22 @@ def _row(engine: Engine, layer: Layer, name: str) -> dict[str, Any]:
         **dict(zip(_SIZES, (io_bytes, weight_bytes, footprint), strict=True)),
         **dict(zip(_TIMES, _times(engine, layer), strict=True)),
     }
+
+
+def _tensors(exported: list[dict[str, Any]] | None, tensors: Sequence[Tensor]) -> list[dict[str, Any]]:
+    """The tensors as exported, with dynamic dimensions at their measured size where that is known."""
+    if not exported:  # a node of an ONNX model
+        return [
+            {"Name": each.name, "Dimensions": list(each.dims), "Format/Datatype": each.dtype}
+            for each in tensors
+        ]
+    measured = {tensor.name: list(tensor.dims) for tensor in tensors}
+    return [
+        each | {"Dimensions": measured[each["Name"]]}
+        if -1 in (each.get("Dimensions") or ()) and each.get("Name") in measured
+        else each
+        for each in exported
+    ]
 
 
 def _io_size(layer: Layer) -> int | None:

@@ -18,6 +18,7 @@ Figure = Any  # plotly is optional, and has no types
 
 _COLORS = list(KIND_COLORS.values())
 _LONGEST_TICK = 40
+_MOST_UPRIGHT_TICKS = 12  # more names than this leave no room for the bars
 
 
 def plotly_bar2(
@@ -30,7 +31,7 @@ def plotly_bar2(
     size: tuple[int | None, int | None] = (None, None),
     use_slider: bool = False,
     colormap: Colormap | None = None,
-    show_axis_ticks: tuple[bool, bool] = (False, True),
+    show_axis_ticks: tuple[bool, bool] | None = None,
     showlegend: bool = True,
     xaxis_title: str | None = None,
     yaxis_title: str | None = None,
@@ -43,6 +44,7 @@ def plotly_bar2(
     figure = _plotly("express").bar(
         data,
         orientation=orientation,
+        hover_name=names_col,
         color_continuous_scale="Cividis_r",
         **{names_axis: names_col, values_axis: values_col},
         **coloring,
@@ -53,6 +55,9 @@ def plotly_bar2(
     figure.layout[f"{names_axis}axis"].update(
         type="category", categoryorder="array", categoryarray=list(ticks), labelalias=ticks
     )
+    if show_axis_ticks is None:
+        show_axis_ticks = (orientation != "v" or len(ticks) <= _MOST_UPRIGHT_TICKS, True)
+    figure.layout[f"{values_axis}axis"].exponentformat = "SI"
     figure.update_xaxes(showticklabels=show_axis_ticks[0], title=xaxis_title, rangeslider_visible=use_slider)
     figure.update_yaxes(showticklabels=show_axis_ticks[1], title=yaxis_title)
     figure.update_layout(width=size[0], height=size[1], showlegend=showlegend)

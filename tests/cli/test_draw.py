@@ -133,3 +133,17 @@ def test_bad_input_exits_2(export, flags, message):
     finished = perfwatch("draw", *flags, cwd=export)
     assert finished.code == 2
     assert message in finished.err
+
+
+def test_times_alone_are_neither_an_engine_nor_a_baseline(export, corpus):
+    times = corpus / "alexnet-trt10-rebuild" / "a" / "alexnet_fp16.timing.json"
+    for arguments in ([times], ["graph.json", "--baseline", times]):
+        finished = perfwatch("draw", *arguments, "-o", "a.dot", cwd=export)
+        assert finished.code == 2
+        assert "timing.json: lists no layers" in finished.err
+
+
+def test_a_baseline_of_other_shapes_is_called_out(export, corpus):
+    finished = perfwatch("draw", export, "--baseline", corpus / "resnet18-a100-fp16", "-of", "dot")
+    assert finished.code == 0
+    assert "not comparable: the baseline has 32x3x224x224" in finished.err

@@ -5,7 +5,6 @@ import math
 from pathlib import Path
 
 import pytest
-from pytest import approx
 
 from perfwatch import trex
 
@@ -54,7 +53,7 @@ def test_groups(plan, recorded):
     assert as_dict(trex.group_count(plan.df, "type")) == recorded["count_by_type"]
     assert as_dict(trex.group_count(plan.df, "precision")) == recorded["count_by_precision"]
     times = trex.group_sum_attr(plan.df, grouping_attr="type", reduced_attr="latency.avg_time")
-    assert as_dict(times) == approx(recorded["avg_time_by_type"], rel=1e-12)
+    assert as_dict(times) == pytest.approx(recorded["avg_time_by_type"], rel=1e-12)
 
 
 def test_slowest_layers(plan, recorded):
@@ -71,7 +70,9 @@ def test_times_equal_the_profile_file(plan, recorded, corpus, case):
     for column, key in keys.items():
         expected = [by_name[name][key] for name in plan.df["Name"]]
         # trtexec works the share out in single precision, so its sixth digit may differ.
-        assert plan.df[f"latency.{column}"].tolist() == approx(expected, rel=1e-5 if key == "percentage" else 0)
+        assert plan.df[f"latency.{column}"].tolist() == pytest.approx(
+            expected, rel=1e-5 if key == "percentage" else 0
+        )
 
 
 def test_sums_differ_by_padding_and_the_fused_convolution(plan, recorded, case):
@@ -82,8 +83,8 @@ def test_sums_differ_by_padding_and_the_fused_convolution(plan, recorded, case):
         "total_footprint_bytes": PADDING_BYTES[case] + fused_weights,
     }
     expected = {column: value + missed.get(column, 0) for column, value in recorded["sums"].items()}
-    assert plan.df["latency.pct_time"].sum() == approx(expected.pop("latency.pct_time"), abs=1e-4)
-    assert {column: plan.df[column].sum() for column in expected} == approx(expected, rel=1e-12)
+    assert plan.df["latency.pct_time"].sum() == pytest.approx(expected.pop("latency.pct_time"), abs=1e-4)
+    assert {column: plan.df[column].sum() for column in expected} == pytest.approx(expected, rel=1e-12)
     assert plan.total_weights_size == WEIGHTS * {"fp32": 4, "fp16": 2}.get(case, 1)
 
 
@@ -91,7 +92,9 @@ def test_convolutions(plan, recorded):
     convolutions = plan.get_layers_by_type("Convolution")
     assert len(convolutions) == recorded["n_convolutions"]
     assert sorted(convolutions.columns) == recorded["conv_columns_sorted"]
-    assert convolutions["latency.avg_time"].median() == approx(recorded["convolutions_median_avg_time"])
+    assert convolutions["latency.avg_time"].median() == pytest.approx(
+        recorded["convolutions_median_avg_time"]
+    )
     assert convolutions["attr.macs"].sum() == recorded["conv_macs_sum"]
     assert recorded["conv_macs_sum"] + plan.get_layers_by_type("ConvActPool")["attr.macs"].sum() == MACS
     product = convolutions["attr.M"] * convolutions["attr.N"] * convolutions["attr.K"]
@@ -110,9 +113,11 @@ def test_first_convolution(plan, recorded, case):
         expected["attr.memory_efficiency"] *= (moved + padding) / moved
     first_input = trex.create_activations(row)[0][0]
     assert {key: getattr(first_input, key) for key in tensor} == tensor
-    assert trex.clean_df(convolutions.copy(), inplace=True).iloc[0]["Inputs"] == expected.pop("clean_df_Inputs")
+    assert trex.clean_df(convolutions.copy(), inplace=True).iloc[0]["Inputs"] == expected.pop(
+        "clean_df_Inputs"
+    )
     assert row["Name"] == expected.pop("Name")
-    assert {key: row[key] for key in expected} == approx(expected, rel=1e-12)
+    assert {key: row[key] for key in expected} == pytest.approx(expected, rel=1e-12)
 
 
 def test_a_fused_residual_counts_as_traffic(plan):
@@ -122,7 +127,7 @@ def test_a_fused_residual_counts_as_traffic(plan):
     inputs, outputs = trex.create_activations(row)
     moved = sum(math.prod(each.shape) * element_bytes[each.precision] for each in inputs + outputs)
     moved += 64 * 64 * 3 * 3 * element_bytes[row["precision"]]
-    assert row["attr.arithmetic_intensity"] == approx(row["attr.macs"] / moved)
+    assert row["attr.arithmetic_intensity"] == pytest.approx(row["attr.macs"] / moved)
 
 
 def test_summary(plan, recorded, case):
@@ -141,4 +146,4 @@ def test_tactics_add_up_to_the_published_table(shared, corpus):
     layers["tactic"] = [name.partition("_0x")[0] for name in layers["tactic"]]
     assert as_dict(trex.group_count(layers, "tactic")) == {row["tactic"]: row["count"] for row in rows}
     shares = as_dict(trex.group_sum_attr(layers, "tactic", "latency.pct_time"))
-    assert shares == approx({row["tactic"]: row["latency %"] for row in rows}, rel=1e-5)
+    assert shares == pytest.approx({row["tactic"]: row["latency %"] for row in rows}, rel=1e-5)

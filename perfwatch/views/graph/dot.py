@@ -51,10 +51,7 @@ class _Builder:
         self._engine, self._drawing = engine, drawing
         self._flow = trace_flow(engine, drawing.constants)
         if not self._flow.layers:
-            raise InputError(
-                "there are no layers to draw. Export them with trtexec's "
-                "--profilingVerbosity=detailed --exportLayerInfo=FILE."
-            )
+            raise InputError("the engine has no layer that does work, so there is nothing to draw.")
         self._shown = select_layers(engine, self._flow, drawing)
         self._coloring = choose_coloring([engine.layers[at] for at in self._shown], drawing.color_by)
         self._marks = mark_layers(drawing.changes or (), engine.totals.layer_sum_ms)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from operator import itemgetter
 from typing import Any
 
-from perfwatch.gate.dataflow import is_carrier, volume
+from perfwatch.gate.dataflow import elements, is_carrier
 from perfwatch.gate.pairing import Half, Pairing
 
 _NETWORK_EDGE = -1
@@ -38,7 +38,7 @@ def _traits(half: Half, position: int) -> tuple[Hashable, ...]:
     if half.is_chain:
         return *ends, None, layer.name
     conversion = [(tensor.dtype, tensor.layout) for tensor in layer.inputs[:1] + layer.outputs[:1]]
-    return *ends, volume(layer.outputs), tuple(conversion)
+    return *ends, elements(layer.outputs), tuple(conversion)
 
 
 def _group_of(half: Half, neighbour: int | None) -> Hashable:
@@ -49,4 +49,4 @@ def _group_of(half: Half, neighbour: int | None) -> Hashable:
 def _same_reshape(half: Half, position: int) -> Hashable:
     """A reshape is a kernel in one layout, and a no-op in another."""
     layer = half.layers[position]
-    return (layer.name, volume(layer.outputs)) if layer.kind in ("noop", "other") else None
+    return (layer.name, elements(layer.outputs)) if layer.kind in ("noop", "other") else None

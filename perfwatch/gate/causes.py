@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from perfwatch.engine.layer import Layer
 from perfwatch.gate.alignment import equal_run
-from perfwatch.gate.dataflow import Dataflow, is_carrier, is_product, volume
+from perfwatch.gate.dataflow import Dataflow, elements, is_carrier, is_product
 from perfwatch.gate.names import operations
 from perfwatch.gate.precisions import bits, is_quantized, written
 from perfwatch.gate.reformats import conversion, describe_reformat
@@ -116,7 +116,7 @@ def _differences(before: list[Layer], after: list[Layer]) -> Iterator[tuple[Caus
     if change := _precision_change(old, new, before[-1], after[-1]):
         yield "precision", change
     if old.tactic != new.tactic and uses_tensor_cores(old) and uses_tensor_cores(new) is False:
-        yield "tensor_cores_lost", f"runs {new.tactic}, which uses no Tensor Cores"
+        yield "tensor_cores_lost", f"uses no Tensor Cores: {new.tactic}"
     for one, other in zip(before, after, strict=True) if len(before) == len(after) else ():
         if change := _kernel_change(one, other):
             yield "tactic", change
@@ -173,8 +173,8 @@ def _work_change(before: list[Layer], after: list[Layer]) -> Iterator[tuple[Caus
         old, new = before[0], after[0]
         if is_product(old) and is_product(new):
             sizes.append(("parameters", old.params, new.params))
-        sizes.append(("output elements", volume(old.outputs), volume(new.outputs)))
-        sizes.append(("input elements", volume(old.inputs), volume(new.inputs)))
+        sizes.append(("output elements", elements(old.outputs), elements(new.outputs)))
+        sizes.append(("input elements", elements(old.inputs), elements(new.inputs)))
     for unit, was, now in sizes:
         if was and now and was != now:
             yield "more_work" if now > was else "less_work", f"{now:,} {unit}, was {was:,}"

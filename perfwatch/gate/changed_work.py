@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 
-from perfwatch.gate.dataflow import is_product, volume
+from perfwatch.gate.dataflow import elements, is_product
 from perfwatch.gate.fusions import absorb_unfused, group_split_products, group_subgraph
 from perfwatch.gate.names import is_numbered
 from perfwatch.gate.pairing import Gap, Half, Pairing
@@ -64,7 +64,7 @@ def _any_product(half: Half, position: int) -> Hashable:
 def _may_multiply(half: Half, position: int) -> Hashable:
     """A generated kernel can be a product whose cost is not known."""
     layer = half.layers[position]
-    return volume(layer.outputs) if layer.macs != 0 else None
+    return elements(layer.outputs) if layer.macs != 0 else None
 
 
 def _same_type(half: Half, position: int) -> Hashable:

@@ -22,7 +22,7 @@ def is_product(layer: Layer) -> bool:
     return layer.kind in _PRODUCTS or bool(layer.macs)
 
 
-def volume(tensors: Sequence[Tensor]) -> int | None:
+def elements(tensors: Sequence[Tensor]) -> int | None:
     """The first tensor's elements, which no layout or reshape changes. Dynamic axes count as 1."""
     return abs(prod(tensors[0].dims)) if tensors else None
 

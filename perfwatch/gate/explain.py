@@ -32,7 +32,7 @@ def explain_changes(base: Engine, head: Engine) -> tuple[Change, ...]:
     for old, new in groups:
         delta_ms = _time(head, new) - _time(base, old) if timed else None
         cause, detail, advice = find_cause(*flows, old, new) if base.layers and head.layers else _ONE_SIDED
-        if cause == "reformat_added" and flows[1].producer(new[0]) in unfused and not flows[1].is_chain:
+        if cause == "reformat_added" and _follows_lost_fusion(flows[1], new[0], unfused):
             advice = _BEHIND_LOST_FUSION
         costs = cause != "same_kernel" if delta_ms is None else delta_ms > 0
         changes.append(
@@ -49,6 +49,13 @@ def explain_changes(base: Engine, head: Engine) -> tuple[Change, ...]:
         )
     changes.sort(key=lambda change: (-(change.delta_ms or 0), _RANK[change.cause]))
     return tuple(changes)
+
+
+def _follows_lost_fusion(flow: Dataflow, reformat: int, unfused: set[int]) -> bool:
+    """One that stands between the parts is more likely the cause than a result."""
+    if flow.is_chain or flow.on_cpu:
+        return False
+    return flow.producer(reformat) in unfused and flow.consumer(reformat) not in unfused
 
 
 def _time(engine: Engine, positions: tuple[int, ...]) -> float:

@@ -1,13 +1,15 @@
 """Group the layers that are one kernel in one engine and several in the other."""
 
 from collections import Counter
+from collections.abc import Callable, Iterator
 
 from perfwatch.engine.layer import Layer
-from perfwatch.gate.dataflow import is_product, volume
+from perfwatch.gate.dataflow import elements, is_product
 from perfwatch.gate.names import operations
 from perfwatch.gate.pairing import Gap, Half, Pairing
 
 _MOST_PARTS = 16  # of one product; it bounds the search
+_MOST_BETWEEN = 2  # new layers between two that used to fuse
 
 
 def group_split_products(pairing: Pairing, gap: Gap) -> None:
@@ -54,15 +56,23 @@ def absorb_unfused(pairing: Pairing) -> None:
         free = half.free(half.working)
         for follows, neighbours in ((True, half.producers), (False, half.consumers)):
             for position in half.free(free if follows else reversed(free)):
-                for neighbour in neighbours(position):
-                    group = half.group.get(neighbour)
-                    if group is None:
-                        continue
+                for neighbour in _past_free_layers(half, position, neighbours):
+                    group = half.group[neighbour]
                     if group not in hosts:
                         hosts[group] = _Host(half, other, pairing.groups[group])
                     if hosts[group].takes(position, half.layers[neighbour], follows):
                         pairing.join(half, position, group)
                         break
+
+
+def _past_free_layers(half: Half, position: int, neighbours: Callable[[int], list[int]]) -> Iterator[int]:
+    """The nearest layers with a group. A new layer in between is often what broke the fusion."""
+    for _ in range(_MOST_BETWEEN + 1):
+        found = neighbours(position)
+        yield from (neighbour for neighbour in found if neighbour in half.group)
+        if len(found) != 1 or found[0] in half.group or is_product(half.layers[found[0]]):
+            return
+        position = found[0]
 
 
 class _Host:
@@ -74,7 +84,11 @@ class _Host:
         self._theirs = theirs = [other.layers[position] for position in sorted(group[other.index])]
         self._sources = {source for position in group[other.index] for source in other.sources(position)}
         self._operations = Counter(word for layer in theirs for word in operations(layer))
-        self._operations.subtract(word for layer in mine for word in operations(layer))
+        kept = [word for layer in mine for word in operations(layer)]
+        names_agree = not self._operations.keys().isdisjoint(kept)
+        self._operations.subtract(kept)
+        # Where the names say what is missing, there is no need to guess it from the attributes.
+        self._may_guess = not (names_agree and +self._operations)
         self._activations = sum(map(_has_activation, theirs)) - sum(map(_has_activation, mine))
         self._operands = sum(len(layer.inputs) - 1 for layer in theirs if layer.kind == "convolution")
         self._operands -= sum(len(layer.inputs) - 1 for layer in mine)
@@ -91,7 +105,7 @@ class _Host:
                 named
                 or (bool(words) and all(self._operations[word] > 0 for word in words))
                 or self._restores_size(layer, neighbour, follows)
-                or (follows and self._takes_epilogue(layer))
+                or (follows and self._may_guess and self._takes_epilogue(layer))
             )
         if fits:
             self._operations.subtract(words)
@@ -104,12 +118,12 @@ class _Host:
             sizes = neighbour.outputs, layer.outputs, self._theirs[-1].outputs
         else:
             sizes = neighbour.inputs, layer.inputs, self._theirs[0].inputs
-        without, with_it, theirs = map(volume, sizes)
+        without, with_it, theirs = map(elements, sizes)
         return theirs is not None and with_it == theirs != without
 
     def _takes_epilogue(self, layer: Layer) -> bool:
         """A residual sum or an activation that the convolution no longer applies itself."""
-        if layer.kind != "other" or not layer.outputs or volume(layer.inputs) != volume(layer.outputs):
+        if layer.kind != "other" or not layer.outputs or elements(layer.inputs) != elements(layer.outputs):
             return False
         if len(layer.inputs) > 1 and self._operands > 0:
             self._operands -= 1

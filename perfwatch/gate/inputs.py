@@ -1,11 +1,14 @@
 """What differs in how two engines were made and measured."""
 
+import re
 from collections.abc import Iterator, Mapping
 
 from perfwatch.engine.measurement import Measurement
 from perfwatch.gate.verdict import InputChange
 
-_HASH_DIGITS = 12
+_HASHES = re.compile(r"[0-9a-f]{16,} → [0-9a-f]{16,}")
+_LONG_HASH = re.compile(r"\b([0-9a-f]{8})[0-9a-f]{16,}\b")
+_HASH_START = r"\1"
 _MOST_NAMED = 4
 
 
@@ -71,13 +74,10 @@ def _settings(what: str, was: Mapping[str, object], now: Mapping[str, object]) -
 def _phrase(change: InputChange) -> str:
     if change.what == "model":
         return "the model"
-    if _is_hash(change.base) and _is_hash(change.head):
-        return change.what
-    return f"{change.what} ({change.base or 'none'} → {change.head or 'none'})"
-
-
-def _is_hash(value: str | None) -> bool:
-    return value is not None and len(value) >= _HASH_DIGITS and not value.strip("0123456789abcdef")
+    values = f"{change.base or 'none'} → {change.head or 'none'}"
+    return (
+        change.what if _HASHES.fullmatch(values) else f"{change.what} ({_LONG_HASH.sub(_HASH_START, values)})"
+    )
 
 
 def _knows_model(base: Measurement, head: Measurement) -> bool:
@@ -87,7 +87,7 @@ def _knows_model(base: Measurement, head: Measurement) -> bool:
 def _nothing_changed(base: Measurement, head: Measurement) -> str:
     old, new = base.build, head.build
     same_bytes = bool(old.engine_hash) and old.engine_hash == new.engine_hash
-    same_layers = base.layer_info is not None and base.layer_info == head.layer_info
+    same_layers = base.layer_info == head.layer_info and '"Tactic' in (base.layer_info or "")
     recorded = {
         "the model": same_bytes or _knows_model(base, head),
         "the build options": same_bytes
@@ -96,16 +96,14 @@ def _nothing_changed(base: Measurement, head: Measurement) -> str:
         or base.backend == "onnxruntime",
         "the tool versions": bool(base.tools) and base.tools.keys() == head.tools.keys(),
     }
+    if same_bytes:
+        cause = "The engine is the same, so a difference comes from the machine."
+    elif same_layers:
+        cause = "The layers and kernels are the same, which points to the machine."
+    else:
+        cause = ""
     if missing := [what for what, known in recorded.items() if not known]:
-        listed = " or ".join(filter(None, (", ".join(missing[:-1]), missing[-1])))
-        layers = (
-            " Both engines have the same layers and tactics." if same_layers and _has_tactics(base) else ""
-        )
-        return f"No change is recorded, but the runs do not both record {listed}.{layers}"
-    if same_bytes or (same_layers and _has_tactics(base)) or base.backend == "onnxruntime":
-        return "Nothing changed, and the engine is the same: any difference comes from the machine."
-    return "Nothing changed: either the builder drew other tactics, or the machine changed."
-
-
-def _has_tactics(measurement: Measurement) -> bool:
-    return '"Tactic' in (measurement.layer_info or "")
+        return f"No recorded input changed. Not recorded: {', '.join(missing)}. {cause}".rstrip()
+    if base.backend == "onnxruntime":
+        return f"Nothing changed. {cause or 'That points to the machine.'}"
+    return f"Nothing changed. {cause or 'Either the builder drew other tactics, or the machine changed.'}"

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator
 
 from perfwatch.engine.layer import Layer
 from perfwatch.gate.alignment import Pair, align
-from perfwatch.gate.dataflow import is_product, volume
+from perfwatch.gate.dataflow import elements, is_product
 from perfwatch.gate.names import is_numbered, operations
 from perfwatch.gate.pairing import Gap, Half, Pairing, between
 
@@ -41,9 +41,9 @@ def work_of(layer: Layer) -> Hashable:
     """What stays the same under another name, precision, layout or kernel."""
     if is_product(layer):
         # Not the output: a fused pooling shrinks it.
-        size = layer.macs or (layer.params, volume(layer.outputs))
-        return size, volume(layer.inputs)
-    return layer.kind, volume(layer.inputs), volume(layer.outputs)
+        size = layer.macs or (layer.params, elements(layer.outputs))
+        return size, elements(layer.inputs)
+    return layer.kind, elements(layer.inputs), elements(layer.outputs)
 
 
 def _first_operation(layer: Layer) -> Hashable:

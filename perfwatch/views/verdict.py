@@ -14,6 +14,7 @@ _SCREEN_LINES = 23  # and one for the prompt
 _NARROWEST = 40
 _COLOURS = {"fail": "red", "warn": "yellow", "unjudged": "yellow", "new": "yellow", "pass": "green"}
 _LABEL_WIDTH = 8
+_MOST_DETAIL_LINES = 3
 _MOST_REGRESSIONS = 3
 _RECENT_COMMITS = 20
 _NEW = "No baseline, so nothing was compared."
@@ -23,22 +24,20 @@ class _Room(NamedTuple):
     """How much of the explanation to show."""
 
     causes: int
-    details: int  # causes that get their detail
-    detail_lines: int
+    detail_lines: int  # at least; they also get whatever is left of the screen
     remedies: int
     spaced: bool
 
 
 # The first that fits the screen is used. Checks and notes are never left out.
 _ROOMS = (
-    _Room(5, 5, 2, 3, True),
-    _Room(4, 4, 2, 2, True),
-    _Room(4, 4, 1, 2, True),
-    _Room(4, 3, 1, 2, False),
-    _Room(3, 3, 1, 2, False),
-    _Room(3, 2, 1, 1, False),
-    _Room(3, 0, 0, 1, False),
-    _Room(1, 0, 0, 1, False),
+    _Room(5, 8, 3, True),
+    _Room(4, 6, 2, True),
+    _Room(4, 5, 2, False),
+    _Room(3, 4, 2, False),
+    _Room(3, 3, 1, False),
+    _Room(3, 0, 1, False),
+    _Room(1, 0, 1, False),
 )
 
 
@@ -48,48 +47,60 @@ def render_verdict(verdict: Verdict, width: int) -> str:
     several = len(verdict.results) > 1
     brief = [result for result in verdict.results if several and result.verdict == "pass"]
     full = [result for result in verdict.results if not several or result.verdict != "pass"]
-    ending = [_one_line(result, width) for result in brief]
+    ending = [_one_line(result, _title(result, verdict), width) for result in brief]
     notes = [note for result in brief for note in result.notes] + list(verdict.notes)
     for note in dict.fromkeys(notes):
         ending += _labelled("Note", note, width)
     if len(verdict.results) != 1:
-        ending.append(_tally(verdict))
-    blocks = [_fitted(result, width, _SCREEN_LINES - len(ending) - bool(ending)) for result in full]
+        ending += _tally(verdict, width)
+    blocks = [
+        _fitted(result, _title(result, verdict), width, _SCREEN_LINES - len(ending) - bool(ending))
+        for result in full
+    ]
     return "\n\n".join("\n".join(block) for block in (*blocks, ending) if block)
 
 
-def _fitted(result: Result, width: int, height: int) -> list[str]:
+def _title(result: Result, verdict: Verdict) -> str:
+    return printable(wording.series_title(result, verdict.results))
+
+
+def _fitted(result: Result, title: str, width: int, height: int) -> list[str]:
     # With many results the screen is lost anyway, so keep the explanation useful.
     height = max(height, _SCREEN_LINES - 6)
+    top = [_heading(result, title, width), *_reason(result, width), *_checks(result, width)]
+    context = _context(result, width)
     for room in _ROOMS:
         causes = wording.causes_of(result, room.causes)
-        sections = (
-            [_heading(result, width), *_reason(result, width), *_checks(result, width)],
-            _causes(result, causes, room, width),
-            _context(result, width) + _next_steps(result, causes, room, width),
+        bottom = context + _next_steps(result, causes, room, width)
+        spare = height - len(_stack(room, top, _causes(result, causes, 0, width), bottom))
+        lines = _stack(room, top, _causes(result, causes, spare, width), bottom)
+        wanted = len(_causes(result, causes, room.detail_lines, width)) - len(
+            _causes(result, causes, 0, width)
         )
-        lines = [line for section in sections if section for line in ([""] if room.spaced else []) + section]
-        lines = lines[room.spaced :]
-        if len(lines) <= height:
+        if spare >= wanted:
             break
     return lines
+
+
+def _stack(room: _Room, top: list[str], *sections: list[str]) -> list[str]:
+    return top + [line for section in sections if section for line in [""] * room.spaced + section]
 
 
 def _badge(outcome: str) -> str:
     return click.style(outcome.upper(), fg=_COLOURS[outcome], bold=True)
 
 
-def _heading(result: Result, width: int) -> str:
+def _heading(result: Result, title: str, width: int) -> str:
     commits = wording.commit_range(result)
     recent = result.recent_ms[-_RECENT_COMMITS:]
     trend = sparkline(recent) if len(recent) > 2 else None
     room = width - len(result.verdict) - 2 - (len(commits) + 2 if commits else 0)
-    title = shorten(printable(wording.series_title(result)), room)
+    title = shorten(title, room)
     trend = trend if trend and len(title) + len(trend) + 2 <= room else None
     return "  ".join(filter(None, (_badge(result.verdict), title, commits and printable(commits), trend)))
 
 
-def _one_line(result: Result, width: int) -> str:
+def _one_line(result: Result, title: str, width: int) -> str:
     check = wording.latency_check(result)
     facts = []
     if check and check.head is not None:
@@ -100,47 +111,59 @@ def _one_line(result: Result, width: int) -> str:
     if result.open_regressions:
         facts.append(f"open regressions: {len(result.open_regressions)}")
     tail = shorten("  ".join(facts), width - 24)
-    title = shorten(printable(wording.series_title(result)), width - len(tail) - 8)
+    title = shorten(title, width - len(tail) - 8)
     return "  ".join(filter(None, (_badge("pass"), title, tail)))
 
 
-def _tally(verdict: Verdict) -> str:
+def _tally(verdict: Verdict, width: int) -> list[str]:
     counts = Counter(result.verdict for result in verdict.results)
     summary = ", ".join(f"{number} {outcome}" for outcome, number in counts.items()) or "nothing was judged"
-    return f"Verdict: {_badge(verdict.verdict)} ({summary})"
+    word = verdict.verdict.upper()
+    lines = wrap(f"Verdict: {word} ({summary})", width, indent=" " * _LABEL_WIDTH)
+    return [line.replace(word, _badge(verdict.verdict)) for line in lines]
 
 
 def _reason(result: Result, width: int) -> list[str]:
     """Why there is no judgement, where nobody can miss it."""
     if result.verdict not in ("new", "unjudged"):
         return []
-    sentences = [_NEW] * (result.verdict == "new") + list(result.notes[:1])
-    return [click.style(line, fg="yellow", bold=True) for line in wrap(" ".join(sentences), width, "  ")]
+    reason = result.notes[0] if result.notes else _NEW if result.verdict == "new" else ""
+    return [click.style(line, fg="yellow", bold=True) for line in wrap(reason, width, "  ")]
 
 
 def _checks(result: Result, width: int) -> list[str]:
     checks = wording.notable_checks(result)
     rule_width = max((len(check.rule) for check in checks), default=0)
-    return [line for check in checks for line in _check(result, check, rule_width, width)]
+    lines = [line for check in checks for line in _check(result, check, rule_width, width)]
+    if result.verdict == "pass":  # say what the pass rests on
+        for status in ("pass", "skipped"):
+            rules = [check.rule for check in result.checks if check.status == status and check not in checks]
+            lines += _coloured(wrap(", ".join(rules), width, f"  {status}  ", " " * _LABEL_WIDTH), status)
+    return lines
+
+
+def _coloured(lines: list[str], status: str) -> list[str]:
+    styled = click.style(status, fg=_COLOURS.get(status))
+    return [line.replace(status, styled, 1) for line in lines[:1]] + lines[1:]
 
 
 def _check(result: Result, check: Check, rule_width: int, width: int) -> list[str]:
     figures = wording.describe_check(check)
     if check.rule == "latency" and wording.is_gain(result):
-        figures = f"faster: {figures}"
+        figures = f"{figures.partition(', limit')[0]}, faster"
+    note = printable(check.note or "")
+    if check.rule == "layer_latency":  # its note is a layer's name
+        note = shorten(note, width - _LABEL_WIDTH - 1)
     lead = f"  {check.status}  {check.rule:{rule_width}}  "
-    text = ". ".join(filter(None, (figures, check.note)))
+    text = ". ".join(filter(None, (figures, note)))
     if len(lead) + len(text) <= width or not figures:
         lines = wrap(text, width, lead, " " * _LABEL_WIDTH) or [lead.rstrip()]
     else:
-        lines = wrap(figures, width, lead, " " * _LABEL_WIDTH) + wrap(
-            check.note or "", width, " " * _LABEL_WIDTH
-        )
-    lines[0] = lines[0].replace(check.status, click.style(check.status, fg=_COLOURS.get(check.status)), 1)
-    return lines
+        lines = wrap(figures, width, lead, " " * _LABEL_WIDTH) + wrap(note, width, " " * _LABEL_WIDTH)
+    return _coloured(lines, check.status)
 
 
-def _causes(result: Result, causes: list[wording.CauseGroup], room: _Room, width: int) -> list[str]:
+def _causes(result: Result, causes: list[wording.CauseGroup], detail_lines: int, width: int) -> list[str]:
     if not causes:
         return []
     total = wording.total_ms(result.changes)
@@ -152,16 +175,27 @@ def _causes(result: Result, causes: list[wording.CauseGroup], room: _Room, width
     figures = ["" if group.delta_ms is None else milliseconds(group.delta_ms, True) for group in causes]
     figure_width = max(map(len, figures))
     label_width = max(len(group.label) for group in causes)
-    for index, (group, figure) in enumerate(zip(causes, figures, strict=True)):
-        margin = f"  {figure:>{figure_width}}  " if figure_width else "  "
-        names = _names(group.layers, width - len(margin) - label_width - 2)
-        lines.append(f"{margin}{click.style(group.label.ljust(label_width), bold=True)}  {names}")
-        if group.detail and index < room.details:
-            detail = group.detail if len(group.changes) == 1 else f"e.g. {group.detail}"
-            lines += wrap(detail, width, " " * (len(margin) + 2), most=room.detail_lines)
+    indent = figure_width + 4 if figure_width else 2
+    details = _details(causes, detail_lines, width, " " * (indent + 2))
+    for group, figure, detail in zip(causes, figures, details, strict=True):
+        label = click.style(group.label.ljust(label_width), bold=True)
+        names = _names(group.layers, width - indent - label_width - 2)
+        lines += [f"{figure:>{indent - 2}}  {label}  {names}", *detail]
     if rest is not None:
         lines.append(f"  {milliseconds(rest, signed=True):>{figure_width}}  the other layers")
     return lines
+
+
+def _details(causes: list[wording.CauseGroup], spare: int, width: int, indent: str) -> list[list[str]]:
+    """Deal out the spare lines in rounds, from the largest cause down."""
+    details: list[list[str]] = [[] for _ in causes]
+    for most in range(1, _MOST_DETAIL_LINES + 1):
+        for index, group in enumerate(causes):
+            if group.detail and spare > 0:
+                lines = wrap("e.g. " * (len(group.changes) > 1) + group.detail, width, indent, most=most)
+                spare -= len(lines) - len(details[index])
+                details[index] = lines
+    return details
 
 
 def _names(names: list[str], width: int) -> str:

@@ -25,6 +25,7 @@ CAUSE_LABELS: dict[Cause | None, str] = {
     "same_kernel": "same kernel",
     None: "cause unknown",
 }
+_REFORMAT_RULES = ("reformat_count", "reformat_time")
 _TWO_WAY = ("same_kernel", "tactic", None)
 _COMMIT_DIGITS = 8
 _NEGLIGIBLE_SHARE = 0.02  # of all the slowdowns, or of all the gains
@@ -73,9 +74,15 @@ def short_commit(commit: str) -> str:
     return commit[:_COMMIT_DIGITS]
 
 
-def series_title(result: Result) -> str:
-    """`resnet on NVIDIA A100`, or as much of that as is known."""
-    return " on ".join(filter(None, (result.model, result.gpu)))
+def series_title(result: Result, among: Iterable[Result] = ()) -> str:
+    """`resnet on NVIDIA A100`, with the backend or shapes where others among the results differ in them."""
+    title = " on ".join(filter(None, (result.model, result.gpu)))
+    namesakes = [other for other in among if (other.model, other.gpu) == (result.model, result.gpu)]
+    parts = [
+        result.backend if any(other.backend != result.backend for other in namesakes) else None,
+        result.shapes if any(other.shapes != result.shapes for other in namesakes) else None,
+    ]
+    return f"{title} ({', '.join(filter(None, parts))})" if any(parts) else title
 
 
 def commit_range(result: Result) -> str | None:
@@ -154,11 +161,13 @@ def top_causes(changes: Sequence[Change], limit: int, gains: bool = False) -> li
 def causes_of(result: Result, limit: int) -> list[CauseGroup]:
     """What a result should show: why it failed or warned, else why it is faster, else nothing."""
     raised = {check.rule for check in result.checks if check.status in ("fail", "warn")}
-    if not raised or (is_gain(result) and result.verdict == "pass" and raised <= {"params", "flops"}):
-        return top_causes(result.changes, limit, gains=True) if is_gain(result) else []
+    if result.verdict == "pass" and is_gain(result) and raised.isdisjoint(_REFORMAT_RULES):
+        return top_causes(result.changes, limit, gains=True)
+    if not raised:
+        return []
     groups = top_causes(result.changes, limit)
     # A rule on reformats must be answered with reformats, however small beside the rest.
-    if "reformat_count" in raised and all(group.cause != "reformat_added" for group in groups):
+    if not raised.isdisjoint(_REFORMAT_RULES) and all(group.cause != "reformat_added" for group in groups):
         added = tuple(change for change in result.changes if change.cause == "reformat_added")
         if added:
             groups[limit - 1 :] = [CauseGroup("reformat_added", added, total_ms(added))]
@@ -204,4 +213,4 @@ def describe_regression(regression: Regression) -> str:
 def can_accept(result: Result) -> bool:
     """Two exports have no commit to accept, and an absolute budget is changed in the settings."""
     failed = {check.rule for check in result.checks if check.status == "fail"}
-    return bool(result.head and result.head.commit and failed - {"max_latency_ms", "max_latency", "budget"})
+    return bool(result.head and result.head.commit and failed - {"max_latency_ms"})

@@ -1,0 +1,97 @@
+import pytest
+from msgspec.structs import replace
+
+from perfwatch.engine.measurement import Build, Device, Measurement
+from perfwatch.gate.inputs import compare_inputs
+from perfwatch.gate.verdict import InputChange
+from perfwatch.readers.export import read_export
+
+BUILD = Build(model_hash="1" * 32, options_hash="2" * 32, engine_hash="3" * 32, options={"precision": "fp16"})
+BASE = Measurement(
+    layer_info='{"Layers": [{"TacticValue": "0x1"}]}',
+    build=BUILD,
+    tools={"TensorRT": "10.3.0", "driver": "550.54"},
+    mode={"cuda_graph": "on", "spin_wait": "on"},
+    device=Device(name="A100", properties={"SMs": 108}),
+)
+REBUILT = replace(BUILD, engine_hash="4" * 32)
+
+
+@pytest.mark.parametrize(
+    ("changed", "expected", "phrase"),
+    [
+        ({"build": replace(BUILD, model_hash="a" * 32)}, ("model", "1" * 32, "a" * 32), "the model"),
+        (
+            {"build": replace(BUILD, options_hash="a" * 32)},
+            ("build options", "2" * 32, "a" * 32),
+            "build options",
+        ),
+        (
+            {"build": replace(BUILD, options_hash="a" * 32, options={})},
+            ("build options", "precision=fp16", None),
+            "build options (precision=fp16 → none)",
+        ),
+        (
+            {"tools": BASE.tools | {"TensorRT": "10.4.0"}},
+            ("TensorRT", "10.3.0", "10.4.0"),
+            "TensorRT (10.3.0 → 10.4.0)",
+        ),
+        (
+            {"tools": BASE.tools | {"plugins": "abcd" * 8}},
+            ("plugins", None, "abcd" * 8),
+            "plugins (none → abcdabcd)",
+        ),
+        (
+            {"mode": BASE.mode | {"cuda_graph": "off"}},
+            ("timing mode", "cuda_graph=on", "cuda_graph=off"),
+            "timing mode (cuda_graph=on → cuda_graph=off)",
+        ),
+        (
+            {"device": Device(name="A100", properties={"SMs": 42})},
+            ("device properties", "SMs=108", "SMs=42"),
+            "device properties (SMs=108 → SMs=42)",
+        ),
+    ],
+)
+def test_a_change_is_named(changed, expected, phrase):
+    what, base, head = expected
+    assert compare_inputs(BASE, replace(BASE, **changed)) == (
+        (InputChange(what=what, base=base, head=head),),
+        f"Changed: {phrase}.",
+    )
+
+
+@pytest.mark.parametrize(
+    ("changed", "cause"),
+    [
+        ({}, "The engine is the same"),
+        ({"build": REBUILT}, "The layers and kernels are the same"),
+        (
+            {"build": REBUILT, "layer_info": "{}"},
+            "Either the builder drew other tactics, or the machine changed",
+        ),
+    ],
+)
+def test_when_nothing_changed_it_says_what_is_left(changed, cause):
+    changes, sentence = compare_inputs(BASE, replace(BASE, **changed))
+    assert changes == ()
+    assert sentence.startswith(f"Nothing changed. {cause}")
+
+
+def test_what_is_not_recorded_is_neither_changed_nor_unchanged():
+    for pair in ((BASE, Measurement()), (Measurement(), BASE), (Measurement(), Measurement())):
+        assert compare_inputs(*pair) == (
+            (),
+            "No recorded input changed. Not recorded: the model, the build options, the tool versions.",
+        )
+
+
+def test_real_builds_differ_in_their_precision(corpus):
+    base, head = (read_export([corpus / f"resnet18-a100-{build}"]).measurement for build in ("fp16", "fp32"))
+    [change], sentence = compare_inputs(base, head)
+    assert (change.what, change.base, change.head) == (
+        "build options",
+        "Precision=FP32+FP16",
+        "Precision=FP32",
+    )
+    assert sentence.endswith("Whether the model changed is not recorded.")

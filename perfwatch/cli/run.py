@@ -84,7 +84,7 @@ def _as_table(runs: "list[Recorded]") -> str:
             run.gpu,
             run.measurement.shapes or text.UNKNOWN,
             text.milliseconds(engine.totals.latency_ms),
-            text.milliseconds(run.measurement.timing and run.measurement.timing.p99_ms),
+            text.milliseconds(run.measurement.timing.p99_ms if run.measurement.timing else None),
             text.count(engine.totals.layers),
             text.count(engine.totals.reformat_count),
             run_id[:8],

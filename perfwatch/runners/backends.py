@@ -17,7 +17,7 @@ def open_runner(job: Job, reporter: Reporter) -> Runner:
     if job.model.backend == "trtexec":
         from perfwatch.runners.trtexec.runner import TrtexecRunner
 
-        return TrtexecRunner(job, reporter)
+        return TrtexecRunner(job)
     from perfwatch.runners.trt.runner import TensorRTRunner
 
     return TensorRTRunner(job, reporter)

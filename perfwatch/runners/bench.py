@@ -5,9 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from perfwatch.engine.measurement import Build, Health, Measurement, Timing
 from perfwatch.engine.model_graph import ModelGraph
 from perfwatch.engine.run import digest
+from perfwatch.readers.devices import device_name
+from perfwatch.readers.onnx_model import read_model_graph
 from perfwatch.runners.backends import open_runner
 from perfwatch.runners.cache import CachedEngine, EngineCache
 from perfwatch.runners.health import Monitor
@@ -25,6 +29,10 @@ class Bench:
         self.cache = EngineCache(job.cache_dir)
         self.monitor = Monitor(gpu, reporter)
         self._reporter = reporter
+        self._device = device = runner.platform.device
+        if gpu and gpu.is_partitioned:  # older drivers give an instance its whole GPU's name
+            name = device_name(device.name or "", mig_profile=f"{device.properties.get('SMs')} SMs")
+            self._device = replace(device, name=name)
         driver = gpu and gpu.driver()
         self._tools = runner.platform.tools | ({"driver": driver} if driver else {})
 
@@ -48,7 +56,7 @@ class Bench:
         return self.monitor.undisturbed(lambda: time_in_rounds(session, self.runner.pace, job.machine))
 
     def measure(self, job: Job, recipe: Recipe, engine: CachedEngine, shapes: Shapes) -> Measurement:
-        self._reporter.say(f"timing {format_shapes(shapes)}".rstrip())
+        self._reporter.say(f"timing {format_shapes(shapes) or 'inferences'}")
         with self.runner.load(job, engine.path, shapes) as session:
             timing, health = self.time(job, session)
             mode = session.mode | ({"input_data": recipe.data_hash} if recipe.data_hash else {})
@@ -60,8 +68,9 @@ class Bench:
             profile=seen.profile,
             timing=timing,
             model_graph=model_graph(job, seen.inputs, self._reporter),
+            optimization_profile=seen.optimization_profile,
             inputs=seen.inputs,
-            device=self.runner.platform.device,
+            device=self._device,
             build=Build(
                 model_hash=recipe.model_hash,
                 options_hash=recipe.options_hash,
@@ -83,8 +92,7 @@ def open_bench(job: Job, reporter: Reporter) -> Iterator[Bench]:
     """Waits until no other job is on the device."""
     runner = open_runner(job, reporter)
     gpu = Gpu.find(runner.platform)
-    uuid = runner.platform.uuid or (gpu and gpu.uuid())
-    with device_turn(job, runner.platform, uuid, reporter):
+    with device_turn(job, runner.platform, gpu, reporter):
         yield Bench(job, runner, gpu, reporter)
 
 
@@ -92,9 +100,7 @@ def model_graph(job: Job, inputs: Shapes, reporter: Reporter) -> ModelGraph | No
     if not job.model.onnx:
         return None
     try:
-        from perfwatch.readers.onnx_model import read_model_graph
-
-        return read_model_graph(job.path(job.model.onnx), inputs)
+        return read_model_graph(job.path(job.model.onnx), measured=inputs)
     except Exception as error:  # whatever it is, it must not cost the measurement
         reporter.say(f"counting costs from the engine alone, since the model's could not be read: {error}")
         return None

@@ -102,12 +102,13 @@ def _load_from_others(gpu: Gpu) -> int | None:
 
 
 def _readings(gpu: Gpu, samples: list[Sample], others: int) -> dict[str, str | int | float]:
-    sm, memory, heat, bits = (
-        [sample[field] for sample in samples if sample[field] is not None] for field in range(4)
-    )
+    sm = [sample.sm_mhz for sample in samples if sample.sm_mhz is not None]
+    memory = [sample.memory_mhz for sample in samples if sample.memory_mhz is not None]
+    heat = [sample.temperature_c for sample in samples if sample.temperature_c is not None]
+    bits = [sample.throttle_bits for sample in samples if sample.throttle_bits is not None]
     causes = {_POWER_CAP: "the power cap", **_SLOWDOWNS}
     throttling = ", ".join(cause for bit, cause in causes.items() if any(one & bit for one in bits))
-    readings = {
+    readings: dict[str, str | float | None] = {
         "sm_clock_mhz": median(sm) if sm else None,
         "max_sm_clock_mhz": gpu.max_sm_mhz(),
         "memory_clock_mhz": median(memory) if memory else None,

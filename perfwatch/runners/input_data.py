@@ -27,6 +27,10 @@ def data_files(job: Job) -> list[Path]:
     ]
 
 
+def given_names(job: Job, names: list[str]) -> set[str]:
+    return set(_read_given(job, names))
+
+
 def make_inputs(job: Job, inputs: Mapping[str, DeclaredInput], shapes: Shapes) -> dict[str, NDArray[Any]]:
     """The user's arrays where there are some, else the same seeded values on every run."""
     given = _read_given(job, list(inputs))

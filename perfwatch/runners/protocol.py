@@ -79,6 +79,7 @@ class Inspection(NamedTuple):
     profile: Profile | None
     inputs: dict[str, Dims]
     device_memory_bytes: int | None = None
+    optimization_profile: int = 0
 
 
 class Session(Protocol):
@@ -104,7 +105,7 @@ class Runner(Protocol):
     pace: Pace
 
     def build(self, job: Job, ranges: Mapping[str, ShapeRange], engine: Path, timing_cache: Path) -> None:
-        """Write `engine`, and any files that it needs beside it. Update `timing_cache`, which may not exist."""
+        """Write `engine`, and any files that it needs beside it. `timing_cache` may not exist yet."""
 
     def load(self, job: Job, engine: Path, shapes: Shapes) -> AbstractContextManager[Session]: ...
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from perfwatch.engine.run import digest
 from perfwatch.errors import InputError
 from perfwatch.runners.input_data import data_files
+from perfwatch.runners.options import check_build_settings
 from perfwatch.runners.protocol import Job, Platform
 from perfwatch.runners.shapes import ShapePlan, format_shapes, plan_shapes, written_shapes
 from perfwatch.runners.source import check_file, hash_files, read_source
@@ -43,6 +44,8 @@ def read_recipe(job: Job) -> Recipe:
         raise InputError(f"there is no ONNX file to build from. Set `onnx` under [models.{job.name}].")
     if model.trtexec_args and model.backend == "tensorrt":
         raise InputError('`trtexec_args` would be ignored. Set backend = "trtexec", or remove them.')
+    if not on_cpu:
+        check_build_settings(model)
     plugins = [] if on_cpu else [check_file(path) for path in job.plugin_paths]
     data = data_files(job)
     return Recipe(

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from perfwatch.errors import InputError
+from perfwatch.readers.onnx_file import load_without_weights
 from perfwatch.runners.shapes import DeclaredInput
 
 _LFS_POINTER = b"version https://git-lfs"
@@ -44,23 +45,8 @@ def hash_files(paths: Iterable[Path]) -> str:
     return whole.hexdigest()[:32]
 
 
-def load_onnx(path: Path) -> Any:
-    """The model without its external data."""
-    import onnx
-    from google.protobuf.message import DecodeError
-
-    remedy = "Export it again; a built engine goes in the `engine` setting."
-    try:
-        model = onnx.load_model_from_string(check_file(path).read_bytes())
-    except DecodeError as error:
-        raise InputError(f"{path}: not an ONNX model, or cut off. {remedy}") from error
-    if not model.graph.output:
-        raise InputError(f"{path}: not an ONNX model, or one without outputs. {remedy}")
-    return model
-
-
 def read_source(path: Path) -> OnnxSource:
-    model = load_onnx(path)
+    model = load_without_weights(check_file(path))
     files = [path]
     for location, size in sorted(_external_sizes(model).items()):
         remedy = f"{path.name} keeps its weights there. Copy that file too, or make it in `prepare`."

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from perfwatch.engine.measurement import Health, Measurement
 from perfwatch.errors import UnavailableError
+from perfwatch.readers.shapes import parse_shapes
 from perfwatch.runners.protocol import Job, Reporter, Shapes
 
 
@@ -103,7 +104,6 @@ def _cached(job: Job, key: str | None) -> Path:
 
 def _as_measured(job: Job, base: Measurement, head: Measured) -> tuple[Job, Shapes]:
     """Run the baseline as it was run: a CUDA graph that is lost since is part of the slowdown."""
-    same_inputs = base.inputs == head.measurement.inputs
     same_arguments = base.build.options.get("trtexec_args", "") == shlex.join(job.model.trtexec_args)
     if not same_arguments and job.model.backend == "trtexec":
         # A stored run may come from a remote, and trtexec's arguments can load code and write files.
@@ -112,7 +112,9 @@ def _as_measured(job: Job, base: Measurement, head: Measured) -> tuple[Job, Shap
         job.model,
         cuda_graph=base.mode.get("cuda_graph") != "off",
         threads=int(base.mode.get("threads", job.model.threads)),
-        input_data=job.model.input_data if same_inputs else {},
     )
-    values = {name: dims for name, dims in head.shapes.items() if dims != head.measurement.inputs.get(name)}
-    return replace(job, model=model), base.inputs | (values if same_inputs else {})
+    ranged = base.build.options.get("opt_shapes")
+    shapes = {name: dims for name, dims in base.inputs.items() if not ranged or name in parse_shapes(ranged)}
+    if base.inputs == head.measurement.inputs:
+        return replace(job, model=model), shapes | dict(head.shapes)
+    return replace(job, model=replace(model, onnx=None, input_data={})), shapes  # its inputs were renamed

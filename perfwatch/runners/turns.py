@@ -8,12 +8,14 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from perfwatch.engine.run import digest
+from perfwatch.runners.nvml import Gpu
 from perfwatch.runners.protocol import Job, Platform, Reporter
 
 
 @contextmanager
-def device_turn(job: Job, platform: Platform, uuid: str | None, reporter: Reporter) -> Iterator[None]:
+def device_turn(job: Job, platform: Platform, gpu: Gpu | None, reporter: Reporter) -> Iterator[None]:
     """Held for the build too, since the builder chooses kernels by timing them."""
+    uuid = platform.uuid or (gpu and gpu.uuid())
     name = f"perfwatch-{digest(uuid or (platform.product, job.machine.device))}.lock"
     # Users of one machine share its temporary folder; containers share only a mounted cache.
     folders = ([Path(tempfile.gettempdir())] if platform.is_gpu else []) + [job.cache_dir / "locks"]

@@ -10,6 +10,7 @@ from perfwatch.runners import tasks
 from perfwatch.runners.cache import EngineCache
 from perfwatch.runners.isolation import run_isolated
 from perfwatch.runners.protocol import Job
+from perfwatch.usecases.compare import suspect
 from perfwatch.usecases.jobs import Request
 from perfwatch.usecases.rebuild import rebuild_baseline
 from perfwatch.usecases.workspace import Workspace
@@ -24,10 +25,6 @@ def confirmed(
     say: Callable[[str], None],
 ) -> Run:
     """The run, with a confirmation where one is called for. No failure here costs the run itself."""
-    from perfwatch.usecases.compare import suspect
-
-    if run.measurement.health.disturbances:
-        return run
     try:
         suspicion = suspect(workspace, run)
     except PerfwatchError as error:

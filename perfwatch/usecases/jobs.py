@@ -14,6 +14,8 @@ from perfwatch.runners.protocol import Job
 from perfwatch.settings.model import Backend, ModelSettings
 from perfwatch.usecases.workspace import Workspace
 
+ENGINE_SUFFIXES = (".engine", ".plan", ".trt")
+
 
 class Request(NamedTuple):
     """With nothing set: each model in the settings, as they describe it."""
@@ -28,15 +30,12 @@ class Request(NamedTuple):
         if self.onnx:
             written = os.path.relpath(_located(self.onnx), settings_dir)
             if not _names(model, self.onnx, settings_dir):
-                is_engine = self.onnx.suffix in _ENGINE_SUFFIXES
+                is_engine = self.onnx.suffix in ENGINE_SUFFIXES
                 onnx, engine = (None, written) if is_engine else (written, None)
                 model = replace(model, onnx=onnx, engine=engine, prepare=None)
         if self.shapes:
             model = replace(model, shapes={name: format_dims(dims) for name, dims in self.shapes.items()})
         return replace(model, backend=self.backend or model.backend)
-
-
-_ENGINE_SUFFIXES = (".engine", ".plan", ".trt")
 
 
 def choose_jobs(workspace: Workspace, request: Request) -> list[Job]:

@@ -1,7 +1,6 @@
 """Build a baseline's engine again from its commit, in a scratch folder."""
 
 import os
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from perfwatch.engine.run import Run
 from perfwatch.errors import PerfwatchError, UnavailableError
 from perfwatch.history.git import FULL_SHA, Repository, complaint, run_git
 from perfwatch.runners import tasks
+from perfwatch.runners.cache import EngineCache
 from perfwatch.runners.isolation import run_isolated
 from perfwatch.runners.prepare import prepare
 from perfwatch.runners.protocol import Job
@@ -33,8 +33,8 @@ def rebuild_baseline(
     if not repository.find_commit(sha) and not (repository.is_shallow and repository.fetch("--depth=1", sha)):
         raise UnavailableError(f"it is not in the cache, and this clone lacks commit {sha[:7]}")
     say(f"rebuilding the baseline's engine from {sha[:7]}")
-    with tempfile.TemporaryDirectory(prefix="perfwatch-", ignore_cleanup_errors=True) as scratch:
-        tree = Path(scratch).resolve() / "tree"
+    with EngineCache(job.cache_dir).scratch() as scratch:
+        tree = scratch.resolve() / "tree"
         _check_out(repository, sha, tree)
         try:
             old = _job_at(tree, workspace, baseline.model, job, request)

@@ -9,15 +9,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import onnx
+
+from perfwatch.readers.onnx_file import load_without_weights
 from perfwatch.runners.ort.provenance import source_positions
-from perfwatch.runners.source import load_onnx
 
 _NAMES_SHOWN = 4
 
 
 def settle(engine: Path, source: Path) -> None:
     """Name each node after its source nodes, and list those in its `doc_string` as TensorRT's `Metadata`."""
-    model, original = load_onnx(engine), load_onnx(source).graph
+    model, original = onnx.ModelProto.FromString(engine.read_bytes()), load_without_weights(source).graph
     graph = model.graph
     ranks = []
     for node, positions in zip(graph.node, source_positions(graph, original), strict=True):
@@ -40,7 +42,7 @@ def settle(engine: Path, source: Path) -> None:
 
 
 def _label(node: Any) -> str:
-    return str(node.name or node.output[0])
+    return str(node.name or f"node_of_{node.output[0]}")  # as TensorRT names it
 
 
 def _name(node: Any, sources: list[Any]) -> str:

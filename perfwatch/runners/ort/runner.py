@@ -12,6 +12,7 @@ from onnx import TensorProto, helper
 
 from perfwatch.engine.measurement import Device
 from perfwatch.errors import UnavailableError
+from perfwatch.readers.onnx_file import load_without_weights
 from perfwatch.runners.backends import install_advice
 from perfwatch.runners.cache import EngineCache
 from perfwatch.runners.input_data import make_inputs
@@ -20,7 +21,7 @@ from perfwatch.runners.ort.optimized import settle
 from perfwatch.runners.ort.provenance import BLOCKED_DOMAIN
 from perfwatch.runners.ort.trace import read_trace
 from perfwatch.runners.protocol import IN_PROCESS_PACE, Inspection, Job, Platform, Round, ShapeRange, Shapes
-from perfwatch.runners.source import declared_inputs, load_onnx, read_source
+from perfwatch.runners.source import declared_inputs, read_source
 
 _PROVIDERS = ["CPUExecutionProvider"]
 _ONE_FILE_BYTES = 2**30  # protobuf stops at twice this, and blocked weights are padded
@@ -95,7 +96,7 @@ class OnnxRuntimeRunner:
 class _Session:
     def __init__(self, ort: Any, job: Job, engine: Path, shapes: Shapes) -> None:
         self._ort, self._job, self._engine = ort, job, engine
-        self._feed = make_inputs(job, declared_inputs(load_onnx(engine).graph), shapes)
+        self._feed = make_inputs(job, declared_inputs(load_without_weights(engine).graph), shapes)
         self._session = self._open()
         self.mode = {"threads": str(job.model.threads)}
 
@@ -124,7 +125,7 @@ class _Session:
         return Round(samples_ms, end - began)
 
     def inspect(self) -> Inspection:
-        graph = load_onnx(self._engine).graph
+        graph = load_without_weights(self._engine).graph
         most = min(_PROFILE_ITERATIONS, max(2, _PROFILE_EVENTS // (len(graph.node) + 1)))
         with EngineCache(self._job.cache_dir).scratch() as scratch:
             session = self._open(trace=scratch / "trace")

@@ -35,8 +35,6 @@ def read_trace(
         raise UnavailableError(
             f"ONNX Runtime's profiler gave no times for {silent[0]!r}. Try another release."
         )
-    if not graph.node:
-        raise UnavailableError("the model computes nothing once its constants are folded. Check its inputs.")
     nodes = sorted(graph.node, key=lambda node: by_node[node.name][0]["ts"])
     times = {node.name: [event["dur"] / 1000 for event in by_node[node.name][skip:]] for node in nodes}
 
@@ -44,7 +42,8 @@ def read_trace(
     for node in nodes:
         listed = by_node[node.name][0]["args"].get("output_type_shape", ())
         for name, entry in zip(filter(None, node.output), listed, strict=False):
-            values |= {name: _Value(tuple(dims), dtype) for dtype, dims in entry.items()}
+            [(dtype, dims)] = entry.items()
+            values[name] = _Value(tuple(dims), dtype)
     return _layer_info(graph, nodes, values, block), _profile(times)
 
 

@@ -1,0 +1,28 @@
+"""`perfwatch demo`."""
+
+from pathlib import Path
+
+import click
+
+from perfwatch.cli.common import common_options
+from perfwatch.views.text import printable
+
+
+@click.command("demo")
+@click.argument("folder", metavar="[DIR]", default="perfwatch-demo", type=click.Path(path_type=Path))
+@common_options
+def command(folder: Path) -> None:
+    """Show the whole job on a scratch repository in DIR, with no GPU.
+
+    It commits a small model, measures each commit on the CPU, and fails the one that adds layout
+    conversions. Exits 0 once it has shown that. DIR defaults to ./perfwatch-demo. Needs the `cpu` extra.
+
+    \b
+    Example:
+      perfwatch demo
+    """
+    from perfwatch.usecases.demo import show_demo
+
+    plot = show_demo(folder, lambda line: click.secho(f"\n$ {line}", bold=True))
+    click.echo("\n`compare` exited 1, which fails a CI job.")
+    click.echo(printable(f"The trend is in {plot}. To look further, run `perfwatch history` in that folder."))

@@ -1,0 +1,131 @@
+"""Give an execution context its shapes, its input values and room for its outputs."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from perfwatch.runners.input_data import make_inputs
+from perfwatch.runners.protocol import Dims, Job, Shapes
+from perfwatch.runners.shapes import DeclaredInput, open_shapes
+from perfwatch.runners.trt.cuda import Stream
+from perfwatch.runners.trt.library import Library
+
+# TensorRT's types by ONNX's names, where they differ, and by size, where that is over a byte.
+_ONNX_NAMES = {"HALF": "float16", "BF16": "bfloat16", "FP8": "float8e4m3fn"}
+_BYTES = {"INT64": 8, "FLOAT": 4, "INT32": 4, "HALF": 2, "BF16": 2}
+_SHAPE_ADVICE = "Keep `shapes` within the range that the engine was built for."
+
+
+class Buffers:
+    """Holds what TensorRT knows only by address, so it must live as long as the context."""
+
+    def __init__(
+        self, lib: Library, job: Job, engine: Any, context: Any, stream: Stream, shapes: Shapes
+    ) -> None:
+        self._lib, self._engine, self._context, self._stream = lib, engine, context, stream
+        self._kept: list[object] = []
+        self.has_growing_outputs = False
+        names = [engine.get_tensor_name(at) for at in range(engine.num_io_tensors)]
+        declared = {
+            name: DeclaredInput(tuple(engine.get_tensor_shape(name)), self._onnx_type(name))
+            for name in names
+            if engine.get_tensor_mode(name) == lib.trt.TensorIOMode.INPUT
+        }
+        chosen = open_shapes(shapes, declared)
+        for name in declared:
+            if declared[name].is_dynamic:
+                _, optimal, _ = engine.get_tensor_profile_shape(name, 0)
+                dims = chosen.setdefault(name, tuple(optimal))
+                if not context.set_input_shape(name, dims):
+                    raise lib.failure(f"the engine refuses the shape of {name!r}", _SHAPE_ADVICE)
+        arrays = make_inputs(job, declared, chosen)
+        self.inputs: dict[str, Dims] = {name: array.shape for name, array in arrays.items()}
+        # Inputs on the host hold shapes, which decide every other size.
+        for name in filter(self._is_on_host, declared):
+            self._bind(name, self._keep(arrays.pop(name)))
+        if unset := context.infer_shapes():
+            raise lib.failure(f"the engine needs a shape for {', '.join(unset)}", "Add it to `shapes`.")
+        for name, array in arrays.items():
+            self._bind(name, stream.upload(self._laid_out(name, array)))
+        for name in names:
+            if name not in declared:
+                self._make_room(name)
+
+    def _onnx_type(self, name: str) -> str:
+        dtype: str = self._engine.get_tensor_dtype(name).name
+        return _ONNX_NAMES.get(dtype, dtype.lower())
+
+    def _is_on_host(self, name: str) -> bool:
+        return bool(self._engine.get_tensor_location(name) == self._lib.trt.TensorLocation.HOST)
+
+    def _keep(self, array: NDArray[Any]) -> int:
+        self._kept.append(array)
+        return int(array.ctypes.data)
+
+    def _bind(self, name: str, address: int) -> None:
+        if not self._context.set_tensor_address(name, address):
+            raise self._lib.failure(f"the engine refuses the memory for {name!r}", "Please report it.")
+
+    def _make_room(self, name: str) -> None:
+        dims = tuple(self._context.get_tensor_shape(name))
+        if -1 in dims:
+            self.has_growing_outputs = True
+            allocator = _allocator(self._lib.trt, self._stream)
+            self._kept.append(allocator)
+            self._context.set_output_allocator(name, allocator)
+            return
+        size = self._elements(name, dims) * _BYTES.get(self._engine.get_tensor_dtype(name).name, 1)
+        on_host = self._is_on_host(name)
+        self._bind(name, self._keep(np.zeros(size + 1, np.uint8)) if on_host else self._stream.allocate(size))
+
+    def _layout(self, name: str) -> tuple[Dims, int, int] | None:
+        """Strides in vectors, the axis that is split into vectors or -1, and their width. None if linear."""
+        engine = self._engine
+        if engine.get_tensor_format(name) == self._lib.trt.TensorFormat.LINEAR:
+            return None
+        axis = engine.get_tensor_vectorized_dim(name)
+        width = engine.get_tensor_components_per_element(name) if axis >= 0 else 1
+        return tuple(self._context.get_tensor_strides(name)), axis, width
+
+    def _elements(self, name: str, dims: Dims) -> int:
+        """With a layout's padding."""
+        layout = self._layout(name)
+        if layout is None or 0 in dims:
+            return math.prod(dims)
+        strides, axis, width = layout
+        counts = [math.ceil(size / width) if at == axis else size for at, size in enumerate(dims)]
+        return width * max((count * stride for count, stride in zip(counts, strides, strict=True)), default=1)
+
+    def _laid_out(self, name: str, array: NDArray[Any]) -> NDArray[Any]:
+        layout = self._layout(name)
+        if layout is None:
+            return array
+        strides, axis, width = layout
+        places: Any = 0
+        indices: Any = np.indices(array.shape, sparse=True)
+        for at, index in enumerate(indices):
+            step = strides[at] * width
+            places = places + (index // width * step + index % width if at == axis else index * step)
+        padded = np.zeros(self._elements(name, array.shape), array.dtype)
+        padded[places] = array
+        return padded
+
+
+def _allocator(trt: Any, stream: Stream) -> Any:
+    """For an output whose size depends on the data. The same data comes each time, so it grows once."""
+
+    class Allocator(trt.IOutputAllocator):  # type: ignore[misc]
+        address, room = 0, -1
+
+        # Where `reallocate_output_async` is not defined, TensorRT 10 and later call this.
+        def reallocate_output(self, tensor_name: str, memory: int, size: int, alignment: int) -> int:
+            if size > self.room:
+                self.address, self.room = stream.allocate(size + alignment), size
+            return self.address + -self.address % max(alignment, 1)
+
+        def notify_shape(self, tensor_name: str, shape: Any) -> None:
+            """Nobody reads the output."""
+
+    return Allocator()

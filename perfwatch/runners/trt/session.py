@@ -1,0 +1,122 @@
+"""A TensorRT engine, loaded and ready to time."""
+
+import time
+from collections import Counter, defaultdict
+from pathlib import Path
+from statistics import median
+
+from perfwatch.engine.layer_info import parse_layer_info
+from perfwatch.engine.measurement import Profile
+from perfwatch.readers import layer_info_text
+from perfwatch.runners.protocol import Inspection, Job, Round, Shapes
+from perfwatch.runners.trt.buffers import Buffers
+from perfwatch.runners.trt.cuda import Launch, Stream
+from perfwatch.runners.trt.library import Library
+
+_PROFILE_WARM_UP = 3
+_PROFILE_ITERATIONS = (10, 500)
+Rows = list[tuple[str, float]]
+
+
+class TensorRTSession:
+    def __init__(self, lib: Library, job: Job, engine: Path, stream: Stream, shapes: Shapes) -> None:
+        self._lib, self._job, self._stream = lib, job, stream
+        lib.load_plugins(job.plugin_paths)
+        self._runtime = lib.runtime()
+        self._runtime.engine_host_code_allowed = True  # version-compatible engines carry their runtime
+        if job.model.dla_core is not None:
+            self._runtime.DLA_core = job.model.dla_core
+        self._engine = self._runtime.deserialize_cuda_engine(engine.read_bytes())
+        if self._engine is None:
+            raise lib.failure(
+                f"TensorRT {lib.version} cannot load the engine",
+                "An engine needs the TensorRT version, the kind of GPU and the `plugins` that built it.",
+            )
+        self._context = self._engine.create_execution_context()
+        if self._context is None:
+            raise lib.failure("TensorRT cannot make an execution context", "Check the GPU's free memory.")
+        self._context.nvtx_verbosity = lib.trt.ProfilingVerbosity.NONE  # detailed markers slow each enqueue
+        self._buffers = Buffers(lib, job, self._engine, self._context, stream, shapes)
+        # A graph can hold neither a DLA's work nor the wait for an output's size.
+        capturable = job.model.dla_core is None and not self._buffers.has_growing_outputs
+        self._graph = self._capture() if job.model.cuda_graph and capturable else None
+        self.mode = {"cuda_graph": "on" if self._graph else "off", "spin_wait": "on", "data_transfers": "off"}
+
+    def close(self) -> None:
+        """Gives the GPU's memory back now, and in the order that TensorRT asks for."""
+        del self._buffers, self._context, self._engine
+
+    def _try_enqueue(self) -> bool:
+        return bool(self._context.execute_async_v3(self._stream.handle))
+
+    def _enqueue(self) -> None:
+        if not self._context.execute_async_v3(self._stream.handle):
+            raise self._lib.failure("an inference failed", "Check `shapes` and `input_data`.")
+
+    def _capture(self) -> Launch | None:
+        self._enqueue()  # the first one initialises things that must stay out of the graph
+        self._stream.synchronize()
+        graph = self._stream.capture(self._try_enqueue)
+        self._lib.forget_errors()
+        return graph
+
+    def warm_up(self, seconds: float) -> None:
+        self.time(seconds, 2)
+
+    def time(self, seconds: float, min_count: int) -> Round:
+        return self._stream.time(self._graph or self._enqueue, seconds, min_count)
+
+    def inspect(self) -> Inspection:
+        engine = self._engine
+        inspector = engine.create_engine_inspector()
+        inspector.execution_context = self._context
+        exported = inspector.get_engine_information(self._lib.trt.LayerInformationFormat.JSON)
+        layer_info = layer_info_text.from_json(exported.strip())
+        names = Counter(entry.name for entry in parse_layer_info(layer_info).entries)
+        newer = hasattr(engine, "device_memory_size_v2")
+        memory = engine.device_memory_size_v2 if newer else engine.device_memory_size
+        return Inspection(layer_info, _summarise(self._profile(), names), self._buffers.inputs, memory)
+
+    def _profile(self) -> list[Rows]:
+        """In a graph if it was timed in one: without, small layers' times include waiting for the CPU."""
+        rows: Rows = []
+
+        class Profiler(self._lib.trt.IProfiler):  # type: ignore[misc, name-defined]
+            def report_layer_time(self, layer_name: str, ms: float) -> None:
+                rows.append((layer_name, ms))
+
+        self._context.profiler = self._profiler = Profiler()
+        self._context.enqueue_emits_profile = False
+
+        def once(launch: Launch) -> Rows:
+            rows.clear()
+            launch()
+            self._stream.synchronize()
+            return list(rows) if self._context.report_to_profiler() else []
+
+        graph = self._capture() if self._graph else None
+        launch = graph if graph and once(graph) else self._enqueue
+        fewest, most = (count + _PROFILE_WARM_UP for count in _PROFILE_ITERATIONS)
+        give_up = time.monotonic() + self._job.machine.duration_s / 2
+        inferences: list[Rows] = []
+        while len(inferences) < fewest or (len(inferences) < most and time.monotonic() < give_up):
+            inferences.append(once(launch))
+        if not all(inferences[_PROFILE_WARM_UP:]):
+            raise self._lib.failure("TensorRT's profiler reported no layers", "Try `cuda_graph = false`.")
+        return inferences[_PROFILE_WARM_UP:]
+
+
+def _summarise(inferences: list[Rows], layers: Counter[str]) -> Profile:
+    """Layers that share a name stay apart, and the passes of a layer in a loop add up."""
+    times: dict[tuple[str, int], list[float]] = defaultdict(lambda: [0.0] * len(inferences))
+    for at, rows in enumerate(inferences):
+        seen: Counter[str] = Counter()
+        for name, ms in rows:
+            times[name, seen[name] % max(layers[name], 1)][at] += max(ms, 0.0)
+            seen[name] += 1
+    return Profile(
+        names=tuple(name for name, _ in times),
+        mean_ms=tuple(sum(column) / len(column) for column in times.values()),
+        median_ms=tuple(map(median, times.values())),
+        iterations=len(inferences),
+    )

@@ -1,0 +1,105 @@
+"""trtexec's arguments, in the spelling of its version."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from perfwatch.errors import InputError
+from perfwatch.readers.shapes import format_dims
+from perfwatch.runners.options import no_strong_typing, no_such_precision, parse_format
+from perfwatch.runners.protocol import Job, ShapeRange, Shapes
+from perfwatch.runners.trtexec.program import Trtexec
+
+_PRECISIONS_SINCE = {"fp16": (8, 6), "int8": (8, 6), "fp8": (8, 6), "bf16": (10, 0), "int4": (10, 1)}
+_STRONGLY_TYPED_SINCE = (10, 0)
+_NEW_DEFAULTS_SINCE = (11, 0)  # no precision flags; a graph, a spin wait and no copies unless told otherwise
+FILE_FLAGS = (
+    "onnx",
+    "saveEngine",
+    "loadEngine",
+    "exportTimes",
+    "exportProfile",
+    "exportLayerInfo",
+    "skipInference",
+)
+SHAPE_FLAGS = ("shapes", "minShapes", "optShapes", "maxShapes")
+
+
+def flag_name(argument: str) -> str:
+    return argument.lstrip("-").partition("=")[0]
+
+
+def reject(arguments: Iterable[str], names: Sequence[str], remedy: str) -> None:
+    for argument in arguments:
+        if flag_name(argument) in names:
+            raise InputError(f"perfwatch passes --{flag_name(argument)} to trtexec itself. {remedy}")
+
+
+def with_extras(job: Job, ours: Sequence[str]) -> list[str]:
+    """The user's arguments replace ours, since trtexec rejects a flag that comes twice."""
+    model = job.model
+    shared = [f"--device={job.machine.device}", *(f"--staticPlugins={path}" for path in job.plugin_paths)]
+    shared += [] if model.dla_core is None else [f"--useDLACore={model.dla_core}"]
+    theirs = set(map(flag_name, model.trtexec_args)) - {"staticPlugins"}
+    return [*(flag for flag in (*ours, *shared) if flag_name(flag) not in theirs), *model.trtexec_args]
+
+
+def build_flags(
+    program: Trtexec, job: Job, ranges: Mapping[str, ShapeRange], engine: Path, timing_cache: Path
+) -> list[str]:
+    model, release = job.model, program.release
+    flags = [
+        f"--onnx={job.path(model.onnx or '')}",
+        f"--saveEngine={engine}",
+        f"--timingCacheFile={timing_cache}",
+        "--profilingVerbosity=detailed",
+        "--skipInference",
+    ]
+    for precision in model.reduced_precisions:
+        if not _PRECISIONS_SINCE[precision] <= release < _NEW_DEFAULTS_SINCE:
+            raise no_such_precision(precision, program.version)
+        flags.append(f"--{precision}")
+    if model.strongly_typed and release < _STRONGLY_TYPED_SINCE:
+        raise no_strong_typing(program.version)
+    for at, bound in enumerate(("min", "opt", "max")):
+        flags += shape_flag(f"{bound}Shapes", {name: dims[at] for name, dims in ranges.items()})
+    for side, formats in (("input", model.input_formats), ("output", model.output_formats)):
+        _check_formats(program, formats, f"{side}_formats")
+        flags += [f"--{side}IOFormats={','.join(formats)}"] if formats else []
+    optional = {
+        "--stronglyTyped": model.strongly_typed and release < _NEW_DEFAULTS_SINCE,
+        "--noTF32": not model.tf32,
+        # A bare number is MiB in every version, and no unit is.
+        f"--memPoolSize=workspace:{model.workspace_mib}": model.workspace_mib is not None,
+        f"--builderOptimizationLevel={model.optimization_level}": model.optimization_level is not None,
+        "--allowGPUFallback": model.dla_core is not None,
+    }
+    return flags + [flag for flag, wanted in optional.items() if wanted]
+
+
+def _check_formats(program: Trtexec, formats: list[str], setting: str) -> None:
+    takes_type = program.release < _NEW_DEFAULTS_SINCE
+    if any(bool(parse_format(written).dtype) != takes_type for written in formats):
+        form = "TYPE:LAYOUT, such as fp16:chw" if takes_type else "the layout alone, such as chw"
+        raise InputError(f"`{setting}`: trtexec {program.version} takes {form}. Write each entry so.")
+
+
+def timing_flags(program: Trtexec, job: Job, engine: Path, profiled: bool) -> list[str]:
+    """A CUDA graph, a spin wait and no copies, whatever the version's defaults."""
+    graph = job.model.cuda_graph and job.model.dla_core is None
+    if program.release >= _NEW_DEFAULTS_SINCE:
+        mode = [] if graph else ["--noCudaGraph"]
+    else:
+        mode = ["--useSpinWait", "--noDataTransfers"] + ["--useCudaGraph"] * graph
+        mode += ["--separateProfileRun"] * profiled
+    return [f"--loadEngine={engine}", *mode]
+
+
+def shape_flag(name: str, shapes: Shapes) -> list[str]:
+    return named_values(name, {tensor: format_dims(dims) for tensor, dims in shapes.items() if dims})
+
+
+def named_values(name: str, values: Mapping[str, object]) -> list[str]:
+    items = (
+        f"'{key}':{value}" if ":" in f"{key}{value}" else f"{key}:{value}" for key, value in values.items()
+    )
+    return [f"--{name}={','.join(items)}"] if values else []

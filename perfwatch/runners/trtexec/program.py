@@ -1,0 +1,142 @@
+"""Find trtexec, learn its version and its GPU, and run it."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from collections.abc import Sequence
+from glob import glob
+from pathlib import Path
+
+from perfwatch.errors import InputError, UnavailableError
+from perfwatch.readers.log_lines import log_lines
+from perfwatch.readers.trtexec_log import tensorrt_version
+from perfwatch.readers.trtexec_settings import device_of, first_number
+from perfwatch.runners.backends import CPU_ADVICE
+from perfwatch.runners.processes import describe_exit
+from perfwatch.runners.protocol import Platform
+from perfwatch.settings.machine import MachineSettings
+
+USUAL_FOLDERS = (
+    "/usr/src/tensorrt/bin",
+    "/opt/tensorrt/bin",
+    "/usr/local/[Tt]ensor[Rr][Tt]*/bin",
+    "/opt/TensorRT*/bin",
+)
+_LINES_SHOWN = 8
+_CAUSE = re.compile(
+    r"cuda failure|cannot find|assert|terminate called|what\(\)|error while loading", re.IGNORECASE
+)
+
+
+def find_trtexec(machine: MachineSettings, folder: Path) -> list[str]:
+    """The words that start it."""
+    written = machine.trtexec
+    if not written:
+        usual = [found for pattern in USUAL_FOLDERS for found in sorted(glob(pattern), reverse=True)]
+        if found := shutil.which("trtexec") or shutil.which("trtexec", path=os.pathsep.join(usual)):
+            return [os.path.abspath(found)]
+        raise UnavailableError(
+            "trtexec was not found on PATH or in TensorRT's usual folders; pip's TensorRT has none. "
+            f"Install it, or set `trtexec` under [runner] to a path or a container's command. {CPU_ADVICE}"
+        )
+    if isinstance(written, str):
+        try:
+            written = [written] if (folder / os.path.expanduser(written)).exists() else shlex.split(written)
+        except ValueError as error:
+            raise InputError(f"`trtexec` under [runner]: {error}. Write it as a list of words.") from error
+    first = os.path.expanduser(written[0] if written else "")
+    places = (folder / first, folder / first / "trtexec", first)
+    if program := next(filter(None, map(shutil.which, map(str, places))), None):
+        return [os.path.abspath(program), *written[1:]]
+    raise UnavailableError(f"{first} is not a program. Correct `trtexec` under [runner].")
+
+
+class Trtexec:
+    def __init__(self, machine: MachineSettings, folder: Path) -> None:
+        self.command, self._folder = find_trtexec(machine, folder), folder
+        code, output = self._call(["--help"])
+        version = tensorrt_version(output)
+        if version is None:
+            raise UnavailableError(
+                f"`{shlex.join(self.command)} --help` {describe_exit(code)} and named no TensorRT version. "
+                f"Check that it is trtexec, and that it finds its libraries.{_reasons(output)}"
+            )
+        self.version = version
+        self.release = tuple(map(int, re.findall(r"\d+", version)[:2]))
+        if self.release < (8, 6):
+            raise UnavailableError(f"trtexec 8.6 or later is needed, but this is {version}. Upgrade it.")
+
+    def _call(self, arguments: Sequence[str]) -> tuple[int, str]:
+        finished = subprocess.run(
+            [*self.command, *arguments],
+            cwd=self._folder,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        )
+        return finished.returncode, finished.stdout.decode(errors="replace").replace("\r\n", "\n")
+
+    def run(self, arguments: Sequence[str], purpose: str, log: Path | None = None) -> str:
+        """Its output. Only exit code 0 together with PASSED counts."""
+        code, output = self._call(arguments)
+        if log:
+            log.write_text(output, encoding="utf-8")
+        if code or "&&&& PASSED" not in output or "&&&& FAILED" in output:
+            fate = describe_exit(code) if code else "did not report PASSED"
+            where = f"Its log is {log}." if log else "Check the model and its settings."
+            raise UnavailableError(
+                f"trtexec {self.version} {fate} while {purpose}. {where}{_reasons(output)}"
+            )
+        return output
+
+    def platform(self, arguments: Sequence[str]) -> Platform:
+        """trtexec describes its GPU before it opens an engine, so asking for one that is missing is quick."""
+        _, output = self._call([*arguments, "--loadEngine=perfwatch-probe/no.engine"])
+        found = sections(output)
+        values = found.get("Device Information", {})
+        dla_core = first_number(found.get("System Options", {}).get("DLACore"))
+        device = device_of(values, None if dla_core is None else int(dla_core))
+        if device is None and "Model Options" not in found:
+            raise UnavailableError(
+                f"trtexec {self.version} refuses its arguments. Correct them.{_reasons(output)}"
+            )
+        if device is None:
+            raise UnavailableError(
+                f"trtexec found no GPU. Run `perfwatch doctor`. {CPU_ADVICE}{_reasons(output)}"
+            )
+        return Platform(
+            device=device,
+            tools={"TensorRT": self.version},
+            signature=("trtexec", self.version, str(device.name), values.get("SMs", "")),
+            uuid=values.get("Selected Device UUID"),
+            product=values["Selected Device"],
+        )
+
+
+def sections(output: str) -> dict[str, dict[str, str]]:
+    """The `label: value` lines under each `=== Title ===`, up to the first other message."""
+    found: dict[str, dict[str, str]] = {}
+    current: dict[str, str] = {}
+    for text in (line.text.strip() for line in log_lines(output) if line.level == "I"):
+        label, colon, value = text.partition(":")
+        if text.startswith("=== ") and text.endswith(" ==="):
+            current = found.setdefault(text[4:-4], {})
+        elif colon and not text.startswith("[TRT]"):
+            current[label] = value.strip()
+        elif (not text and "Selected Device" in current) or text.startswith("Explanations"):
+            current = {}
+    return found
+
+
+def _reasons(output: str) -> str:
+    """The first errors, which are the cause of the rest; else how the output ends."""
+    lines = [line for line in log_lines(output) if line.text.strip()]
+    errors = [
+        line.text
+        for line in lines
+        if line.level in ("E", "F") or (line.level != "W" and _CAUSE.search(line.text))
+    ]
+    shown = list(dict.fromkeys(errors))[:_LINES_SHOWN] or [line.text for line in lines[-_LINES_SHOWN:]]
+    return "".join(f"\n{text[:400]}" for text in shown)

@@ -96,7 +96,7 @@ def command(
     if baseline:
         choices["changes"] = _changes(read_export(baseline), engine, baseline[0])
     if not any(layer.inputs or layer.outputs for layer in engine.layers):
-        note("The export names no tensors. Build with --profilingVerbosity=detailed to see the connections.")
+        note("Only the layers' order is known. Layer info with --profilingVerbosity=detailed shows more.")
     for warning in draw_engine(engine, output, Drawing(layer_names=not no_layer_names, **choices)):
         note(warning)
     note(f"Wrote {output}")

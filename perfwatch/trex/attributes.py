@@ -7,7 +7,7 @@ import pandas as pd
 
 from perfwatch.engine.formats import volume
 from perfwatch.engine.layer import Layer
-from perfwatch.trex.layer_table import weights_size
+from perfwatch.trex.layer_table import footprint
 
 _COMMON = (
     *("Name", "type", "subtype", "tactic", "precision", "Inputs", "Outputs"),
@@ -84,9 +84,7 @@ def _convolution_key(layer: Layer, key: str) -> Any:
 
 
 def _rates(layer: Layer) -> tuple[float | None, ...]:
-    sizes = [tensor.size_bytes for tensor in layer.inputs + layer.outputs]
-    sizes.append(weights_size(layer))
-    moved = None if None in sizes else sum(size or 0 for size in sizes)
+    moved = footprint(layer)
     ratios = ((layer.macs, moved), (layer.macs, layer.latency_ms), (moved, layer.latency_ms))
     return (layer.macs, *(above / below if above is not None and below else None for above, below in ratios))
 

@@ -58,7 +58,13 @@ def layer_type(layer: Layer) -> str:
     return str(layer.exported.get("ParameterType") or fallback or "Unknown")
 
 
-def weights_size(layer: Layer) -> int | None:
+def footprint(layer: Layer) -> int | None:
+    """The bytes of inputs, outputs and weights."""
+    io_bytes, weight_bytes = _io_size(layer), _weights_size(layer)
+    return None if io_bytes is None or weight_bytes is None else io_bytes + weight_bytes
+
+
+def _weights_size(layer: Layer) -> int | None:
     """Without the bias, wherever the export tells the two apart."""
     weights = layer.exported.get("Weights") or layer.exported.get("ConvWeights")
     if isinstance(weights, dict) and isinstance(weights.get("Count"), int):
@@ -67,42 +73,35 @@ def weights_size(layer: Layer) -> int | None:
 
 
 def _row(engine: Engine, layer: Layer, name: str) -> dict[str, Any]:
-    io_bytes, weight_bytes = _io_size(layer), weights_size(layer)
-    footprint = None if io_bytes is None or weight_bytes is None else io_bytes + weight_bytes
     return {
         **layer.exported,
         "Name": name,
         "subtype": layer.type,
         "Inputs": _tensors(layer.exported.get("Inputs"), layer.inputs),
         "Outputs": _tensors(layer.exported.get("Outputs"), layer.outputs),
-        "tactic": layer.tactic or ("TensorRT" if layer.type else None),
+        "tactic": layer.tactic or ("TensorRT" if "LayerType" in layer.exported else None),
         "type": layer_type(layer),
         "output_precision": layer.outputs[0].dtype if layer.outputs else None,
         "precision": layer.precision,
-        **dict(zip(_SIZES, (io_bytes, weight_bytes, footprint), strict=True)),
+        **dict(zip(_SIZES, (_io_size(layer), _weights_size(layer), footprint(layer)), strict=True)),
         **dict(zip(_TIMES, _times(engine, layer), strict=True)),
     }
 
 
 def _tensors(exported: list[dict[str, Any]] | None, tensors: Sequence[Tensor]) -> list[dict[str, Any]]:
     """The tensors as exported, with dynamic dimensions at their measured size where that is known."""
-    if not exported:  # a node of an ONNX model
-        return [
-            {"Name": each.name, "Dimensions": list(each.dims), "Format/Datatype": each.dtype}
-            for each in tensors
-        ]
     measured = {tensor.name: list(tensor.dims) for tensor in tensors}
     return [
         each | {"Dimensions": measured[each["Name"]]}
         if -1 in (each.get("Dimensions") or ()) and each.get("Name") in measured
         else each
-        for each in exported
+        for each in exported or ()
     ]
 
 
 def _io_size(layer: Layer) -> int | None:
     sizes = [tensor.size_bytes for tensor in layer.inputs + layer.outputs]
-    return None if layer.type is None or None in sizes else sum(size or 0 for size in sizes)
+    return None if not sizes or None in sizes else sum(size or 0 for size in sizes)
 
 
 def _times(engine: Engine, layer: Layer) -> tuple[float | None, ...]:

@@ -243,3 +243,8 @@ def test_dynamic_dimensions_take_the_size_that_was_measured(plan_of):
 def test_times_alone_are_no_plan(corpus):
     with pytest.raises(InputError, match="lists no layers"):
         trex.EnginePlan(corpus / "alexnet-trt10-rebuild" / "a" / "alexnet_fp16.timing.json")
+
+
+def test_a_layer_that_lists_no_tensors_has_no_size(plan_of):
+    plan = plan_of(layer("a", inputs=[], outputs=[]))
+    assert plan.df[["total_io_size_bytes", "total_footprint_bytes"]].isna().all(axis=None)

@@ -103,7 +103,9 @@ class _Builder:
         source, target = self._end(link.source, link), self._end(link.target, link)
         tensor, weight = link.tensor, self._weight(link)
         if tensor is None:
-            self._graph.edge(source, target, style="dotted", color=_INK, tooltip="runs next", weight=weight)
+            self._graph.edge(
+                source, target, style="dotted", color=_INK, tooltip="runs next", weight=weight, minlen="2"
+            )
         elif self._drawing.regions and link.source.role == link.target.role == "layer":
             region = self._region(link.source, tensor)
             self._join(source, region, tensor, weight, labelled=False)

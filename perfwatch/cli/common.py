@@ -46,6 +46,14 @@ def print_json(value: object) -> None:
     click.echo(msgspec.json.format(msgspec.json.encode(value), indent=2))
 
 
+def print_result(output_format: str, value: object, sentence: str) -> None:
+    """For a result that is one line as text."""
+    if output_format == "json":
+        print_json(value)
+    else:
+        click.echo(printable(sentence))
+
+
 def note(message: str) -> None:
     """Progress or a warning: one line on standard error."""
     click.echo(printable(message), err=True)

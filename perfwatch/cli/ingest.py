@@ -2,8 +2,7 @@ from pathlib import Path
 
 import click
 
-from perfwatch.cli.common import common_options, current_workspace, format_option, note, print_json
-from perfwatch.views.text import printable
+from perfwatch.cli.common import common_options, current_workspace, format_option, note, print_result
 
 _PATH = click.Path(path_type=Path)
 
@@ -60,23 +59,15 @@ def command(
         note(
             "Tracked files differ from HEAD, so this run will be no baseline. Commit first, or give --commit."
         )
-    if output_format == "json":
-        print_json(
-            {
-                "run_id": run_id,
-                "new": is_new,
-                **run.series._asdict(),
-                "commit": run.commit.sha,
-                "totals": engine.totals,
-            }
-        )
-    else:
-        click.echo(
-            printable(
-                f"{'Stored' if is_new else 'Already had'} run {run_id[:12]}: {run.series} at "
-                f"{run.commit.sha[:7]}"
-            )
-        )
+    result = {
+        "run_id": run_id,
+        "new": is_new,
+        "commit": run.commit.sha,
+        **run.series._asdict(),
+        "totals": engine.totals,
+    }
+    done = "Stored" if is_new else "Already had"
+    print_result(output_format, result, f"{done} run {run_id[:12]}: {run.series} at {run.commit.sha[:7]}")
 
 
 def _backfill(from_list: Path, gpu: str | None, output_format: str) -> None:
@@ -94,7 +85,8 @@ def _backfill(from_list: Path, gpu: str | None, output_format: str) -> None:
         for stored, new in backfill(workspace, rows):
             progress.advance(task, stored)
             added += new
-    if output_format == "json":
-        print_json({"rows": len(rows), "new": added})
-    else:
-        click.echo(f"Stored {added} new run(s) of the {len(rows)} listed.")
+    print_result(
+        output_format,
+        {"rows": len(rows), "new": added},
+        f"Stored {added} new run(s) of the {len(rows)} listed.",
+    )

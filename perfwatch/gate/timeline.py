@@ -73,8 +73,12 @@ class Timeline(NamedTuple):
     others: Sequence[RunSummary]  # of pull requests, other branches, dirty trees and disturbed machines
     accepted: Sequence[Acceptance]
 
+    @property
+    def timed_total(self) -> str:
+        """The latency, or the layers' sum for a series that has none."""
+        return "latency_ms" if any(point.value("latency_ms") for point in self.points) else "layer_sum_ms"
+
     def trace(self, total: str | None = None) -> Trace:
-        """By default the latency, or the layers' sum for a series that has none."""
-        total = total or ("latency_ms" if having("latency_ms", self.points) else "layer_sum_ms")
+        total = total or self.timed_total
         rule = "reformat_time" if total == "reformat_ms" else "latency"
         return Trace.of(total, self.points, self.policy.rules[rule].threshold)

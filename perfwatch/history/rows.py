@@ -70,8 +70,10 @@ def join_parts(
     return replace(own, measurement=whole)
 
 
-def pack(value: object) -> bytes:
-    return zlib.compress(msgspec.json.encode(value), 3)
+def pack(value: Struct) -> bytes:
+    text = msgspec.json.encode(value)
+    msgspec.json.decode(text, type=type(value))  # never store what could not be read back
+    return zlib.compress(text, 3)
 
 
 def unpack(blob: bytes, record_type: type[T]) -> T:

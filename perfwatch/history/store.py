@@ -1,6 +1,6 @@
 """Runs and amendments in an open history."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any
@@ -10,7 +10,7 @@ import msgspec
 
 from perfwatch.engine.derive import Engine, derive
 from perfwatch.engine.run import Run, Series, digest
-from perfwatch.engine.stored import Alias, Amendment, Gap, RunSummary, Void
+from perfwatch.engine.stored import Alias, Amendment, Gap, RunSummary, SeriesKey, Void, name_key
 from perfwatch.history import rows
 
 
@@ -32,6 +32,12 @@ def renamed(name: str, of: str, aliases: Iterable[Alias], key: Callable[[str], s
         if alias.of == of and key(alias.old) == name:
             name = key(alias.new)
     return name
+
+
+def renamed_key(key: SeriesKey, aliases: Sequence[Alias]) -> SeriesKey:
+    return SeriesKey(
+        renamed(key.model, "model", aliases, name_key), renamed(key.gpu, "gpu", aliases, name_key), key.rest
+    )
 
 
 class History:
@@ -149,10 +155,14 @@ class History:
         found = self._query("SELECT DISTINCT model, gpu, backend, shapes FROM store.live_runs ORDER BY ALL")
         return [Series(*row) for row in found]
 
-    def stored_series(self) -> dict[str, Series]:
-        """Every run's series by its id, voided ones too, under the names it was stored with."""
-        found = self._query("SELECT run_id, stored_model, stored_gpu, backend, shapes FROM store.runs")
-        return {run_id: Series(*series) for run_id, *series in found}
+    def as_stored(self) -> list[RunSummary]:
+        """Every run, voided ones too, under the names that it was stored with."""
+        columns = rows.SUMMARY_COLUMNS.replace("model, gpu", "stored_model, stored_gpu")
+        return list(map(rows.summary, self._query(f"SELECT {columns} FROM store.runs ORDER BY engine_id")))
+
+    def run_ids(self) -> set[str]:
+        """Voided ones too."""
+        return {run_id for (run_id,) in self._query("SELECT run_id FROM store.runs")}
 
     def first_parents(self) -> dict[str, str | None]:
         """The ancestry that the runs remember, for where a shallow clone ends. A root's parent is None."""
@@ -220,4 +230,4 @@ class History:
                 self._query("DELETE FROM store.gaps WHERE source = ?", source)
             for gap in failed:
                 self._query("INSERT INTO store.gaps VALUES (?, ?)", gap.source, rows.as_json(gap))
-        del self.gaps
+        self.__dict__.pop("gaps", None)

@@ -6,14 +6,14 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from perfwatch.engine.run import PROPOSAL_EVENTS, Commit, Origin, Series
-from perfwatch.engine.stored import Gap, RunSummary, SeriesKey, name_key
+from perfwatch.engine.stored import Gap, RunSummary, SeriesKey
 from perfwatch.errors import UnavailableError
 from perfwatch.gate.points import Point, points_of_commit
 from perfwatch.gate.verdict import Outcome
 from perfwatch.history.ancestry import Ancestry
 from perfwatch.history.git import SHALLOW_ADVICE
 from perfwatch.history.origin import current_event, in_ci
-from perfwatch.history.store import History, renamed
+from perfwatch.history.store import History, renamed_key
 from perfwatch.usecases.workspace import Workspace
 
 # Measured commits that a verdict looks back on: the noise's hundred neighbours, and room for drift.
@@ -97,8 +97,11 @@ class Baselines:
     ) -> Baseline | NoBaseline:
         """`earlier_at_head` are the head commit's other runs: in another environment, or before an edit."""
         judged = {run.run_id for run in head_runs}
-        by_commit = self._walk(series, judged)
         notes = []
+        if self.start.sha == self._head.sha and not earlier_at_head and self._explicit:
+            judged = set()
+            notes.append("BASE and HEAD are the same commit, so its runs stand on both sides.")
+        by_commit = self._walk(series, judged)
         own = [run for run in earlier_at_head if run.shapes_level(self._in_ci)]
         if own and self.start.on_main:
             by_commit = {self._head.sha: own, **by_commit}
@@ -152,13 +155,12 @@ class Baselines:
     def gaps(self, series: Series) -> list[Gap]:
         """What a pull could not read that may concern the series."""
         history, key = self._history, SeriesKey.of(series)
-
-        def today(stored: SeriesKey) -> SeriesKey:
-            model = renamed(stored.model, "model", history.aliases, name_key)
-            return SeriesKey(model, renamed(stored.gpu, "gpu", history.aliases, name_key), stored.rest)
-
         open_gaps = (gap for gap in history.gaps if gap.run_id not in history.voided)
-        return [gap for gap in open_gaps if gap.series_key is None or today(gap.series_key) == key]
+        return [
+            gap
+            for gap in open_gaps
+            if gap.series_key is None or renamed_key(gap.series_key, history.aliases) == key
+        ]
 
     def _explain_absence(self, series: Series) -> NoBaseline:
         ancestors = set(self._ancestry)

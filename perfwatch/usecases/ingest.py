@@ -64,8 +64,6 @@ def read_backfill_list(
     for line, row in table:
         place = f"{csv_path}, line {line}"
         try:
-            if empty := [column for column in required if not row[column]]:
-                raise InputError(f"the {empty[0]} is empty. Fill it in.")
             commit = found.get(row["commit"]) or workspace.commit(row["commit"])
             rows.append(
                 BackfillRow(

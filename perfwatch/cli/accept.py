@@ -1,0 +1,43 @@
+import click
+
+from perfwatch.cli.common import (
+    common_options,
+    current_workspace,
+    format_option,
+    note,
+    print_json,
+    series_options,
+)
+from perfwatch.views.text import printable
+
+
+@click.command("accept")
+@click.argument("revision", metavar="[REV]", default="HEAD")
+@click.option("--reason", required=True, metavar="TEXT", help="Why the slowdown is intended.")
+@click.option("--base", metavar="REV", help="The BASE that `compare` was given.")
+@series_options
+@format_option()
+@common_options
+def command(
+    revision: str, reason: str, base: str | None, model: str | None, gpu: str | None, output_format: str
+) -> None:
+    """Write to perfwatch-accepted.toml that REV's slowdown is intended.
+
+    Commit that file with the change. An entry holds up to its ceilings, until the baseline contains it.
+
+    \b
+    Example:
+      perfwatch accept --reason "a larger head, for 2 points of accuracy"
+    """
+    from perfwatch.usecases.accept import accept
+    from perfwatch.usecases.compare import Request
+
+    workspace = current_workspace()
+    entries = accept(workspace, Request(base, revision, model, gpu), reason)
+    if output_format == "json":
+        print_json({"accepted": entries})
+    else:
+        for entry in entries:
+            ceilings = ", ".join(f"{rule} up to {allowed.ceiling:g}" for rule, allowed in entry.rules.items())
+            click.echo(printable(f"Accepted {entry.model} on {entry.gpu}: {ceilings}"))
+    note(f"Commit {workspace.accepted_path.name} with the change.")

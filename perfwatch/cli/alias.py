@@ -1,0 +1,26 @@
+import click
+
+from perfwatch.cli.common import common_options, current_workspace, note
+
+
+@click.command("alias")
+@click.argument("old")
+@click.argument("new")
+@click.option("--model", is_flag=True, help="OLD is a model's name.")
+@click.option("--gpu", is_flag=True, help="OLD is a GPU's name.")
+@common_options
+def command(old: str, new: str, model: bool, gpu: bool) -> None:
+    """Carry the history of a model or a GPU over to a new name.
+
+    The runs keep the name that they were stored with, and are listed and compared under NEW.
+
+    \b
+    Example:
+      perfwatch alias --model resnet resnet18
+    """
+    from perfwatch.usecases.amend import alias
+
+    if model and gpu:
+        raise click.UsageError("Give --model or --gpu, not both.")
+    made = alias(current_workspace(), old, new, "model" if model else "gpu" if gpu else None)
+    note(f"The {made.of} {old} is now {new}. `perfwatch push` shares that.")

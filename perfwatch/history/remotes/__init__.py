@@ -1,0 +1,1 @@
+"""Places that hold records: a folder, a git branch, or S3."""

@@ -1,0 +1,285 @@
+"""Which runs a commit is judged against, on real git repositories."""
+
+import random
+
+import pytest
+
+from tests.runs import check, failed_rules, land, store, verdict
+from tests.support import Repo
+
+
+def base_of(repo, *arguments):
+    return verdict(repo, *arguments)[1]["base"]["commit"]
+
+
+def shallow_clone(repo, path, *options):
+    repo.git("clone", "-q", "--depth=1", *options, repo.path.as_uri(), path)
+    return Repo(path, init=False), ("--db", repo.path / ".perfwatch/history.duckdb")
+
+
+def test_the_first_run_is_new(repo):
+    land(repo)
+    assert [
+        (code, result["verdict"]) for code, result in (verdict(repo), verdict(repo, "--require-baseline"))
+    ] == [(0, "new"), (3, "unjudged")]
+
+
+@pytest.mark.parametrize(
+    "other", [{"gpu": "T4"}, {"backend": "tensorrt"}, {"inputs": {"t0": (2, 8, 16, 16)}}]
+)
+def test_another_gpu_backend_or_shape_is_another_series(repo, other):
+    land(repo, 1.0)
+    land(repo, 9.0, **other)
+    code, result = verdict(repo, "HEAD~1")
+    assert (code, result["verdict"]) == (0, "new")
+    assert "net on A100 (trtexec, 1x8x16x16)" in result["notes"][0]
+
+
+def test_a_renamed_input_or_a_new_driver_is_the_same_series(repo):
+    land(repo, 1.0, driver="550")
+    land(repo, 2.0, driver="560", inputs={"image": (1, 8, 16, 16)})
+    code, result = verdict(repo)
+    assert code == 1
+    assert {"what": "driver", "base": "550", "head": "560"} in result["input_changes"]
+
+
+def test_the_nearest_measured_ancestor_stands_in_and_any_revision_works(repo):
+    land(repo, 3.0)
+    measured = land(repo, 1.0)
+    repo.git("tag", "-a", "v1", "-m", "v1")
+    for _ in range(3):
+        repo.commit("docs only")
+    land(repo, 1.2)
+    code, result = verdict(repo, "HEAD~1")
+    assert (code, result["base"]["commit"]) == (1, measured)
+    assert "stands in" in result["notes"][0]
+    assert {base_of(repo, name) for name in ("v1", measured[:8], "main^", ":/docs only", "HEAD@{1}")} == {
+        measured
+    }
+    assert verdict(repo, "v1~1")[0] == 0
+    assert verdict(repo, "v1~1", "v1")[1]["head"]["commit"] == measured
+
+
+def test_ancestry_decides_and_not_the_order_of_ingest(repo):
+    for number in range(3):
+        repo.commit(str(number))
+    for at, ms in (("HEAD", 1.2), ("HEAD~1", 1.0), ("HEAD~2", 1.2)):
+        store(repo, ms, at=at)
+    assert verdict(repo)[0] == 1
+
+
+def test_a_second_push_to_a_slow_branch_still_fails_and_main_is_unmoved(repo):
+    fork_point = land(repo, 1.0)
+    repo.git("switch", "-qc", "slow")
+    land(repo, 1.3)
+    land(repo, 1.3)
+    assert (verdict(repo)[0], base_of(repo)) == (1, fork_point)
+    assert verdict(repo, "HEAD~1")[0] == 0
+    repo.git("switch", "-q", "main")
+    land(repo, 1.2)
+    assert verdict(repo)[0] == 1
+
+
+@pytest.mark.parametrize(
+    "how", [("merge", "--no-ff", "-m", "merge"), ("merge", "--squash"), ("cherry-pick",)]
+)
+def test_a_branch_that_lands_is_judged_against_main(repo, how):
+    land(repo, 1.0)
+    repo.git("switch", "-qc", "slow")
+    land(repo, 1.3, {"model": "slow"})
+    repo.git("switch", "-q", "main")
+    tip = land(repo, 1.01, {"docs": "more"})
+    repo.git(*how, "slow")
+    if "--squash" in how:
+        repo.commit("squashed")
+    store(repo, 1.3)
+    assert (verdict(repo)[0], base_of(repo)) == (1, tip)
+
+
+def test_commits_that_a_force_push_dropped_do_not_count(repo):
+    kept = land(repo, 1.0)
+    land(repo, 2.0)
+    repo.git("reset", "-q", "--hard", kept)
+    land(repo, 1.5)
+    assert (verdict(repo)[0], base_of(repo)) == (1, kept)
+
+
+def test_a_history_that_was_rewritten_whole_is_not_new(repo):
+    land(repo, 1.0)
+    repo.git("commit", "-q", "--amend", "--allow-empty", "-m", "rewritten")
+    store(repo, 2.0)
+    assert verdict(repo)[0] == 3
+
+
+def test_a_base_older_than_the_first_run_is_not_new_but_the_first_run_stays_so(repo):
+    repo.commit("unmeasured")
+    land(repo, 1.0)
+    land(repo, 2.0)
+    assert verdict(repo, "HEAD~2")[0] == 3
+    assert verdict(repo, "HEAD~2", "HEAD~1")[1]["verdict"] == "new"
+
+
+@pytest.mark.parametrize(
+    "unsound", [{"event": "pull_request"}, {"event": "merge_group"}, {"dirty": True}, {"disturbed": True}]
+)
+def test_some_runs_never_shape_the_level(repo, unsound):
+    sound = land(repo, 1.0)
+    land(repo, 1.3, **unsound)
+    land(repo, 1.3)
+    assert (verdict(repo)[0], base_of(repo)) == (1, sound)
+    assert verdict(repo, "HEAD~1")[0] == 1
+
+
+def test_a_named_base_is_honoured_even_if_a_pull_request_measured_it(repo):
+    base = land(repo, 1.0, event="pull_request")
+    land(repo, 1.3, event="pull_request")
+    assert (verdict(repo, "HEAD~1")[0], base_of(repo, "HEAD~1")) == (1, base)
+
+
+def test_runs_of_one_commit_count_by_their_median(repo):
+    land(repo, 1.0)
+    land(repo, 1.5)
+    store(repo, 1.01)
+    store(repo, 1.02)
+    code, result = verdict(repo)
+    assert (code, result["head"]["totals"]["latency_ms"]) == (0, 1.02)
+
+
+def test_a_nightly_run_after_a_driver_upgrade_is_judged_against_the_same_commit(repo):
+    land(repo, 2.0, driver="550")
+    tip = land(repo, 1.0, driver="550")
+    store(repo, 1.01, driver="550")
+    store(repo, 1.2, driver="560")
+    code, result = verdict(repo)
+    assert (code, result["base"]["commit"], check(result, "latency")["head"]) == (1, tip, 1.2)
+    land(repo, 1.2, driver="560")
+    assert verdict(repo)[0] == 0
+
+
+def test_an_edit_is_judged_against_its_commit_only_while_it_is_there(repo):
+    land(repo, 2.0)
+    tip = land(repo, 1.0, {"model": "1"})
+    (repo.path / "model").write_text("2")
+    store(repo, 1.5, dirty=True)
+    assert (verdict(repo)[0], base_of(repo), base_of(repo, "HEAD")) == (1, tip, tip)
+    repo.git("checkout", "model")
+    assert verdict(repo)[1]["head"]["totals"]["latency_ms"] == 1.0
+
+
+def test_a_disturbed_run_is_unjudged_unless_an_untimed_rule_fails(repo):
+    land(repo, 1.0)
+    land(repo, 3.0, disturbed=True)
+    code, result = verdict(repo)
+    assert (code, check(result, "latency")["status"]) == (3, "skipped")
+    assert "thermal throttling" in result["notes"][0]
+    store(repo, 1.0)
+    assert verdict(repo)[0] == 0
+    land(repo, 3.0, disturbed=True, reformats_ms=(0.1,))
+    assert failed_rules(verdict(repo)[1]) == ["reformat_count"]
+
+
+def test_a_clone_of_depth_one_finds_its_baseline_and_its_level(repo, tmp_path):
+    for ms in (1.0, 1.0, 1.04):
+        parent = land(repo, ms)
+    repo.commit("subject\n\nparent 0000000000000000000000000000000000000000")
+    store(repo, 1.07)
+    clone, db = shallow_clone(repo, tmp_path / "clone")
+    for arguments in (db, ("HEAD~1", *db), ("HEAD^", *db)):
+        code, result = verdict(clone, *arguments)
+        assert (code, result["base"]["commit"], check(result, "latency")["base"]) == (1, parent, 1.0)
+    assert verdict(clone, "HEAD~2", *db)[0] == 3
+
+
+def test_a_baseline_beyond_a_shallow_clone_is_unjudged(repo, tmp_path):
+    land(repo, 1.0)
+    repo.commit("unmeasured")
+    land(repo, 2.0)
+    clone, db = shallow_clone(repo, tmp_path / "main")
+    code, result = verdict(clone, *db)
+    assert code == 3
+    assert "fetch-depth" in result["notes"][0]
+    repo.git("switch", "-qc", "feature")
+    land(repo, 2.0)
+    clone, db = shallow_clone(repo, tmp_path / "feature")
+    repo.git("switch", "-q", "main")
+    clone.git("update-ref", "-d", "--no-deref", "refs/remotes/origin/HEAD")
+    assert verdict(clone, *db)[0] == 3
+
+
+def test_the_main_branch_may_have_any_name(repo):
+    land(repo, 1.0)
+    repo.git("branch", "-m", "trunk")
+    land(repo, 2.0)
+    assert verdict(repo)[0] == 1
+    repo.git("switch", "-qc", "feature")
+    land(repo, 2.0)
+    assert "main_branch" in verdict(repo)[1]["notes"][0]
+    (repo.path / "perfwatch.toml").write_text('main_branch = "trunk"')
+    assert verdict(repo)[0] == 0
+
+
+def test_a_regression_stays_open_until_it_is_mended(repo):
+    land(repo, 1.0)
+    slow = land(repo, 1.2)
+    land(repo, 1.2)
+    code, result = verdict(repo)
+    assert (code, [found["commit"] for found in result["open_regressions"]]) == (0, [slow])
+    land(repo, 1.01)
+    assert verdict(repo)[1]["open_regressions"] == []
+
+
+def test_small_steps_add_up_to_drift(repo):
+    statuses = []
+    for step in range(14):
+        land(repo, 1.01**step)
+        code, result = verdict(repo)
+        assert code == 0
+        statuses.append(check(result, "drift")["status"] if step else None)
+    assert statuses[2:] == ["pass"] * 9 + ["warn"] * 3
+
+
+def test_a_noisy_series_says_so_and_backtest_agrees_with_compare(repo):
+    rng, failed = random.Random(3), []
+    for index in range(24):
+        land(repo, rng.lognormvariate(0, 0.06) * (2 if index >= 20 else 1))
+        code, result = verdict(repo)
+        failed += [index] * (code == 1)
+    assert "too noisy to see 5%" in check(result, "latency")["note"]
+    (series,) = repo.perfwatch("backtest", "--format", "json").json["series"].values()
+    assert 20 in failed
+    assert series["failed"] == failed
+
+
+def test_a_model_that_went_missing_is_unjudged_unless_it_left_the_settings(repo):
+    land(repo, files={"perfwatch.toml": "[models.net]\n[models.other]"})
+    store(repo, model="other")
+    land(repo)
+    code, result = verdict(repo)
+    assert (code, result["model"]) == (3, "other")
+    assert verdict(repo, "--model", "net")[0] == 0
+    (repo.path / "perfwatch.toml").write_text("[models.net]")
+    assert verdict(repo)[0] == 0
+
+
+def test_an_ingested_model_is_missed_too_and_a_failure_outranks_that(repo):
+    land(repo)
+    store(repo, model="other")
+    land(repo, 2.0)
+    done = repo.perfwatch("compare", "--format", "json")
+    assert (done.code, [result["verdict"] for result in done.json["results"]]) == (1, ["fail", "unjudged"])
+
+
+def test_a_dead_matrix_leg_is_not_green(repo):
+    land(repo, files={"perfwatch.toml": 'gpus = ["A100", "T4"]'})
+    land(repo)
+    code, result = verdict(repo)
+    assert (code, result["gpu"]) == (3, "T4")
+    assert verdict(repo, "--gpu", "A100")[0] == 0
+    store(repo, gpu="T4")
+    assert verdict(repo)[0] == 0
+
+
+def test_a_commit_named_as_its_own_base_is_not_replaced_by_its_parent(repo):
+    land(repo, 1.0)
+    tip = land(repo, 2.0)
+    assert (verdict(repo, "HEAD")[0], base_of(repo, "HEAD")) == (0, tip)

@@ -1,0 +1,65 @@
+"""How a stored second measurement decides."""
+
+import pytest
+
+from perfwatch.engine.run import Confirmation
+from perfwatch.usecases.compare import suspect
+from perfwatch.usecases.record import make_run
+from perfwatch.usecases.workspace import Workspace
+from tests.runs import check, land, measurement, store, verdict
+
+
+@pytest.fixture
+def base_run(repo):
+    repo.commit()
+    return store(repo, 1.0, engine="old")
+
+
+def in_turns(base_run, ratio):
+    base_ms = (1.3, 1.1, 1.5, 1.2, 1.4)
+    return Confirmation(base_run_id=base_run, base_ms=base_ms, head_ms=tuple(ms * ratio for ms in base_ms))
+
+
+@pytest.mark.parametrize(("alone_ms", "ratio", "code"), [(1.2, 1.01, 0), (1.2, 1.2, 1), (1.0, 1.15, 1)])
+def test_the_pair_decides(repo, base_run, alone_ms, ratio, code):
+    land(repo, alone_ms, engine="new", confirmation=in_turns(base_run, ratio))
+    found, result = verdict(repo)
+    assert (found, check(result, "latency")["head"]) == (code, pytest.approx(1.3 * ratio))
+
+
+@pytest.mark.parametrize(("event", "code", "status"), [("push", 1, "fail"), ("pull_request", 0, "warn")])
+def test_a_pair_does_not_clear_an_upgrade(repo, base_run, event, code, status):
+    land(repo, 1.2, engine="new", driver="560", event=event, confirmation=in_turns(base_run, 1.0))
+    found, result = verdict(repo)
+    assert (found, check(result, "latency")["status"]) == (code, status)
+    assert "driver 550 to 560" in check(result, "latency")["note"]
+
+
+def test_a_pair_counts_only_against_the_run_it_was_timed_with(repo, base_run):
+    land(repo, 1.0, engine="between")
+    land(repo, 1.2, engine="new", confirmation=in_turns(base_run, 1.0))
+    assert (verdict(repo)[0], verdict(repo, "HEAD~2")[0]) == (1, 0)
+
+
+def test_paired_times_never_join_the_level(repo, base_run):
+    land(repo, 1.2, engine="new", confirmation=in_turns(base_run, 1.0))
+    land(repo, 1.1, engine="newer")
+    code, result = verdict(repo)
+    assert (code, check(result, "latency")["base"], result["open_regressions"]) == (1, 1.0, [])
+
+
+@pytest.mark.parametrize(("again_ms", "code"), [((1.01, 1.02), 0), ((1.2, 1.02), 1)])
+def test_without_the_old_engine_the_new_one_is_measured_again(repo, base_run, again_ms, code):
+    land(repo, 1.2, engine="new", confirmation=Confirmation(head_ms=again_ms, reason="it no longer builds"))
+    found, result = verdict(repo)
+    assert found == code
+    assert "it no longer builds" in check(result, "latency")["note"]
+
+
+@pytest.mark.parametrize(("ms", "slower"), [(1.04, False), (1.06, True)])
+def test_run_suspects_what_is_over_the_threshold(repo, base_run, ms, slower):
+    repo.commit("next")
+    workspace = Workspace.discover(cwd=repo.path)
+    suspicion = suspect(workspace, make_run(workspace, "net", measurement(ms, engine="new")))
+    assert (suspicion.baseline_run_id, suspicion.slower) == (base_run, slower)
+    assert suspect(workspace, make_run(workspace, "other", measurement(ms))) is None

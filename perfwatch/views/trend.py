@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
+from perfwatch.engine.layer import Totals
 from perfwatch.engine.run import Series
 from perfwatch.gate.level import Band, Level, Sample, Step, median
 from perfwatch.gate.points import Point
@@ -34,6 +35,8 @@ class Quantity(NamedTuple):
         """A percentage; a difference for small counts, and from zero."""
         if before is None or after is None:
             return UNKNOWN
+        if before == after:
+            return "0"
         if self.unit == "count" and before < 1000:
             return f"{after - before:+,.0f}"
         return percent_change(before, after) if before else f"+{self.with_unit(after)}"
@@ -46,6 +49,15 @@ class Quantity(NamedTuple):
             if value >= size:
                 return f"{value / size:.4g}{prefix}"
         return f"{round(value, 9):,g}"
+
+    def brief(self, value: float | None) -> str:
+        """`text`, but `58.05 G` for a large count."""
+        return self.tick(value) if self.unit == "count" and value and value >= 1e6 else self.text(value)
+
+    def is_lower_bound(self, totals: Totals) -> bool:
+        """Some layers' cost is unknown."""
+        is_cost = self.unit == "count" and self.name in ("params", "macs", "flops")
+        return is_cost and getattr(totals, self.name) is not None and (totals.cost_coverage or 0) < 1
 
     @property
     def heading(self) -> str:
@@ -66,7 +78,6 @@ TOTALS = {
         Quantity("cost_coverage", "Cost coverage", "share"),
     )
 }
-_COSTS = ("params", "macs", "flops")
 
 
 class LayerTime(NamedTuple):
@@ -121,9 +132,7 @@ class Line(NamedTuple):
 
     @property
     def is_lower_bound(self) -> bool:
-        """Some layers' cost is unknown."""
-        shares = (mark.point.run_totals[0].cost_coverage or 0 for mark in self.marks)
-        return self.layer_times is None and self.quantity.name in _COSTS and any(s < 1 for s in shares)
+        return any(self.quantity.is_lower_bound(mark.point.run_totals[0]) for mark in self.marks)
 
 
 def total_line(timeline: Timeline, total: str | None = None) -> Line:

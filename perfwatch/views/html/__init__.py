@@ -1,0 +1,1 @@
+"""Pages that stand alone: each carries its own style and script, and asks nothing of a network."""

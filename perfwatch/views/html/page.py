@@ -1,0 +1,113 @@
+"""Fills a template, and gives the templates their ways of writing figures and names."""
+
+import base64
+import hashlib
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import jinja2
+from markupsafe import Markup
+
+from perfwatch import __version__
+from perfwatch.views import text, wording
+
+# Tells our pages from other files in a folder.
+SIGNATURE = '<meta name="generator" content="perfwatch">'
+MOST_ROWS = 5_000  # a browser takes seconds to sort more
+_HERE = Path(__file__).parent
+
+
+class Link(NamedTuple):
+    text: str
+    href: str
+
+
+class Links(NamedTuple):
+    """Where a page can lead. One that is no part of a report leads nowhere."""
+
+    trail: Sequence[Link] = ()  # the pages above it
+    commit_url: str | None = None  # a commit's id completes it
+    engines: Mapping[str, str] = {}  # by run id
+    comparisons: Mapping[str, str] = {}  # by the head's run id
+
+
+def render(template: str, links: Links, scripts: Sequence[str] = (), **values: object) -> str:
+    script = "".join(map(_asset, scripts))
+    page = _environment().get_template(template)
+    return page.render(
+        links=links,
+        style=Markup(_asset("style.css")),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        **values,
+    )
+
+
+@cache
+def _asset(name: str) -> str:
+    return (_HERE / "static" / name).read_text(encoding="utf-8")
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_HERE / "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=_visible,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        ms=text.milliseconds,
+        number=text.count,
+        cut=text.shorten,
+        short=wording.short_commit,
+        cause=wording.CAUSE_LABELS.__getitem__,
+        size=byte_size,
+        share=share,
+        place=_place,
+        day=day,
+        prose=_prose,
+    )
+    environment.globals.update(
+        wording=wording, change=text.percent_change, signature=Markup(SIGNATURE), version=__version__
+    )
+    return environment
+
+
+def _visible(value: object) -> object:
+    return text.printable(value) if type(value) is str and not value.isprintable() else value
+
+
+def _prose(sentence: str) -> Markup:
+    """Our messages set commands in backticks."""
+    parts = sentence.split("`")
+    if len(parts) % 2 == 0:
+        parts = [sentence]
+    forms = (Markup("{}"), Markup("<code>{}</code>"))
+    return Markup().join(forms[index % 2].format(_visible(part)) for index, part in enumerate(parts))
+
+
+def _place(fraction: float) -> str:
+    return f"{round(fraction * 100, 3):g}%"
+
+
+def share(fraction: float | None) -> str:
+    return text.UNKNOWN if fraction is None else f"{fraction:.1%}"
+
+
+def day(moment: datetime | None) -> str:
+    return f"{moment:%Y-%m-%d}" if moment else text.UNKNOWN
+
+
+def byte_size(size: float | None) -> str:
+    if size is None:
+        return text.UNKNOWN
+    for power, unit in ((3, "GiB"), (2, "MiB"), (1, "KiB")):
+        if size >= 1024**power:
+            return f"{size / 1024**power:,.1f} {unit}"
+    return f"{size:,.0f} B"

@@ -12,16 +12,20 @@ def engine_ids(history: History) -> dict[str, str]:
 
 
 def find_layers(history: History, text: str, engines: Iterable[str]) -> list[tuple[str, int, str]]:
-    """The engine id, position and name of the layers so named; else of those whose name contains `text`."""
+    """The engine id, position and name of the layers so named.
+
+    Failing that, of those that have `text` as whole words (`Conv_9`, but not `Conv_95`), or else at all.
+    """
     select = (
         "SELECT engine_id, position, name FROM store.engine_layers "
-        "WHERE engine_id IN (SELECT unnest(string_split(?, ' '))) AND {} ORDER BY position"
+        "WHERE engine_id IN (SELECT unnest(string_split($1, ' '))) AND {} ORDER BY position"
     )
+    as_words = r"regexp_matches(name, '(^|\W)' || regexp_escape($2) || '($|\W)')"
     parameters = (" ".join(engines), text)
-    return (
-        history.connection.execute(select.format("name = ?"), parameters).fetchall()
-        or history.connection.execute(select.format("contains(name, ?)"), parameters).fetchall()
-    )
+    for condition in ("name = $2", as_words, "contains(name, $2)"):
+        if found := history.connection.execute(select.format(condition), parameters).fetchall():
+            return found
+    return []
 
 
 def summed_times(history: History, positions: Mapping[str, Sequence[int]]) -> dict[str, float | None]:

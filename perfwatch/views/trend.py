@@ -134,6 +134,17 @@ class Line(NamedTuple):
     def is_lower_bound(self) -> bool:
         return any(self.quantity.is_lower_bound(mark.point.run_totals[0]) for mark in self.marks)
 
+    @property
+    def run_count(self) -> int:
+        return sum(len(point.run_ids) for point in self.timeline.points) + len(self.timeline.others)
+
+    def value_of(self, run_id: str, totals: Totals) -> float | None:
+        """One run's own figure."""
+        if self.layer_times is not None:
+            return self.layer_times[run_id].ms if run_id in self.layer_times else None
+        value: float | None = getattr(totals, self.quantity.name)
+        return value
+
 
 def total_line(timeline: Timeline, total: str | None = None) -> Line:
     """By default the latency, or the layers' sum for a series that has none."""
@@ -230,11 +241,13 @@ def describe_change(change: InputChange) -> str:
     return f"{change.what} {change.base} → {change.head}"
 
 
+def state_word(state: State, quantity: Quantity) -> str:
+    words = {"up": "slower", "down": "faster"} if quantity.unit == "ms" else {"up": "more", "down": "fewer"}
+    return words.get(state, state)
+
+
 def describe_state(state: State, quantity: Quantity) -> str:
-    if state in ("up", "down"):
-        words = ("slower", "faster") if quantity.unit == "ms" else ("more", "fewer")
-        return words[state == "down"]
-    return f"{state} regression"
+    return state_word(state, quantity) + " regression" * (state not in ("up", "down"))
 
 
 def series_labels(series: Sequence[Series]) -> dict[Series, str]:

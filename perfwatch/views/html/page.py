@@ -12,7 +12,7 @@ import jinja2
 from markupsafe import Markup
 
 from perfwatch import __version__
-from perfwatch.views import text, wording
+from perfwatch.views import text, trend, wording
 
 # Tells our pages from other files in a folder.
 SIGNATURE = '<meta name="generator" content="perfwatch">'
@@ -67,6 +67,7 @@ def _environment() -> jinja2.Environment:
         cut=text.shorten,
         short=wording.short_commit,
         cause=wording.CAUSE_LABELS.__getitem__,
+        state=trend.state_word,
         size=byte_size,
         share=share,
         place=_place,
@@ -74,7 +75,11 @@ def _environment() -> jinja2.Environment:
         prose=_prose,
     )
     environment.globals.update(
-        wording=wording, change=text.percent_change, signature=Markup(SIGNATURE), version=__version__
+        describe_change=trend.describe_change,
+        wording=wording,
+        change=text.percent_change,
+        signature=Markup(SIGNATURE),
+        version=__version__,
     )
     return environment
 

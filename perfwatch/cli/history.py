@@ -1,0 +1,54 @@
+import click
+
+from perfwatch.cli.common import (
+    common_options,
+    current_workspace,
+    format_option,
+    note,
+    print_json,
+    series_options,
+)
+from perfwatch.cli.trend import quantity_options, require_one_quantity
+
+_ROWS = 20
+
+
+@click.command("history")
+@quantity_options
+@series_options
+@click.option(
+    "--all", "everything", is_flag=True, help=f"Every row, not the latest {_ROWS}. JSON always has all."
+)
+@format_option()
+@common_options
+def command(
+    total: str | None,
+    layer: str | None,
+    model: str | None,
+    gpu: str | None,
+    everything: bool,
+    output_format: str,
+) -> None:
+    """List runs by commit, with the steps among them.
+
+    Commits follow HEAD's first parents. Runs of other branches, pull requests, dirty trees and disturbed
+    machines are listed apart.
+
+    \b
+    Example:
+      perfwatch history
+      perfwatch history --model resnet --layer Conv_9 --format json
+    """
+    from perfwatch.usecases.trend import describe_empty, load_lines
+    from perfwatch.views.history import history_json, render_history
+    from perfwatch.views.text import terminal_width
+
+    require_one_quantity(total, layer)
+    workspace = current_workspace()
+    lines = load_lines(workspace, model, gpu, total, layer)
+    if not lines:
+        note(describe_empty(workspace))
+    if output_format == "json":
+        print_json(history_json(lines))
+    elif lines:
+        click.echo(render_history(lines, None if everything else _ROWS, terminal_width()))

@@ -1,0 +1,31 @@
+from pathlib import Path
+
+import click
+
+from perfwatch.cli.common import common_options, current_workspace, note, series_options
+
+
+@click.command("report")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="perfwatch-report",
+    show_default=True,
+    help="The folder. An earlier report in it is replaced, and other files are left alone.",
+)
+@series_options
+@common_options
+def command(output: Path, model: str | None, gpu: str | None) -> None:
+    """Write the history as a static site.
+
+    It has an overview, each series' trends, comparisons and engines, and works offline.
+
+    \b
+    Example:
+      perfwatch report -o site
+    """
+    from perfwatch.usecases.report import write_report
+
+    pages = write_report(current_workspace(), output, model, gpu, tell=note)
+    note(f"Wrote {output / 'index.html'}" + f" and {pages - 1:,} more pages" * (pages > 1))

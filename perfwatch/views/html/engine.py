@@ -1,0 +1,85 @@
+"""One run's engine as a page: its totals, charts, findings, layers and graph."""
+
+from collections.abc import Iterable
+from math import fsum
+from typing import NamedTuple
+
+from markupsafe import Markup
+
+from perfwatch.engine.derive import Engine
+from perfwatch.engine.layer import Layer
+from perfwatch.engine.run import Run
+from perfwatch.gate.lint import Finding, lint
+from perfwatch.views.html import engine_charts
+from perfwatch.views.html.page import MOST_ROWS, Links, render
+from perfwatch.views.html.roofline import roofline
+from perfwatch.views.palette import KIND_COLORS, precision_color
+from perfwatch.views.trend import TOTALS
+
+_SLOWEST = 10
+
+
+class Findings(NamedTuple):
+    """Those with one rule and one remedy."""
+
+    rule: str
+    advice: str
+    members: list[Finding]
+    cost_ms: float | None
+
+
+def engine_page(run_id: str, run: Run, engine: Engine, graph_svg: str | None, links: Links) -> str:
+    """`graph_svg` comes from `engine_svg`, which leaves nothing in it but shapes and text."""
+    layers = engine.layers
+    by_time = sorted(enumerate(layers), key=lambda pair: -(pair[1].latency_ms or 0))
+    written = [_written_bytes(layer) for layer in layers]
+    weights = [layer.weight_bytes for layer in layers]
+    # An operation that launches nothing reuses its input's memory.
+    allocated = [
+        None if layer.kind in ("noop", "constant") else size
+        for layer, size in zip(layers, written, strict=True)
+    ]
+    return render(
+        "engine.html",
+        links,
+        ["tables.js"],
+        run_id=run_id,
+        run=run,
+        engine=engine,
+        totals=TOTALS,
+        kind_colors=KIND_COLORS,
+        kinds=[kind for kind in KIND_COLORS if any(layer.kind == kind for layer in layers)],
+        rows=sorted(by_time[:MOST_ROWS], key=lambda pair: pair[0]),
+        written=written,
+        slowest=[pair for pair in by_time[:_SLOWEST] if pair[1].latency_ms],
+        time_by_layer=engine_charts.time_by_layer(layers),
+        by_type=engine_charts.breakdown(layers, lambda one: one.type, lambda one: KIND_COLORS[one.kind]),
+        by_precision=engine_charts.breakdown(
+            layers, lambda one: one.precision, lambda one: precision_color(one.precision)
+        ),
+        distribution=engine_charts.distribution(layers),
+        treemap=engine_charts.treemap(layers),
+        weights=engine_charts.size_by_layer(layers, weights),
+        weight_bytes=sum(filter(None, weights)),
+        activations=engine_charts.size_by_layer(layers, allocated),
+        activation_bytes=sum(filter(None, allocated)),
+        roofline=roofline(engine),
+        findings=_grouped(lint(engine)),
+        graph=graph_svg and Markup(graph_svg),
+    )
+
+
+def _written_bytes(layer: Layer) -> int | None:
+    sizes = [tensor.size_bytes for tensor in layer.outputs]
+    return None if not sizes or None in sizes else sum(filter(None, sizes))
+
+
+def _grouped(findings: Iterable[Finding]) -> list[Findings]:
+    alike: dict[tuple[str, str], list[Finding]] = {}
+    for finding in findings:
+        alike.setdefault((finding.rule, finding.advice), []).append(finding)
+    groups = []
+    for (rule, advice), members in alike.items():
+        costs = [finding.cost_ms for finding in members if finding.cost_ms is not None]
+        groups.append(Findings(rule, advice, members, fsum(costs) if costs else None))
+    return sorted(groups, key=lambda group: -(group.cost_ms or 0))

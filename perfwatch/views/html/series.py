@@ -1,0 +1,103 @@
+"""One series as a page: its trends, its steps and its runs. A script draws the charts."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+
+import msgspec
+from markupsafe import Markup
+
+from perfwatch.gate.verdict import Outcome
+from perfwatch.views.history import RUN_ID_DIGITS, why_off_line
+from perfwatch.views.html.page import Links, day, render
+from perfwatch.views.trend import TOTALS, Line, describe_change, describe_state, total_line
+
+_MOST_STEPS = 200  # beside the open regressions
+_MOST_COMMITS = 50
+_SIDE_TOTALS = ("layer_sum_ms", "reformat_ms", "reformat_count", "layers", "params", "flops")
+
+
+def series_page(line: Line, verdicts: Mapping[str, Outcome], links: Links) -> str:
+    """`line` is the series' latency. `verdicts` are by run id, for the points that have a comparison."""
+    timeline = line.timeline
+    others = [total_line(timeline, total) for total in _SIDE_TOTALS if total != line.quantity.name]
+    others = [other for other in others if other.marks]
+    steady = [other for other in others if len({mark.value for mark in other.marks}) == 1]
+    charts = [line] * bool(line.marks) + [other for other in others if other not in steady]
+    newest = line.shifts[::-1]
+    return render(
+        "series.html",
+        links,
+        ["tables.js", "trends.js"],
+        line=line,
+        charts=charts,
+        steady=steady,
+        data=_script_data(_data(line, charts, verdicts, links)),
+        states={shift.state for chart in charts for shift in chart.shifts},
+        has_changes=any(mark.changes for mark in line.marks),
+        shifts=[shift for at, shift in enumerate(newest) if at < _MOST_STEPS or shift.state == "open"],
+        points=timeline.points[: -_MOST_COMMITS - 1 : -1],
+        others=timeline.others[: -_MOST_COMMITS - 1 : -1],
+        verdicts=verdicts,
+        totals=TOTALS,
+        describe_state=describe_state,
+        why_off_line=why_off_line,
+    )
+
+
+def _data(line: Line, charts: Sequence[Line], verdicts: Mapping[str, Outcome], links: Links) -> object:
+    """Columns, with an entry for each point."""
+    points, series = line.timeline.points, line.series
+    index_of = {point.run_ids[0]: index for index, point in enumerate(points)}
+
+    def by_point(by_run: Mapping[str, str]) -> dict[int, str]:
+        return {index_of[run_id]: value for run_id, value in by_run.items() if run_id in index_of}
+
+    return {
+        "numbers": line.timeline.commit_numbers,
+        "commits": [point.sha for point in points],
+        "subjects": [point.commit and point.commit.subject for point in points],
+        "days": [day(point.commit and point.commit.committed_at) for point in points],
+        "runs": [" ".join(run_id[:RUN_ID_DIGITS] for run_id in point.run_ids) for point in points],
+        "changes": {
+            index_of[mark.point.run_ids[0]]: ", ".join(map(describe_change, mark.changes))
+            for mark in line.marks
+            if mark.changes
+        },
+        "verdicts": by_point(verdicts),
+        "comparisons": by_point(links.comparisons),
+        "engines": by_point(links.engines),
+        "commitUrl": links.commit_url,
+        "selectors": shlex.join(["--model", series.model, "--gpu", series.gpu]),
+        "charts": [_chart(chart, index_of) for chart in charts],
+    }
+
+
+def _chart(line: Line, index_of: Mapping[str, int]) -> object:
+    values: list[float | None] = [None] * len(index_of)
+    bands: list[list[float] | None] = [None] * len(index_of)
+    for mark in line.marks:
+        index, band = index_of[mark.point.run_ids[0]], mark.band
+        values[index] = round(mark.value, 7)
+        bands[index] = band and [float(f"{ms:.5g}") for ms in (band.floor_ms, band.level_ms, band.limit_ms)]
+    steps = [
+        {
+            "from": index_of[shift.previous.point.run_ids[0]],
+            "at": index_of[shift.mark.point.run_ids[0]],
+            "state": shift.state,
+            "change": line.quantity.change(shift.before, shift.after),
+            "words": describe_state(shift.state, line.quantity),
+        }
+        for shift in line.shifts
+    ]
+    return {
+        "title": line.quantity.title,
+        "unit": line.quantity.unit,
+        "values": values,
+        "bands": bands if any(bands) else [],
+        "steps": steps,
+    }
+
+
+def _script_data(value: object) -> Markup:
+    """JSON in which no text can close the element that holds it."""
+    return Markup(msgspec.json.encode(value).decode().replace("<", "\\u003c"))

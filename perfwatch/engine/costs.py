@@ -5,11 +5,11 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from perfwatch.engine.formats import byte_size, dtype_label, volume
+from perfwatch.engine.formats import MAX_NUMBER, byte_size, dtype_label, volume
 from perfwatch.engine.geometry import convolved_size, inner_dimension, lone_inner_dimension
 from perfwatch.engine.kinds import is_generated, kernel_operations, multiplies_nothing
 from perfwatch.engine.layer import Kind, Tensor
-from perfwatch.engine.layer_info import MAX_NUMBER, Entry, are_dims
+from perfwatch.engine.layer_info import Entry, are_dims
 
 _QUANTISED = ("INT8", "FP8", "INT4", "FP4")
 _PRODUCT_NODE = re.compile(r"gemm|matmul|linear|dense|einsum|conv", re.IGNORECASE)

@@ -75,8 +75,16 @@ def _timed(structure: Structure, mean_ms: Sequence[float]) -> tuple[Layer, ...]:
 
 
 def _coverage(structure: Structure, layers: Sequence[Layer], layer_sum_ms: float | None) -> float | None:
-    if structure.model_coverage is not None:
-        return structure.model_coverage
+    share = _known_share(layers, layer_sum_ms)
+    # The model counts what no layer claims, and may hold unknowns that no layer shows.
+    return (
+        structure.model_coverage
+        if structure.model_coverage is not None and 1 in (share, structure.model_coverage)
+        else share
+    )
+
+
+def _known_share(layers: Sequence[Layer], layer_sum_ms: float | None) -> float | None:
     unknown = [layer.latency_ms or 0 for layer in layers if layer.macs is None]
     if len(unknown) == len(layers):
         return 0.0 if layers else None

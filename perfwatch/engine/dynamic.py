@@ -22,26 +22,40 @@ _CHANGES_SIZE = ("Sli", "Con", "Rep", "Mea", "Sum", "Maxr", "Minr", "Gat", "Top"
 
 
 def resolve_dynamic(entries: Sequence[Entry], inputs: Mapping[str, Dims]) -> list[Entry]:
-    known = dict(inputs)
-    stacked: set[str] = set()  # fused Q, K and V, whose readers each see a part
-    resolved = []
-    for entry in entries:
-        if any(-1 in tensor.dims for tensor in entry.inputs + entry.outputs):
-            read = tuple(
-                _with_dims(
-                    tensor, _view(tensor.dims, known.get(name := unmarked(tensor.name)), name in stacked)
-                )
-                for tensor in entry.inputs
-            )
-            written = tuple(_with_dims(tensor, _result(entry, read, tensor.dims)) for tensor in entry.outputs)
-            if entry.type in ("gemm", "fusion"):
-                stacked.update(unmarked(tensor.name) for tensor in entry.outputs if tensor.dims[1:2] == (-1,))
+    shapes = _Shapes(inputs)
+    return [shapes.resolve(entry) for entry in entries]
+
+
+class _Shapes:
+    """The tensors whose shapes are known so far."""
+
+    def __init__(self, inputs: Mapping[str, Dims]) -> None:
+        self._known = dict(inputs)
+        self._stacked: set[str] = set()  # fused Q, K and V, whose readers each see a part
+        self._batches: set[int] = set()  # what a leading -1 has stood for in the tensors written
+
+    def resolve(self, entry: Entry) -> Entry:
+        listed = entry.outputs
+        if any(-1 in tensor.dims for tensor in entry.inputs + listed):
+            read = tuple(_with_dims(tensor, self._read(tensor)) for tensor in entry.inputs)
+            written = tuple(_with_dims(tensor, _result(entry, read, tensor.dims)) for tensor in listed)
             entry = replace(entry, inputs=read, outputs=written)
-        known.update(
-            (unmarked(tensor.name), tensor.dims) for tensor in entry.outputs if -1 not in tensor.dims
-        )
-        resolved.append(entry)
-    return resolved
+        for before, tensor in zip(listed, entry.outputs, strict=True):
+            if -1 not in tensor.dims:
+                self._known[unmarked(tensor.name)] = tensor.dims
+            if before.dims[:1] == (-1,) and len(before.dims) > 3:
+                self._batches.add(tensor.dims[0])
+            if before.dims[1:2] == (-1,) and entry.type in ("gemm", "fusion"):
+                self._stacked.add(unmarked(tensor.name))
+        return entry
+
+    def _read(self, tensor: Tensor) -> Dims | None:
+        name, pattern = unmarked(tensor.name), tensor.dims
+        if name in self._known:
+            return _view(pattern, self._known[name], name in self._stacked)
+        # A concatenation that is filled in place has no writer under its own name.
+        is_image = len(pattern) > 3 and pattern[0] == -1
+        return _filled(pattern, list(self._batches)) if is_image and len(self._batches) == 1 else None
 
 
 def _with_dims(tensor: Tensor, dims: Dims | None) -> Tensor:
@@ -50,9 +64,9 @@ def _with_dims(tensor: Tensor, dims: Dims | None) -> Tensor:
     return replace(tensor, dims=dims, size_bytes=padded_size(dims, tensor.dtype, tensor.layout))
 
 
-def _view(pattern: Dims, whole: Dims | None, is_stacked: bool) -> Dims | None:
+def _view(pattern: Dims, whole: Dims, is_stacked: bool) -> Dims | None:
     """How a reader sees a tensor: as it is, a slice of its channels, or reshaped."""
-    if whole is None or -1 not in pattern:
+    if -1 not in pattern:
         return None
     if len(pattern) == len(whole):
         differing = sum(seen not in (-1, size) for seen, size in zip(pattern, whole, strict=True))

@@ -5,6 +5,7 @@ import re
 from functools import lru_cache
 
 LINEAR = "NCHW"
+MAX_NUMBER = 2**63
 
 # The first that matches wins, so a spelling stands before any that it contains.
 _DTYPES = (
@@ -45,7 +46,7 @@ def dtype_label(text: str) -> str | None:
 @lru_cache(maxsize=512)
 def layout_label(text: str) -> str | None:
     """NCHW, NHWC, NHWC8, NC/32HW32 and so on; None where the text names no layout."""
-    lower = text.lower()
+    lower = text[:200].lower()
     if "dla" in lower:
         return "DLA_HWC4" if "hwc" in lower or "channel major" in lower else "DLA_LINEAR"
     if found := re.search(r"([\w-]+) wide channel vectorized", lower):
@@ -71,8 +72,9 @@ def vector_width(layout: str | None) -> int:
 
 
 def volume(dims: tuple[int, ...]) -> int | None:
-    """The number of elements; None where a dimension is dynamic."""
-    return None if dims and min(dims) < 0 else math.prod(dims)
+    """The number of elements; None where a dimension is dynamic, or the number is past belief."""
+    elements = math.prod(dims)
+    return None if elements >= MAX_NUMBER or (dims and min(dims) < 0) else elements
 
 
 def byte_size(elements: int, dtype: str | None) -> int | None:

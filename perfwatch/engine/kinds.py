@@ -31,7 +31,7 @@ _FREE_TYPES = re.compile(
     r"|reshape|transpose|flatten|squeeze|unsqueeze|expand|tile|range|constantofshape|upsample|dropout|trilu"
     r"|sub|div|pow|sqrt|exp|log|erf|tanh|sin|cos|neg|abs|min|max|sum|mean|mod|clip|floor|ceil|round|sign"
     r"|reciprocal|elu|selu|softplus|softsign|hardswish|mish|not|and|or|xor|equal|less.*|greater.*|is(nan|inf)"
-    r"|depthtospace|spacetodepth|nonmaxsuppression|roialign|reversesequence|assertion|rotaryembedding"
+    r"|.*pool.*|depthtospace|spacetodepth|nonmaxsuppression|roialign|reversesequence|assertion|rotaryembedding"
 )
 # TensorRT 10.1 cuts an operation's name to three letters, and later releases to four.
 _MOVES = frozenset(
@@ -53,7 +53,7 @@ def is_generated(layer_type: str | None) -> bool:
 
 @lru_cache(maxsize=512)
 def multiplies_nothing(layer_type: str) -> bool:
-    return bool(_FREE_TYPES.fullmatch(layer_type.lower()))
+    return kind_of_type(layer_type) not in MULTIPLYING and bool(_FREE_TYPES.fullmatch(layer_type.lower()))
 
 
 @lru_cache(maxsize=512)

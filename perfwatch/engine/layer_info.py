@@ -1,18 +1,15 @@
 """TensorRT's layer info, of any version, as layers with tensors. Kinds and costs come later."""
 
-import re
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
 
-from perfwatch.engine.formats import dtype_label, layout_label, padded_size
+from perfwatch.engine.formats import MAX_NUMBER, dtype_label, layout_label, padded_size
 from perfwatch.engine.layer import Tensor
 
 MAX_LAYERS = 1_000_000
 MAX_RANK = 64
-MAX_NUMBER = 2**63
-_ONNX_NODE = re.compile(r"\[ONNX Layer: (.*?)\](?=[\x1e\x1f]|\s*\[ONNX Layer: |\s*$)")
 
 
 class Entry(msgspec.Struct, gc=False):
@@ -72,9 +69,14 @@ def _entry(layer: dict[str, Any]) -> Entry:
         tuple(map(_tensor, layer.get("Inputs") or ())),
         tuple(map(_tensor, layer.get("Outputs") or ())),
         tuple(map(_tensor, constants)) if constants else (),
-        tuple(_ONNX_NODE.findall(metadata)) if metadata and type(metadata) is str else (),
+        _onnx_nodes(metadata) if metadata and type(metadata) is str else (),
         layer,
     )
+
+
+def _onnx_nodes(metadata: str) -> tuple[str, ...]:
+    """`[ONNX Layer: a]` and so on, with or without a separator. A name may hold brackets."""
+    return tuple(part.rpartition("]")[0] for part in metadata.split("[ONNX Layer: ")[1:] if "]" in part)
 
 
 def _tensor(tensor: dict[str, Any]) -> Tensor:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from perfwatch.engine.formats import byte_size, volume
-from perfwatch.engine.kinds import multiplies_nothing
+from perfwatch.engine.kinds import MULTIPLYING, kind_of_type, multiplies_nothing
 from perfwatch.engine.model_graph import Dims, ModelGraph, Node, Weight
 
 
@@ -37,10 +37,10 @@ def node_macs(node: Node) -> int | None:
     """None where the operator is foreign to us, or a shape that matters is unknown."""
     count = _COUNTERS.get(short_op(node))
     if count is None:
-        is_standard = "." not in node.op and node.op not in _UNCOUNTED
+        is_standard = "." not in node.op and kind_of_type(node.op) not in MULTIPLYING
         return 0 if is_standard or multiplies_nothing(short_op(node)) else None
     try:
-        return None if node.conditional else count(node)
+        return None if node.conditional else volume((count(node),))
     except (LookupError, TypeError, ValueError, ZeroDivisionError):  # shapes or attributes that do not fit
         return None
 
@@ -150,7 +150,6 @@ _COUNTERS: dict[str, Callable[[Node], int]] = {
     "MultiHeadAttention": _multi_head_attention,
     "Einsum": _einsum,
 }
-_UNCOUNTED = ("LinearAttention", "CausalConvWithState")  # standard operators that multiply
 
 # Where an operator has constant inputs that are not learnt, the positions of those that are.
 _PARAMETER_INPUTS: dict[str, tuple[int, ...]] = {

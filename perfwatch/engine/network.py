@@ -61,7 +61,8 @@ def _first_reads(entries: Sequence[Entry], bindings: dict[str, Binding]) -> dict
 
 def _entries_of(entries: Sequence[Entry], wanted: int) -> Sequence[Entry]:
     marks = [marked_profile(entry.name) for entry in entries]
-    if not any(marks):
+    last_tensors = entries[-1].inputs + entries[-1].outputs
+    if not any(marks) and not any(marked_profile(tensor.name) for tensor in last_tensors):
         return entries
     # Generated kernels carry no mark, but a tensor or another kernel of their region does.
     regions = [found[1] if (found := _REGION.search(entry.name)) else None for entry in entries]

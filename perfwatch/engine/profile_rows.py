@@ -13,6 +13,7 @@ _CONTROL_TYPES = re.compile(r"c?jmp|if.*|loop.*|scan|.*condition.*|trainstation"
 _CONTROL_NAMES = re.compile(
     r"(?<![A-Za-z])(?:If|Loop)(?![a-z])|(?i:(?:then|else|true|false)_?branch|trainstation)|_cbr|jmp"
 )
+_BOOKKEEPING = re.compile(r"__mye[\d_]+_myl\d+_\d+")  # Myelin's signals and waits
 _ESCAPE = re.compile(r"\\+(?:u[0-9a-fA-F]{4}|[bfnrt])?")
 
 
@@ -22,7 +23,7 @@ class Joined(NamedTuple):
     never_ran: int  # layers in branches that were not taken
 
 
-def join_rows(entries: Sequence[Entry], profile: Profile) -> Joined:
+def join_rows(entries: Sequence[Entry], profile: Profile, outputs: Sequence[str] = ()) -> Joined:
     """Match by name and occurrence. Raises ValueError unless the profile is whole, and of these layers."""
     if tuple(entry.name for entry in entries) == profile.names:
         return Joined(range(len(entries)), {}, 0)
@@ -32,7 +33,7 @@ def join_rows(entries: Sequence[Entry], profile: Profile) -> Joined:
     keys = [comparable(entry.name) for entry in entries]
     rows = [left.pop() if (left := waiting.get(key)) else None for key in keys]
     missing = [
-        entry.name
+        entry
         for entry, row in zip(entries, rows, strict=True)
         if row is None and _takes_time(entry, profile.omits_idle_layers)
     ]
@@ -45,10 +46,11 @@ def join_rows(entries: Sequence[Entry], profile: Profile) -> Joined:
             f"the profile and the layer info are from different builds: {len(strays)} of the profile's "
             f"{len(profile.names)} rows name no layer, such as {profile.names[min(strays)][:120]!r}"
         )
-    if missing and not has_branches:
+    ran = [entry for entry, row in zip(entries, rows, strict=True) if row is not None]
+    if missing and not has_branches and not _lead_nowhere(missing, entries, ran, outputs):
         raise ValueError(
             f"the profile is cut off, or it and the layer info are from different builds: it has no row for "
-            f"{len(missing)} of the {len(entries)} layers, such as {missing[0][:120]!r}, which must have run"
+            f"{len(missing)} of the {len(entries)} layers, such as {missing[0].name[:120]!r}, which must have run"
         )
     return Joined(rows, repeats, len(missing))
 
@@ -65,7 +67,26 @@ def _takes_time(entry: Entry, idle_rows_omitted: bool) -> bool:
     kind = classify(entry)
     if idle_rows_omitted:  # the table's own total vouches for it, so only real work proves a mismatch
         return entry.type is not None and (kind in MULTIPLYING or kind == "pooling")
-    return kind not in ("noop", "constant")
+    is_bookkeeping = entry.type is None and _BOOKKEEPING.fullmatch(entry.name)
+    return kind not in ("noop", "constant") and not is_bookkeeping
+
+
+def _lead_nowhere(
+    missing: Sequence[Entry], entries: Sequence[Entry], ran: Sequence[Entry], outputs: Sequence[str]
+) -> bool:
+    """TensorRT drops dead layers. So layers whose results nothing needed are a branch, even if unmarked."""
+    if not outputs:
+        return False
+    names = {entry.name for entry in missing}
+    needed = {
+        unmarked(tensor.name) for entry in entries if entry.name not in names for tensor in entry.inputs
+    }
+    needed = needed.union(outputs) - {unmarked(tensor.name) for entry in ran for tensor in entry.outputs}
+    # Reformats are what two builds differ in, and several of them can fill one concatenation.
+    return not all(classify(entry) == "reformat" for entry in missing) and all(
+        entry.outputs and needed.isdisjoint(unmarked(tensor.name) for tensor in entry.outputs)
+        for entry in missing
+    )
 
 
 def _is_control_flow(entry: Entry) -> bool:

@@ -69,7 +69,7 @@ def _work_out(measurement: Measurement) -> Structure:
         from perfwatch.engine.dynamic import resolve_dynamic
 
         entries = resolve_dynamic(entries, measurement.inputs)
-    joined = join_rows(entries, profile) if profile else Joined([None] * len(entries), {}, 0)
+    joined = join_rows(entries, profile, network.outputs) if profile else Joined([None] * len(entries), {}, 0)
     layers, all_params_known = _costed_layers(entries, joined.rows)
     inputs = tuple(network.inputs or measurement.inputs)
     structure = Structure(

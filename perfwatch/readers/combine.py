@@ -21,7 +21,7 @@ _TWO_ENGINES = "Give the files of one engine, from one run."
 _MAX_MISSING_PERCENT = 0.5  # trtexec adds its total in single precision
 
 
-def combine(sources: Sequence[Source], shapes: Mapping[str, Dims]) -> Measurement:
+def combine(sources: Sequence[Source], shapes: Mapping[str, Dims], has_model: bool) -> Measurement:
     """An export outranks a log, and a log TREx's metadata. Raises ValueError where the layers do not fit."""
     # Sorted by content, so that neither the files' names nor their order decide anything.
     sources = sorted(
@@ -41,7 +41,7 @@ def combine(sources: Sequence[Source], shapes: Mapping[str, Dims]) -> Measuremen
         profile=profile,
         timing=_agreed(sources, "timings", lambda parts: parts.timing),
         optimization_profile=index,
-        inputs=_inputs(sources, layer_info, index, shapes),
+        inputs=_inputs(sources, layer_info, index, shapes, has_model),
         device=_device(sources),
         build=_agreed(sources, "build options", lambda parts: parts.build) or Build(),
         health=Health(readings=_merged(sources, lambda parts: parts.readings)),
@@ -116,7 +116,7 @@ def _check_whole(sources: Sequence[Source], layer_info: str | None, index: int) 
 
 
 def _inputs(
-    sources: Sequence[Source], layer_info: str | None, index: int, shapes: Mapping[str, Dims]
+    sources: Sequence[Source], layer_info: str | None, index: int, shapes: Mapping[str, Dims], has_model: bool
 ) -> dict[str, Dims]:
     """Every input's shape, or none: a part of them would name another series."""
     bound = _agreed(sources, "input shapes", lambda parts: parts.inputs or None) or {}
@@ -130,7 +130,8 @@ def _inputs(
             )
     known = {name: dims for name, dims in listed.items() if dims is not None and -1 not in dims} | told
     for name, dims in shapes.items():
-        if (listed or told) and name not in listed and name not in told:
+        # A model may have inputs that its engine dropped, and it checks the names itself.
+        if not has_model and (listed or told) and name not in listed and name not in told:
             raise InputError(
                 f"the engine has no input {name!r}. Give shapes for: {', '.join(listed or told)}."
             )

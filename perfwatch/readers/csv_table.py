@@ -10,8 +10,7 @@ from pathlib import Path
 from perfwatch.errors import InputError
 from perfwatch.textfile import read_text
 
-# Excel's hint at the delimiter, and the type line of PowerShell's Export-Csv.
-_PREAMBLE = re.compile(r'\s*(?:(?:"?sep=.?"?|#TYPE .*)\n\s*)?')
+_MAX_TITLE_LINES = 20
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
 
@@ -21,10 +20,9 @@ def read_rows(
 ) -> Iterator[tuple[int, dict[str, str]]]:
     """Each row's line number and cells. Required cells are never empty; absent optional ones are ""."""
     text = read_text(path)
-    preamble = found[0] if (found := _PREAMBLE.match(text)) else ""
-    text, skipped = text[len(preamble) :], preamble.count("\n")
-    if not text:
+    if not text.strip():
         raise InputError(f"{path}: is empty. Start it with the line {','.join(required)}.")
+    skipped, text = _from_header(text, required)
     delimiter = max(",;\t", key=text.partition("\n")[0].count)
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
@@ -47,6 +45,18 @@ def read_rows(
     except csv.Error as error:
         where = f"{path}, line {reader.line_num + skipped}"
         raise InputError(f"{where}: is cut off or not valid CSV ({error}). Check its quotes.") from error
+
+
+def _from_header(text: str, required: Sequence[str]) -> tuple[int, str]:
+    """Skip what stands above the header: a title, Excel's `sep=` line, PowerShell's `#TYPE` line."""
+    lines = text.split("\n", _MAX_TITLE_LINES)
+
+    def likeness(number: int) -> tuple[int, bool]:
+        cells = {cell.strip(' "') for cell in re.split("[,;\t]", lines[number].lower())}
+        return len(cells.intersection(required)), any(cells)
+
+    header = max(range(min(len(lines), _MAX_TITLE_LINES)), key=likeness)
+    return header, "\n".join(lines[header:])
 
 
 def _find_columns(

@@ -24,7 +24,7 @@ def read_export(
     if not sources and not models:
         raise InputError("there is no file to read. Give trtexec's layer info, profile, times or log.")
     try:
-        measurement = combine(sources, shapes or {})
+        measurement = combine(sources, shapes or {}, has_model=bool(models))
         return derive(_with_model(measurement, models[0], shapes) if models else measurement)
     except ValueError as error:
         files = dict.fromkeys(

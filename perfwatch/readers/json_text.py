@@ -10,7 +10,7 @@ MAX_VALUES = 30_000_000  # 100,000 layers hold about 7 million
 CUT_OFF = "it is cut off"
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b"[]{},"))
 _SQUARE = bytes.maketrans(b"{}", b"[]")
-_STRING = r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"'
+_STRING = r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"?'
 _NOT_A_NUMBER = re.compile(rf"({_STRING})|[-+]?\b(?:nan(?:\(\w+\))?|inf(?:inity)?)(?!\w)", re.IGNORECASE)
 # TensorRT writes one string to a line, so a line's last quote ends the string whatever it holds.
 _STRING_LINE = re.compile(

@@ -10,6 +10,7 @@ _TIMESTAMP = re.compile(
 _LEVEL = re.compile(r"\[([IWEVF])\](?: |$)")
 _BANNER = re.compile(r"^(.{0,200}?)&&&& (?:RUNNING|PASSED|FAILED) ", re.MULTILINE)
 _MAX_PREFIX = 250
+MAX_LINES = 5_000_000
 
 
 class Line(NamedTuple):
@@ -19,6 +20,8 @@ class Line(NamedTuple):
 
 def log_lines(text: str) -> list[Line]:
     """Verbose messages, which can be most of a log, are reduced to their level."""
+    if text.count("\n") > MAX_LINES:
+        raise ValueError(f"it is too large: over the limit of {MAX_LINES:,} lines")
     if "\x1b" in text:
         text = _TERMINAL_CODE.sub("", text)
     prefix = _line_prefix(text)

@@ -56,6 +56,8 @@ def profile_in(messages: Sequence[str]) -> Profile | None:
         name = cells.pop(0 if name_first else -1) if len(cells) > columns else None
         if name is not None and all(map(_CELL.fullmatch, cells)):
             rows.append((name, cells))
+            if (name, cells[-1]) == ("Total", "100.0"):
+                break
     if not rows or rows[-1][0] != "Total":
         raise ValueError("its profile table is cut off before the total")
     total_ms = float(rows.pop()[1][0])

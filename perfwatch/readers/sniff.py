@@ -34,6 +34,8 @@ _LOG_MARKS = (
 )
 _LAYER_DUMP = re.compile(r"Layers:(?:\x1b\[[0-9;]*m)? *\n(?:.{0,200}Name: |(?s:.*?)Bindings:)")
 _EXPORT_SUFFIXES = frozenset((".json", ".profile"))
+_EXPORT_NAME = re.compile("layer|graph|profile|times|timing", re.IGNORECASE)  # all that an empty file has
+_MAX_UNMARKED_BYTES = 64 * 2**20
 # In a folder, these may quote a log without being one.
 _OTHER_SUFFIXES = frozenset((".md", ".rst", ".py", ".sh", ".ipynb", ".html", ".svg", ".dot", ".gv", ".csv"))
 _REMEDIES: dict[Form, str] = {
@@ -87,7 +89,10 @@ def _read_if_export(path: Path) -> Iterator[Source]:
     if suffix in _OTHER_SUFFIXES or not (path.is_file() or is_broken_link):
         return
     head = peek_text(path)
-    if head is None and not is_named_export:
+    if head is not None and not head.strip() and _EXPORT_NAME.search(path.name):
+        is_named_export = True
+    is_bulk_data = head is None or (_form(head) is None and path.stat().st_size > _MAX_UNMARKED_BYTES)
+    if is_bulk_data and not is_named_export:
         return
     text = read_text(path)
     form = _form(text)

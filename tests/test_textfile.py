@@ -1,0 +1,49 @@
+import gzip
+import tracemalloc
+
+import pytest
+
+from perfwatch.errors import InputError
+from perfwatch.textfile import read_text
+
+TEXT = 'name = "größe\x1e"\nsecond line\n'
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r\r\n", "\r"])
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+)
+def test_every_encoding_gives_the_same_text(tmp_path, encoding, line_end, pack):
+    (tmp_path / "f").write_bytes(pack(TEXT.replace("\n", line_end).encode(encoding)))
+    assert read_text(tmp_path / "f") == TEXT
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (None, "cannot be read"),
+        (b"ptrt\0\0\0\1", "is not text"),
+        (TEXT.encode("utf-16")[:-1], "cut off"),
+        (gzip.compress(TEXT.encode())[:-9], "gzip is cut off"),
+        (b"x" * 101, "too large"),
+        (gzip.compress(b"x" * 101), "too large"),
+    ],
+    ids=["absent", "binary", "cut UTF-16", "cut gzip", "large", "large unpacked"],
+)
+def test_a_refusal_names_the_file_and_the_cause(tmp_path, content, cause):
+    if content:
+        (tmp_path / "named").write_bytes(content)
+    with pytest.raises(InputError, match=f"named: .*{cause}"):
+        read_text(tmp_path / "named", max_bytes=100)
+
+
+def test_a_gzip_bomb_is_refused_in_little_memory(tmp_path):
+    (tmp_path / "bomb").write_bytes(gzip.compress(b" " * 2**23) * 30)
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match="too large"):
+            read_text(tmp_path / "bomb")
+        assert tracemalloc.get_traced_memory()[1] < 2**24
+    finally:
+        tracemalloc.stop()

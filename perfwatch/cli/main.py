@@ -1,8 +1,11 @@
 """The `perfwatch` command: finds a subcommand, and turns errors into exit codes."""
 
+import codecs
 import gc
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import NoReturn
 
@@ -75,28 +78,38 @@ class _LazyGroup(click.Group):
             with formatter.section(title):
                 formatter.write_dl([(name.ljust(8), line) for name, line in section.items()])
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _exit_codes(ctx):
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> object:
-        # Left to itself, click exits 1 for all of these, and 1 means a regression.
-        try:
-            result = super().invoke(ctx)
-            sys.stdout.flush()
-            return result
-        except click.exceptions.Exit:
-            raise
-        except click.ClickException as error:
-            error.show()
-            sys.exit(BAD_INPUT)
-        except (KeyboardInterrupt, click.Abort):
+        with _exit_codes(ctx):
+            return super().invoke(ctx)
+
+
+@contextmanager
+def _exit_codes(ctx: click.Context) -> Iterator[None]:
+    """Left to itself, click exits 1 for all of these, and 1 means a regression."""
+    try:
+        yield
+        sys.stdout.flush()
+    except click.exceptions.Exit:
+        raise
+    except click.ClickException as error:
+        error.show()
+        sys.exit(BAD_INPUT)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(CLOSED_PIPE)
+    except (KeyboardInterrupt, Exception) as error:
+        # DuckDB wraps an interrupt in an error of its own.
+        if isinstance(error.__cause__ or error, KeyboardInterrupt | click.Abort):
             click.echo("Interrupted.", err=True)
             sys.exit(INTERRUPTED)
-        except BrokenPipeError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            sys.exit(CLOSED_PIPE)
-        except Exception as error:
-            _fail(error, debug=bool(ctx.meta.get("debug")))
+        _fail(error, debug=bool(ctx.meta.get("debug")))
 
 
-def _fail(error: Exception, debug: bool) -> NoReturn:
+def _fail(error: BaseException, debug: bool) -> NoReturn:
     from perfwatch.views.text import printable
 
     if debug:
@@ -157,10 +170,19 @@ def cli() -> None:
     """
 
 
+def _spell_in_ascii(error: UnicodeError) -> tuple[str, int]:
+    """For terminals and logs that are not in UTF-8."""
+    from perfwatch.views.text import in_ascii
+
+    assert isinstance(error, UnicodeEncodeError)
+    return in_ascii(error.object[error.start : error.end]), error.end
+
+
 def main() -> None:
     # A large engine is millions of objects without cycles, which frequent collections would walk in vain.
     gc.set_threshold(1_000_000)
+    codecs.register_error("perfwatch", _spell_in_ascii)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="backslashreplace")
+            stream.reconfigure(errors="perfwatch")
     cli(prog_name="perfwatch", color=False if os.environ.get("NO_COLOR") else None)

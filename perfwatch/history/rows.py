@@ -10,7 +10,6 @@ from msgspec.structs import asdict, replace
 
 from perfwatch.engine.derive import Engine
 from perfwatch.engine.layer import Totals
-from perfwatch.engine.measurement import Profile
 from perfwatch.engine.model_graph import ModelGraph
 from perfwatch.engine.run import Commit, Confirmation, Origin, Run, Series, digest
 from perfwatch.engine.stored import RunSummary
@@ -42,13 +41,15 @@ class SharedPart(Struct, frozen=True, omit_defaults=True):
 
 
 def engine_id(run: Run) -> str:
-    return digest((SharedPart.of(run), run.measurement.optimization_profile, run.measurement.inputs))
+    measured = run.measurement
+    from_a_log = bool(measured.profile and measured.profile.omits_idle_layers)
+    return digest((SharedPart.of(run), measured.optimization_profile, measured.inputs, from_a_log))
 
 
 def own_part(run: Run) -> Run:
     """The run without its shared part and its layers' times."""
-    profile = run.measurement.profile and Profile(
-        names=(), mean_ms=(), iterations=run.measurement.profile.iterations
+    profile = run.measurement.profile and replace(
+        run.measurement.profile, names=(), mean_ms=(), median_ms=None
     )
     return replace(
         run, measurement=replace(run.measurement, layer_info=None, model_graph=None, profile=profile)

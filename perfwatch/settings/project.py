@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from perfwatch.settings.machine import MachineSettings
 from perfwatch.settings.model import ModelSettings
-from perfwatch.settings.rules import Rules, Scope
+from perfwatch.settings.rules import Budget, Rules, Scope
 
 SETTINGS_FILE = "perfwatch.toml"
 
@@ -15,7 +15,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     gpu: str | None = None  # the name to store runs under, instead of the device's own
     gpus: list[str] = []  # each must have a run of each model
     rules: Rules = Rules()
-    max_latency_ms: float | None = None
+    max_latency_ms: Budget | None = None
     on: dict[str, Scope] = {}  # by GPU name
     runner: MachineSettings = MachineSettings()
     models: dict[str, ModelSettings] = {}

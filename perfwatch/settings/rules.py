@@ -1,11 +1,12 @@
 """Thresholds and levels of the gate's rules."""
 
 import math
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 Level = Literal["off", "warn", "fail"]
+Budget = Annotated[float, Meta(gt=0, le=1e9)]
 
 
 def parse_percent(text: str) -> float:
@@ -45,4 +46,4 @@ class Scope(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """An `[on."GPU name"]` table: rules for one GPU."""
 
     rules: Rules = Rules()
-    max_latency_ms: float | None = None
+    max_latency_ms: Budget | None = None

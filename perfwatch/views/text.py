@@ -8,6 +8,7 @@ from collections.abc import Collection, Sequence
 UNKNOWN = "-"
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _SPARKS = "▁▂▃▄▅▆▇█"
+_ASCII = str.maketrans(_SPARKS + "→─…▲▼", "__..--^^>-~^v") | {ord("≥"): ">="}
 _NARROWEST_CUT = 12
 
 
@@ -16,6 +17,10 @@ def printable(text: str) -> str:
     text = _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
     text = text.replace("##[", "## [")
     return "\\" + text.lstrip() if text.lstrip().startswith("::") else text
+
+
+def in_ascii(text: str) -> str:
+    return text.translate(_ASCII).encode("ascii", "backslashreplace").decode()
 
 
 def shorten(text: str, width: int) -> str:

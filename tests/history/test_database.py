@@ -28,6 +28,7 @@ def edit(db, sql):
     [
         measurement(1 / 3, (1e-9, 0.0), engine="e", disturbed=True),
         measurement(profile=None),
+        measurement(profile=Profile(names=("conv_a", "conv_b"), mean_ms=(1.0, 2.0), omits_idle_layers=True)),
         measurement(
             layer_info=None,
             profile=Profile(names=("a'\x00\x1f", "a"), mean_ms=(0.1, 0.2), median_ms=(0.1, 0.3)),

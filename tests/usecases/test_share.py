@@ -253,7 +253,7 @@ def test_only_the_objects_that_are_needed_leave_the_branch(repo, origin, clone, 
         # A pack starts with its signature, its version and the number of its objects.
         objects = sum(
             int.from_bytes(number, "big")
-            for number in re.findall(rb"(?s)PACK\0\0\0\2(....)", packs.read_bytes())
+            for number in re.findall(rb"(?s)PACK\0\0\0\x02(....)", packs.read_bytes())
         )
         assert 0 < objects < 14
         packs.unlink()

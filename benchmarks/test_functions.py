@@ -1,0 +1,22 @@
+"""The steps inside those commands, for finding which one grew."""
+
+from perfwatch.gate.explain import explain_changes
+from perfwatch.gate.level import Sample, backtest
+from perfwatch.readers.export import read_export
+from perfwatch.usecases.compare import Request, compare
+from perfwatch.usecases.workspace import Workspace
+
+
+def test_matching_10000_renamed_layers(benchmark, exports):
+    base, head = (read_export([folder]) for folder in exports(10_000))
+    assert len(benchmark(explain_changes, base, head)) == 10_000
+
+
+def test_the_level_over_10000_runs(benchmark):
+    samples = [Sample((1 + run % 7 / 1000 + (run >= 5000),)) for run in range(10_000)]
+    assert benchmark(backtest, samples, 0.05) == [5000]
+
+
+def test_compare_without_start_up(benchmark, history):
+    workspace = Workspace.discover(cwd=history(100).repo)
+    assert benchmark(compare, workspace, Request("HEAD~1")).verdict.verdict == "pass"

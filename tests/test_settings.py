@@ -1,0 +1,47 @@
+import pytest
+
+from perfwatch.errors import InputError
+from perfwatch.settings.project import Settings
+from perfwatch.settings.toml import read_toml
+from tests.runs import land
+
+TEXT = '[models.resnet]\nonnx = "modèles/resnet.onnx"\nrules.latency = { threshold = "3%" }\n'
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_settings_saved_on_windows_mean_the_same(tmp_path, encoding):
+    (tmp_path / "p.toml").write_text(TEXT, encoding=encoding, newline="\r\n")
+    model = read_toml(tmp_path / "p.toml", Settings).models["resnet"]
+    assert (model.onnx, model.rules.latency.threshold) == ("modèles/resnet.onnx", "3%")
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("remtoe = 'x'", "Did you mean `remote`?"),
+        ("[rules]\nlatancy = {}", "`rules.latancy`. Did you mean `latency`?"),
+        ("[models.a.on.T4.rules.drift]\ntreshold = '1%'", "Did you mean `threshold`?"),
+        ("[model.a]", "Did you mean `models`?"),
+        ("[rules]\nmax_latency_ms = 2", "belongs"),
+        ("rules.latency.threshold = 5", '"5%"'),
+        ("rules.latency.threshold = '5'", '"5%"'),
+        ("rules.latency.threshold = '-5%'", '"5%"'),
+        ("rules.latency.threshold = 'nan%'", '"5%"'),
+        ("rules.latency.level = 'fial'", "Did you mean `fail`?"),
+        ("models.a.backend = 'onnx'", "models.a.backend"),
+        ("max_latency_ms = nan", "max_latency_ms"),
+        ("models.a.max_latency_ms = inf", "max_latency_ms"),
+        ("remote = \u201cx\u201d", "straight quotes"),
+        ("[rules", "line 1"),
+    ],
+)
+def test_a_mistake_is_refused_with_the_way_out(tmp_path, text, said):
+    (tmp_path / "p.toml").write_text(text + "\n", encoding="utf-8")
+    with pytest.raises(InputError, match=r"p\.toml") as refusal:
+        read_toml(tmp_path / "p.toml", Settings)
+    assert said in str(refusal.value)
+
+
+def test_a_config_that_is_named_must_exist(repo):
+    land(repo)
+    assert repo.perfwatch("compare", "--config", "absent.toml").code == 2

@@ -92,7 +92,8 @@ def _unpack(path: Path, file: BinaryIO, limit: int, whole: bool) -> bytes:
 
 def _too_large(path: Path, limit: int) -> InputError:
     return InputError(
-        f"{path}: is too large: over the limit of {limit / 2**20:.0f} MiB, unpacked. Check that it is the right file."
+        f"{path}: is too large: over the limit of {limit / 2**20:.0f} MiB, unpacked. "
+        "Check that it is the right file."
     )
 
 

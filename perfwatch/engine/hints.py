@@ -27,7 +27,7 @@ def hints_for(measurement: Measurement, structure: Structure, totals: Totals) ->
     if measurement.timing is None:
         yield "No latency: add --exportTimes=FILE --separateProfileRun to trtexec."
     if structure.joined.never_ran:
-        yield f"Layers in branches that never ran are unmeasured: {structure.joined.never_ran} of {len(layers)}."
+        yield f"Unmeasured, in branches that never ran: {structure.joined.never_ran} of {len(layers)} layers."
     if not structure.names_model:
         yield "No layer names a node of the ONNX model: check that the engine was built from it."
     if graph is not None:
@@ -38,7 +38,7 @@ def hints_for(measurement: Measurement, structure: Structure, totals: Totals) ->
                 -1 in tensor.dims for layer in layers for tensor in layer.outputs
             )
             yield (
-                "The shapes are dynamic, so some costs are unknown: give --shapes NAME:DIMS, or trtexec's log."
+                "The shapes are dynamic, so some costs are unknown: give --shapes NAME:DIMS, or the log."
                 if is_open
                 else "Some layers hide their work: give the model with --onnx FILE to count it all."
             )

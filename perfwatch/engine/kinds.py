@@ -37,7 +37,7 @@ _FREE_TYPES = re.compile(
 _MOVES = frozenset(
     ("Move", "Mov", "Tran", "Tra", "Resh", "Res", "Cast", "Cas", "Slic", "Sli", "Repl", "Rep", "Conc", "Con")
 )
-_KERNEL = re.compile(r"__myl_(?:bb\d+_\d+_)?((?:[A-Z][a-z0-9]*)+)(?:_|$| )")
+_KERNEL = re.compile(r"__myl_(?:bb\d+_\d+_)?([A-Z][A-Za-z0-9]*)(?:_|$| )")
 _OPERATION = re.compile("[A-Z][a-z0-9]*")
 _ATTENTION = re.compile(r"(?:^|_)f?mha(?:_|$)")
 _REFORMAT_NAME = re.compile(r"^Reformatting CopyNode | (?:input|output) reformatter \d+$| (?:to|from) nvm$")
@@ -53,12 +53,16 @@ def is_generated(layer_type: str | None) -> bool:
 
 @lru_cache(maxsize=512)
 def multiplies_nothing(layer_type: str) -> bool:
-    return kind_of_type(layer_type) not in MULTIPLYING and bool(_FREE_TYPES.fullmatch(layer_type.lower()))
+    return kind_of_type(layer_type) not in MULTIPLYING and bool(
+        _FREE_TYPES.fullmatch(layer_type[:100].lower())
+    )
 
 
 @lru_cache(maxsize=512)
 def kind_of_type(layer_type: str) -> Kind:
-    return next((kind for kind, pattern in _KINDS if re.fullmatch(pattern, layer_type.lower())), "other")
+    return next(
+        (kind for kind, pattern in _KINDS if re.fullmatch(pattern, layer_type[:100].lower())), "other"
+    )
 
 
 def kernel_operations(name: str) -> list[str]:

@@ -50,7 +50,8 @@ def join_rows(entries: Sequence[Entry], profile: Profile, outputs: Sequence[str]
     if missing and not has_branches and not _lead_nowhere(missing, entries, ran, outputs):
         raise ValueError(
             f"the profile is cut off, or it and the layer info are from different builds: it has no row for "
-            f"{len(missing)} of the {len(entries)} layers, such as {missing[0].name[:120]!r}, which must have run"
+            f"{len(missing)} of the {len(entries)} layers, such as {missing[0].name[:120]!r}, "
+            "which must have run"
         )
     return Joined(rows, repeats, len(missing))
 
@@ -91,6 +92,6 @@ def _lead_nowhere(
 
 def _is_control_flow(entry: Entry) -> bool:
     return bool(
-        _CONTROL_TYPES.fullmatch(entry.type or "")
+        _CONTROL_TYPES.fullmatch((entry.type or "")[:100])
         or any(map(_CONTROL_NAMES.search, (entry.name, *entry.onnx_nodes)))
     )

@@ -110,8 +110,8 @@ def _check_whole(sources: Sequence[Source], layer_info: str | None, index: int) 
             entries = measured_network(parse_layer_info(layer_info), index).entries if layer_info else ()
             if len(entries) != len(profile.names):
                 raise InputError(
-                    f"{source.path}: it is cut off, or has lost rows: its percentages add up to {100 - missing:.1f}. "
-                    "Export it again with trtexec --exportProfile."
+                    f"{source.path}: it is cut off, or has lost rows: its percentages add up to "
+                    f"{100 - missing:.1f}. Export it again with trtexec --exportProfile."
                 )
 
 

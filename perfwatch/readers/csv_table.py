@@ -12,6 +12,8 @@ from perfwatch.textfile import read_text
 
 _MAX_TITLE_LINES = 20
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?")
+_DECIMAL_COMMA = re.compile(r"^([+-]?[0-9]+),([0-9]+)$")
+_GROUPED = re.compile(r"[+-]?[0-9]{1,3}(?:,[0-9]{3})+\.[0-9]+")
 _THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
 
 
@@ -26,7 +28,7 @@ def read_rows(
     delimiter = max(",;\t", key=text.partition("\n")[0].count)
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
-        header = [name.strip().lower() for name in next(reader)]
+        header = ["_".join(name.lower().split()) for name in next(reader)]
         columns = _find_columns(path, header, required, optional)
         for cells in reader:
             if not "".join(cells).strip():
@@ -39,6 +41,8 @@ def read_rows(
                 )
             row = dict.fromkeys((*required, *optional), "")
             row.update((name, cells[index].strip()) for name, index in columns.items() if index < len(cells))
+            if delimiter == ";":  # the mark of a locale whose comma is the decimal point
+                row = {name: _DECIMAL_COMMA.sub(r"\1.\2", cell) for name, cell in row.items()}
             if empty := [name for name in required if not row[name]]:
                 raise InputError(f"{path}, line {line}: has no `{empty[0]}`. Fill it in, or remove the row.")
             yield line, row
@@ -84,6 +88,8 @@ def _find_columns(
 def parse_number(text: str, where: str = "a cell") -> float:
     """A finite number, with a decimal point or comma. `where` begins the error: "runs.csv, line 3"."""
     text = text.strip()
+    if _GROUPED.fullmatch(text):
+        text = text.replace(",", "")
     if _THOUSANDS.fullmatch(text):
         plain, decimal = text.replace(",", ""), text.replace(",", ".")
         raise InputError(f"{where}: {text!r} could be {plain} or {decimal}. Write it as one of those.")

@@ -6,11 +6,13 @@ from typing import Any
 import msgspec
 
 MAX_DEPTH = 100
-MAX_VALUES = 30_000_000  # 100,000 layers hold about 7 million
+# 100,000 layers hold up to 12 million values, of which 3 million are lists and objects.
+MAX_VALUES = 30_000_000
+MAX_CONTAINERS = 6_000_000
 CUT_OFF = "it is cut off"
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b"[]{},"))
 _SQUARE = bytes.maketrans(b"{}", b"[]")
-_STRING = r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"?'
+_STRING = r'"[^"\\\n]*(?:\\.[^"\\\n]*){0,9999}"?'
 _NOT_A_NUMBER = re.compile(rf"({_STRING})|[-+]?\b(?:nan(?:\(\w+\))?|inf(?:inity)?)(?!\w)", re.IGNORECASE)
 # TensorRT writes one string to a line, so a line's last quote ends the string whatever it holds.
 _STRING_LINE = re.compile(
@@ -23,6 +25,8 @@ def check_limits(text: str) -> None:
     structure = text.encode(errors="replace").translate(_SQUARE, _NOT_STRUCTURE)
     if structure.count(b",") + structure.count(b"[") > MAX_VALUES:
         raise ValueError(f"it is too large: over the limit of {MAX_VALUES:,} JSON values")
+    if structure.count(b"]") > MAX_CONTAINERS:
+        raise ValueError(f"it is too large: over the limit of {MAX_CONTAINERS:,} JSON lists and objects")
     if _is_too_deep(structure):  # names may hold brackets, so make sure
         bare = re.sub(_STRING, "", text).encode(errors="replace").translate(_SQUARE, _NOT_STRUCTURE)
         if _is_too_deep(bare):
@@ -55,14 +59,17 @@ def _decode_leniently(text: str) -> Any:
         return _NOT_A_NUMBER.sub(lambda found: found[1] or "null", source)
 
     def escaped(found: re.Match[str]) -> str:
-        is_valid = re.fullmatch(r'[^"\\]*(?:\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4})[^"\\]*)*', found[2])
+        is_valid = re.fullmatch(r'[^"\\]*(?:\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4})[^"\\]*){0,9999}', found[2])
         return found[0] if is_valid else found[1] + json.dumps(found[2])[1:-1] + found[3]
 
     try:
         try:
-            return json.loads(without_nan(text), strict=False)
+            document = json.loads(without_nan(text), strict=False)
         except json.JSONDecodeError:
-            return json.loads(without_nan(_STRING_LINE.sub(escaped, text)), strict=False)
+            document = json.loads(without_nan(_STRING_LINE.sub(escaped, text)), strict=False)
+        if re.search(r"\\u[dD][89a-fA-F]", text):  # half a surrogate pair could not be stored
+            return json.loads(json.dumps(document, ensure_ascii=False).encode(errors="replace"))
+        return document
     except RecursionError as error:
         raise ValueError(f"it is nested too deeply: over the limit of {MAX_DEPTH} levels") from error
     except json.JSONDecodeError as error:

@@ -77,8 +77,8 @@ def _engine_shapes(
             volume(dims),
         ):  # else the engine shows a view of it
             raise InputError(
-                f"{path}: is not this engine's model: its input {name!r} is {format_dims(own)}, and the engine's "
-                f"is {format_dims(dims)}. Give the model that the engine was built from."
+                f"{path}: is not this engine's model: its input {name!r} is {format_dims(own)}, and the "
+                f"engine's is {format_dims(dims)}. Give the model that the engine was built from."
             )
     return fitting
 

@@ -63,6 +63,11 @@ def read_sources(paths: Sequence[Path]) -> tuple[list[Source], list[Path]]:
             sources += _read_folder(path)
         elif path.is_file() and (path.suffix == ".onnx" or looks_like_onnx(path)):
             models.append(path)
+        elif path.is_file() and peek_text(path) is None:
+            raise InputError(
+                f"{path}: it is binary, and not an export. For an engine, give what trtexec --loadEngine "
+                "writes with --exportLayerInfo, --exportProfile and --exportTimes."
+            )
         else:
             sources += _read_file(path, read_text(path))
     return sources, models

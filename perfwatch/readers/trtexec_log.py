@@ -13,7 +13,8 @@ from perfwatch.readers.trtexec_settings import build_of, device_of, first_number
 _BANNER = re.compile(r"&&&& (RUNNING|PASSED|FAILED)\b")
 _SECTION = re.compile(r"=== (.*) ===")
 _INPUT = re.compile(
-    r"(?:Created input|Input) binding for (.+) with dimensions ((?:\d{1,18}(?:x\d{1,18}){0,63}|scalar)?)(?: |$)"
+    r"(?:Created input|Input) binding for (.+) with dimensions "
+    r"((?:\d{1,18}(?:x\d{1,18}){0,63}|scalar)?)(?: |$)"
 )
 _VARIATION = re.compile(r"coefficient of variance = (\d{1,9}(?:\.\d+)?)%")
 

@@ -105,6 +105,7 @@ def test_a_folders_other_files_are_passed_over(read, tmp_path):
         ),
         ({"g": '{"Layers": ' + "[" * 100_000}, "g: .*nested too deeply"),
         ({"g": '{"Layers": [' + '"",' * 1_000_000 + '""]}'}, "g: .*over the limit of 1,000,000"),
+        ({"g": '{"Layers": [' + "{}," * 6_000_000 + "{}]}"}, "g: .*too large"),
         ({"p_json": "version https://git-lfs.github.com/spec/v1\n"}, "p.json: .*git lfs pull"),
         ({"l": log_text("Input binding for x with dimensions 2x8x4x4 is created.")}, "different runs"),
     ],
@@ -139,6 +140,16 @@ def test_invalid_layer_info_is_stored_as_valid_json(read, name):
     engine = read(g=text.replace("NAME", name).replace("\\u001f", "\x1f").replace('"ALPHA"', "-nan"))
     assert json.loads(engine.measurement.layer_info)["Layers"][0]["Name"] == name
     assert engine.layers[0].onnx_nodes == ("m[0]", "n")
+
+
+def test_half_a_surrogate_pair_is_replaced(read):
+    assert read(p='[{"name": "a\\ud800", "averageMs": 1}]').layers[0].name == "a?"
+
+
+def test_an_engine_file_is_told_from_its_exports(tmp_path):
+    (tmp_path / "m.plan").write_bytes(b"ptrt\0\0\0\0")
+    with pytest.raises(InputError, match=r"m.plan: .*--loadEngine"):
+        read_export([tmp_path / "m.plan"])
 
 
 def test_brackets_in_names_are_no_nesting(read):

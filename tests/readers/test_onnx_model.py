@@ -82,10 +82,16 @@ def test_shapes_computed_inside_the_graph(save):
     path = save(
         """(float[B,S,8] x) => (float y) {
             s = Shape(x)  lead = Slice(s, zero, two)  t = Concat<axis=0>(lead, heads)
-            ones = ConstantOfShape<value=int64[1] {1}>(four)  open = Equal(t, minus)  kept = Where(open, ones, t)
+            ones = ConstantOfShape<value=int64[1] {1}>(four)  open = Equal(t, minus)
+            kept = Where(open, ones, t)
             h = Reshape(x, t)  e = Expand(h, kept)  y = MatMul(e, w)
         }""",
-        **{"zero": [0], "two": [2], "four": [4], "minus": [-1], "heads": [2, -1], "w": (4, 5)},
+        zero=[0],
+        two=[2],
+        four=[4],
+        minus=[-1],
+        heads=[2, -1],
+        w=(4, 5),
     )
     assert costs(path, x=(3, 7, 8)) == (20, 3 * 7 * 2 * 4 * 5)
     open_shapes = read_export([path])
@@ -104,9 +110,24 @@ INT8 = {
 @pytest.mark.parametrize(
     ("text", "weights", "params", "macs"),
     [
-        ("(float[2,4,8,8] x) => (float y) {y = Conv<group=2, strides=[2,2]>(x, w, b)}", {"w": (6, 2, 3, 3), "b": (6,)}, 114, 2 * 9 * 108),
-        ("(float[1,4,9] x) => (float y) {y = Conv<dilations=[3]>(x, w, b)}", {"w": (1, 4, 3), "b": (1,)}, 13, 3 * 12),
-        ("(float[1,4,5,5] x) => (float y) {y = ConvTranspose<group=2, strides=[2,2]>(x, w)}", {"w": (4, 3, 2, 2)}, 48, 25 * 48),
+        (
+            "(float[2,4,8,8] x) => (float y) {y = Conv<group=2, strides=[2,2]>(x, w, b)}",
+            {"w": (6, 2, 3, 3), "b": (6,)},
+            114,
+            2 * 9 * 108,
+        ),
+        (
+            "(float[1,4,9] x) => (float y) {y = Conv<dilations=[3]>(x, w, b)}",
+            {"w": (1, 4, 3), "b": (1,)},
+            13,
+            3 * 12,
+        ),
+        (
+            "(float[1,4,5,5] x) => (float y) {y = ConvTranspose<group=2, strides=[2,2]>(x, w)}",
+            {"w": (4, 3, 2, 2)},
+            48,
+            25 * 48,
+        ),
         ("(float[8,3] x) => (float y) {y = Gemm<transA=1, transB=1>(x, w)}", {"w": (5, 8)}, 40, 3 * 40),
         ("(float[2,1,3,4] x, float[5,4,6] k) => (float y) {y = MatMul(x, k)}", {}, 0, 10 * 3 * 4 * 6),
         ("(float[3,4] x, float[4] k) => (float y) {y = MatMul(x, k)}", {}, 0, 12),
@@ -114,29 +135,48 @@ INT8 = {
         ("(int8[1,2,5,5] x) => (int32 y) {y = ConvInteger(x, w, z, z)}", INT8, 108, 9 * 108),
         ("(int8[3,8] x) => (int8 y) {y = QLinearMatMul(x, s, z, m, s, z, s, z)}", INT8, 40, 120),
         (
-            "(float[3,8] x) => (float y) {q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z) v = DequantizeLinear(m, each) y = MatMul(d, v)}",
+            "(float[3,8] x) => (float y) {q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z) "
+            "v = DequantizeLinear(m, each) y = MatMul(d, v)}",
             INT8 | {"each": (5,)},
             40,
             120,
         ),
-        ("(float[3,8] x) => (float y) {h = MatMul(x, w) t = Transpose(w) y = MatMul(h, t)}", {"w": (8, 5)}, 40, 240),
-        ("(float[7,2,4] x) => (float y) {y = LSTM<hidden_size=3>(x, w, r)}", {"w": (1, 12, 4), "r": (1, 12, 3)}, 84, 14 * 84),
+        (
+            "(float[3,8] x) => (float y) {h = MatMul(x, w) t = Transpose(w) y = MatMul(h, t)}",
+            {"w": (8, 5)},
+            40,
+            240,
+        ),
+        (
+            "(float[7,2,4] x) => (float y) {y = LSTM<hidden_size=3>(x, w, r)}",
+            {"w": (1, 12, 4), "r": (1, 12, 3)},
+            84,
+            14 * 84,
+        ),
         ("(float[1,2,4,4] x) => (float y) {y = Resize(x, , up)}", {"up": (4,)}, 0, 0),
         (
-            "(float[2,5,8] x) => (float y) {h = com.microsoft.Attention<num_heads=2>(x, w) g = com.microsoft.Gelu(h) y = com.microsoft.FusedMatMul<transB=1>(g, v)}",
+            "(float[2,5,8] x) => (float y) {h = com.microsoft.Attention<num_heads=2>(x, w) "
+            "g = com.microsoft.Gelu(h) y = com.microsoft.FusedMatMul<transB=1>(g, v)}",
             {"w": (8, 24), "v": (3, 8)},
             192 + 24,
             10 * 192 + 2 * 10 * 5 * 8 + 10 * 24,
         ),
-        ("(float[2,5,8] x, float[2,7,8] k) => (float y) {y = com.microsoft.MultiHeadAttention<num_heads=2>(x, k, k)}", {}, 0, 2 * 10 * 7 * 8),
         (
-            "(float[3,32] x) => (float y) {y = com.microsoft.MatMulNBits<K=32, N=4, bits=4, block_size=32>(x, w, s)}",
+            "(float[2,5,8] x, float[2,7,8] k) => (float y) "
+            "{y = com.microsoft.MultiHeadAttention<num_heads=2>(x, k, k)}",
+            {},
+            0,
+            2 * 10 * 7 * 8,
+        ),
+        (
+            "(float[3,32] x) => (float y) "
+            "{y = com.microsoft.MatMulNBits<K=32, N=4, bits=4, block_size=32>(x, w, s)}",
             {"w": np.ones((4, 1, 16), np.uint8), "s": (4,)},
             128,
             3 * 128,
         ),
     ],
-)  # fmt: skip
+)
 def test_operators(save, text, weights, params, macs):
     assert costs(save(text.replace("float y", "float[] y"), **weights)) == (params, macs)
 
@@ -200,7 +240,8 @@ def test_functions_count_at_each_calls_shapes(save):
 def test_a_branch_counts_only_when_it_is_certain(save, condition, macs):
     path = save(
         """(float[3,8] x, bool c) => (float[] y) {y = If(c) <
-            then_branch = t () => (float[] p) {p = MatMul(x, w)}, else_branch = e () => (float[] q) {q = MatMul(x, v)}
+            then_branch = t () => (float[] p) {p = MatMul(x, w)},
+            else_branch = e () => (float[] q) {q = MatMul(x, v)}
         >}""",
         w=(8, 5),
         v=(8, 2),
@@ -271,7 +312,9 @@ class TestWithAnEngine:
     def read(self, save, tmp_path):
         model = save(
             "(float[B,3] x) => (float[] y) {a = MatMul(x, u) r = Relu(a) b = MatMul(r, v) y = MatMul(b, w)}",
-            **{"u": (3, 8), "v": (8, 16), "w": (16, 4)},
+            u=(3, 8),
+            v=(8, 16),
+            w=(16, 4),
         )
 
         def read(layers):

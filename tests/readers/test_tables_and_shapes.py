@@ -48,7 +48,7 @@ def test_a_bad_table_names_the_cause(rows, text, cause):
 
 
 @pytest.mark.parametrize(
-    ("text", "number"), [("1.5", 1.5), (" 1,5 ", 1.5), ("0,125", 0.125), ("2E-3", 0.002)]
+    ("text", "number"), [("1.5", 1.5), (" 1,5 ", 1.5), ("0,125", 0.125), ("2E-3", 0.002), ("1,200.5", 1200.5)]
 )
 def test_numbers(text, number):
     assert parse_number(text) == number
@@ -58,6 +58,10 @@ def test_numbers(text, number):
 def test_a_doubtful_number_is_refused(text):
     with pytest.raises(InputError, match="line 4"):
         parse_number(text, "line 4")
+
+
+def test_semicolons_settle_what_a_comma_means(rows):
+    assert parse_number(rows("path;commit\na;1,234\n")[0][1]["commit"]) == 1.234
 
 
 def test_shapes():

@@ -115,9 +115,10 @@ def test_the_export_outranks_the_logs_table(read):
 
 
 def test_a_layer_dump_with_tensorrt_11s_keys(read):
-    tensor = "{{ Name: {}, Dimensions: [{}], Strides: [8,1], Datatype: Half, Format: (Linear) Row major linear format }}"
+    tensor = "{{ Name: {}, Dimensions: [{}], Strides: [8,1], Datatype: Half, Format: (Linear) Row major }}"
     x, w, y = tensor.format("x", "2,8"), tensor.format("w, tied", "8,4"), tensor.format("y", "2,4")
-    line = f"Name: a, b, LayerType: gemm, Inputs: [ {x}], Constants: [ {w}], Outputs: [ {y}], Metadata: [ONNX Layer: m]"
+    line = f"Name: a, b, LayerType: gemm, Inputs: [ {x}], Constants: [ {w}], Outputs: [ {y}], "
+    line += "Metadata: [ONNX Layer: m]"
     (layer,) = read(f"Layers:\n{line}\n\nBindings:\nx\ny\n").layers
     assert (layer.name, layer.macs, layer.params, layer.onnx_nodes) == ("a, b", 64, 32, ("m",))
 

@@ -1,6 +1,5 @@
 """Run a task in a child process, so that a crash or a hang costs one model and not the whole run."""
 
-import faulthandler
 import os
 import pickle
 import queue
@@ -113,7 +112,6 @@ def serve() -> None:
     """The child's side."""
     reporter = _PipeReporter(os.fdopen(os.dup(1), "wb"))
     os.dup2(2, 1)  # plugins print
-    faulthandler.enable(all_threads=False)
     try:
         task, argument = pickle.load(sys.stdin.buffer)
         threading.Thread(target=_die_with_parent, daemon=True).start()

@@ -55,6 +55,8 @@ def plan_shapes(model: ModelSettings, inputs: Mapping[str, DeclaredInput]) -> Sh
         for shapes in written_shapes(model)
     ]
     _reject_twins(measured, inputs)
+    if any(inputs and all(0 in dims for dims in input_dims(shapes, inputs).values()) for shapes in measured):
+        raise InputError("every input has a size of 0, so there is nothing to time. Correct the shapes.")
     ranges = {}
     for name in measured[0]:
         used = [shapes[name] for shapes in measured] + ([best[name]] if name in best else [])

@@ -93,7 +93,7 @@ class _Scratch:
             raise UnavailableError(f"{self._folder}: git failed: {complaint(finished)} Try another folder.")
 
     def perfwatch(self, *arguments: str, expect: int = 0) -> None:
-        line = shlex.join(["perfwatch", *arguments])
+        line = " ".join(["perfwatch", *arguments])
         self._show(line)
         command = [sys.executable, "-m", "perfwatch", *arguments]
         code = subprocess.run(command, cwd=self._folder, env=self._environment).returncode

@@ -27,10 +27,12 @@ def settle(engine: Path, source: Path) -> None:
         node.name = _name(node, sources)
         node.doc_string = "\x1e".join(f"[ONNX Layer: {_label(one)}]" for one in sources)
         ranks.append((max(positions, default=-1), node.name, node.output[0]))
-        _sort_attributes(node)
+        for one in (node, *_inner_nodes(node)):
+            one.attribute.sort(key=lambda attribute: attribute.name)
     places = {graph.node[at].output[0]: place for place, at in enumerate(_in_order(graph.node, ranks))}
     graph.node.sort(key=lambda node: places.get(node.output[0], 0))
-    seen: Counter[str] = Counter()
+    # The profiler tells nodes apart by name alone, those in subgraphs too.
+    seen = Counter(inner.name for node in graph.node for inner in _inner_nodes(node))
     for node in graph.node:
         seen[node.name] += 1
         if seen[node.name] > 1:
@@ -54,11 +56,11 @@ def _name(node: Any, sources: list[Any]) -> str:
     return " + ".join(names) or f"{node.op_type} {node.output[0]}"
 
 
-def _sort_attributes(node: Any) -> None:
-    node.attribute.sort(key=lambda attribute: attribute.name)
+def _inner_nodes(node: Any) -> Iterator[Any]:
     for attribute in node.attribute:
         for inner in attribute.g.node:
-            _sort_attributes(inner)
+            yield inner
+            yield from _inner_nodes(inner)
 
 
 def _in_order(nodes: Any, ranks: list[tuple[int, str, str]]) -> Iterator[int]:
@@ -67,7 +69,8 @@ def _in_order(nodes: Any, ranks: list[tuple[int, str, str]]) -> Iterator[int]:
     followers = defaultdict(list)
     waits_for = []
     for at, node in enumerate(nodes):
-        needed = {producer[name] for name in _reads(node) if name in producer} - {at}
+        reads = (name for one in (node, *_inner_nodes(node)) for name in one.input)
+        needed = {producer[name] for name in reads if name in producer} - {at}
         waits_for.append(len(needed))
         for earlier in needed:
             followers[earlier].append(at)
@@ -79,10 +82,3 @@ def _in_order(nodes: Any, ranks: list[tuple[int, str, str]]) -> Iterator[int]:
             waits_for[later] -= 1
             if not waits_for[later]:
                 heapq.heappush(ready, (ranks[later], later))
-
-
-def _reads(node: Any) -> Iterator[str]:
-    yield from node.input
-    for attribute in node.attribute:
-        for inner in attribute.g.node:
-            yield from _reads(inner)

@@ -79,7 +79,8 @@ class OnnxRuntimeRunner:
         options = _options(self._ort, threads=1)
         options.optimized_model_filepath = str(engine)
         options.add_session_config_entry("session.load_model_format", "ONNX")
-        if sum(file.stat().st_size for file in read_source(source).files) > _ONE_FILE_BYTES:
+        # Left alone, the optimised graph would point at the model's own external data.
+        if len(read_source(source).files) > 1 or source.stat().st_size > _ONE_FILE_BYTES:
             options.add_session_config_entry(
                 "session.optimized_model_external_initializers_file_name", "weights"
             )

@@ -1,0 +1,34 @@
+name: GPU
+
+# Never on pull requests: their code would run on a machine of ours.
+on:
+  workflow_dispatch:
+  push:
+    branches: [main]
+
+permissions:
+  contents: read
+
+concurrency:
+  group: gpu
+
+jobs:
+  gpu:
+    # Without a runner a push would queue for a day, so pushes wait for the repository variable.
+    if: github.event_name == 'workflow_dispatch' || vars.HAS_GPU_RUNNER == 'true'
+    runs-on: [self-hosted, linux, gpu]
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      # The runner's own TensorRT is used, since one test gives the same engine to it and to trtexec.
+      - name: Install
+        run: |
+          python3 -m venv --system-site-packages "$RUNNER_TEMP/venv"
+          "$RUNNER_TEMP/venv/bin/pip" install --quiet '.[gpu]' hypothesis pytest
+          echo "$RUNNER_TEMP/venv/bin" >>"$GITHUB_PATH"
+      - run: perfwatch doctor
+      - run: pytest -m gpu tests/runners/test_gpu.py
+        env:
+          PERFWATCH_TESTS_STRICT: "1"

@@ -1,0 +1,34 @@
+"""Tasks for child processes. They import little, so that children start quickly."""
+
+import ctypes
+import os
+import signal
+import subprocess
+import time
+
+from perfwatch.errors import InputError
+
+
+def misbehave(how, reporter):
+    print("a plugin's last words", flush=True)
+    reporter.say("building")
+    yield "first"
+    if how == "crash":
+        ctypes.string_at(0)
+    elif how == "killed":
+        os.kill(os.getpid(), signal.SIGKILL)
+    elif how == "exit":
+        os._exit(0)
+    elif how == "memory":
+        bytearray(2**60)
+    elif how == "bug":
+        raise KeyError("oops")
+    elif how == "input":
+        raise InputError("model.onnx: wrong")
+    elif how == "hang":
+        with subprocess.Popen(["sleep", "600"]) as helper:
+            yield [os.getpid(), helper.pid]
+    elif how == "queue":
+        with reporter.waiting("waiting"):
+            time.sleep(1)
+    yield "last"

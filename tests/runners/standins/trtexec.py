@@ -1,0 +1,156 @@
+"""A trtexec that takes the flags of one version, and replays a recording. Usage: SETUP.json ARGUMENT...
+
+The flags, defaults and messages are those of samples/common/sampleOptions.cpp and samples/trtexec/trtexec.cpp
+in NVIDIA/TensorRT, at 8.6.1, 10.16 and 11.1.
+"""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+ALWAYS = """onnx saveEngine loadEngine timingCacheFile profilingVerbosity skipInference device staticPlugins
+    dynamicPlugins useDLACore allowGPUFallback shapes minShapes optShapes maxShapes inputIOFormats
+    outputIOFormats noTF32 memPoolSize builderOptimizationLevel warmUp duration iterations loadInputs
+    exportTimes exportProfile exportLayerInfo useCudaGraph useSpinWait noDataTransfers separateProfileRun
+    verbose sparsity infStreams"""
+ONLY = {
+    8: "fp16 int8 fp8 best calib workspace buildOnly explicitBatch nvtxMode",
+    10: "fp16 int8 fp8 best calib bf16 int4 stronglyTyped",
+    11: "stronglyTyped noCudaGraph noSpinWait includeDataTransfers",
+}
+VERSIONS = {8: ("v8601]", "8.6.1"), 10: ("v101600] [b72]", "10.16.0"), 11: ("v110100] [b106]", "11.1.0")}
+
+setup = json.loads(Path(sys.argv[1]).read_text())
+major, words = setup["major"], sys.argv[2:]
+pairs = [word.removeprefix("--").partition("=")[::2] for word in words]
+given = dict(pairs)
+
+
+def banner(state):
+    print(
+        f"&&&& {state} TensorRT.trtexec [TensorRT {VERSIONS[major][0]} # trtexec {' '.join(words)}",
+        flush=True,
+    )
+
+
+def log(*lines, level="I"):
+    for line in lines:
+        print(
+            f"[01/02/2026-03:04:05] [{level}] {line}",
+            file=sys.stdout if level == "I" else sys.stderr,
+            flush=True,
+        )
+
+
+def fail(message, with_banner=True):
+    log(message, level="E")
+    if with_banner:
+        banner("FAILED")
+    sys.exit(1)
+
+
+def check_options():
+    seen = set()
+    for name, value in pairs:
+        if name not in f"{ALWAYS} {ONLY[major]}".split() or (name in seen and name != "staticPlugins"):
+            fail(f"Unknown option: --{name} {value}", with_banner=major < 11)
+        seen.add(name)
+        if name.endswith("IOFormats") and (":" in value) == (major >= 11):
+            fail(f"Invalid {'TensorFormat' if major >= 11 else 'IOFormat'} {value}", with_banner=major < 11)
+    assert given.get("memPoolSize", "workspace:1").removeprefix("workspace:").isdigit()
+
+
+def named(flag):
+    items = (item.rpartition(":") for item in given.get(flag, "").split(",") if item)
+    return {name.strip("'"): value for name, _, value in items}
+
+
+def describe(mode):
+    log(
+        "=== Model Options ===",
+        f"Format: {'ONNX' if 'onnx' in given else '*'}",
+        f"Model: {given.get('onnx', '')}",
+    )
+    log("=== Build Options ===", f"Precision: FP32{'+FP16' * ('fp16' in given)}")
+    log("=== System Options ===", f"DLACore: {given.get('useDLACore', '')}")
+    log("=== Inference Options ===", "Batch: Explicit")
+    log(*(f"{label}: {'Enabled' if on else 'Disabled'}" for label, on in mode.items()))
+    log("=== Reporting Options ===", "")
+    if not setup["gpu"]:
+        print("Cuda failure: no CUDA-capable device is detected", file=sys.stderr)
+        sys.exit(1)
+    log("=== Device Information ===", f"Selected Device: {setup['gpu']}")
+    if major >= 10:
+        log(f"Selected Device UUID: {setup['uuid']}")
+    log("Compute Capability: 8.0", "SMs: 108", "Application Memory Clock Rate: 1.512 GHz", "")
+    log(f"TensorRT version: {VERSIONS[major][1]}")
+
+
+def export(flag, recording, suffix):
+    if flag in given:
+        Path(given[flag]).write_bytes(next(Path(recording).glob(f"*.{suffix}.json")).read_bytes())
+
+
+def build():
+    if setup["build_error"]:
+        fail(setup["build_error"])
+    assert Path(given["onnx"]).is_file()
+    assert given["profilingVerbosity"] == "detailed"
+    Path(given["saveEngine"]).write_text(json.dumps({"recording": setup["recording"], "major": major}))
+    with open(given["timingCacheFile"], "a") as cache:
+        cache.write("timed;")
+    export("exportLayerInfo", setup["recording"], "graph")
+
+
+def infer(mode):
+    if not Path(given["loadEngine"]).is_file():
+        fail(f"Error opening engine file: {given['loadEngine']}")
+    engine = json.loads(Path(given["loadEngine"]).read_text())
+    if engine["major"] != major:
+        fail("Engine deserialization failed")
+    if major >= 10:
+        log("Created execution context with device memory size: 49 MiB")
+    for name, dims in (named("shapes") or {"input.1": "32x3x224x224"}).items():
+        log(f"Input binding for {name} with dimensions {dims} is created.")
+    log("Starting inference")
+    if mode["CUDA Graph"] and not setup["capturable"]:
+        log("The inference will be launched without using CUDA graph launch.", level="W")
+    recording = engine["recording"]
+    if major >= 11 or "exportProfile" not in given or "separateProfileRun" in given:
+        summary = json.loads(next(Path(recording).glob("*.profile.metadata.json")).read_text())[
+            "performance_summary"
+        ]
+        figures = zip(
+            ("min", "max", "mean", "median", "percentile(99%)"), summary["GPU Compute Time"], strict=True
+        )
+        log("=== Performance summary ===", f"Throughput: {summary['Throughput']} qps")
+        log("GPU Compute Time: " + ", ".join(f"{name} = {ms} ms" for name, ms in figures))
+        export("exportTimes", recording, "timing")
+    export("exportProfile", recording, "profile")
+    export("exportLayerInfo", recording, "graph")
+
+
+def main():
+    loaded = {name: Path(file).read_bytes()[:64].hex() for name, file in named("loadInputs").items()}
+    cache = Path(given.get("timingCacheFile", os.devnull))
+    with open(setup["calls"], "a") as calls:
+        print(json.dumps({"words": words, "inputs": loaded, "cache": cache.is_file()}), file=calls)
+    banner("RUNNING")
+    if "help" in given:
+        return
+    check_options()
+    new = major >= 11
+    mode = {
+        "Data transfers": "includeDataTransfers" in given if new else "noDataTransfers" not in given,
+        "Spin-wait": "noSpinWait" not in given if new else "useSpinWait" in given,
+        "CUDA Graph": "noCudaGraph" not in given if new else "useCudaGraph" in given,
+    }
+    describe(mode)
+    build() if "onnx" in given else infer(mode)
+    if setup["ending"] != "silent":
+        banner("PASSED")
+    sys.exit(1 if setup["ending"] == "exit 1" else 0)
+
+
+main()

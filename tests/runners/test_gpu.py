@@ -1,0 +1,181 @@
+"""The real check: `pytest -m gpu`, on a machine with an NVIDIA GPU.
+
+The tests of CUDA and NVML need only the GPU. Each runs in a child, so that pytest holds no CUDA context.
+"""
+
+import os
+import re
+import time
+from contextlib import closing
+from importlib.util import find_spec
+from statistics import median
+
+import pytest
+
+from perfwatch.engine.derive import derive
+from perfwatch.engine.measurement import Device
+from perfwatch.errors import UnavailableError
+from perfwatch.runners import tasks
+from perfwatch.runners.health import Monitor
+from perfwatch.runners.isolation import run_isolated
+from perfwatch.runners.nvml import Gpu
+from perfwatch.runners.protocol import Platform
+from perfwatch.runners.trt.cuda import Stream, describe_device, use_device
+from perfwatch.runners.trtexec.program import Trtexec, find_trtexec
+from perfwatch.settings.machine import MachineSettings
+from tests.runners import models
+from tests.runners.fixtures import worker
+from tests.runners.models import Steps, job_for, node
+from tests.support import require
+
+pytestmark = pytest.mark.gpu
+MACHINE = {"warmup_s": 0.5, "duration_s": 2, "trtexec": os.environ.get("PERFWATCH_TESTS_TRTEXEC")}
+
+
+def in_child(function, *arguments):
+    with worker() as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def filling(stream):
+    """Work for the GPU that needs no kernel of ours."""
+    from cuda.bindings import runtime
+
+    size = 2**28
+    address = stream.allocate(size)
+    return lambda: not runtime.cudaMemsetAsync(address, 0, size, stream.handle)[0]
+
+
+def times_by_events_and_by_the_wall():
+    use_device(0)
+    with closing(Stream()) as stream:
+        fill = filling(stream)
+        stream.time(fill, 0.5, 10)
+        plain = median(stream.time(fill, 0.5, 100).samples_ms)
+        graph = median(stream.time(stream.capture(fill), 0.5, 100).samples_ms)
+        began = time.perf_counter()
+        for _ in range(500):
+            fill()
+        stream.synchronize()
+        return plain, graph, (time.perf_counter() - began) * 1000 / 500
+
+
+def test_events_agree_with_the_wall_clock():
+    plain, graph, wall = in_child(times_by_events_and_by_the_wall)
+    # The wall clock also holds the gaps between launches, and a graph may fill by another route.
+    assert (plain, graph) == (pytest.approx(wall, rel=0.1), pytest.approx(wall, rel=0.25))
+
+
+def capture_and_carry_on():
+    from cuda.bindings import runtime
+
+    use_device(0)
+    with closing(Stream()) as stream:
+        fill = filling(stream)
+        graph = stream.capture(lambda: not runtime.cudaStreamSynchronize(stream.handle)[0])
+        return graph is None, len(stream.time(fill, 0, 5).samples_ms)
+
+
+def test_the_stream_outlives_a_failed_capture():
+    assert in_child(capture_and_carry_on) == (True, 5)
+
+
+def keep_busy(seconds, reporter):
+    use_device(0)
+    with closing(Stream()) as stream:
+        yield "started"
+        stream.time(filling(stream), seconds, 1)
+
+
+def health_while_timing():
+    found = describe_device(0)
+    gpu = Gpu.find(Platform(Device(), {}, (), uuid=found.uuid, pci_bus_id=found.pci_bus_id))
+    if gpu is None:
+        return None
+    monitor = Monitor(gpu, Steps())
+    return gpu.driver(), monitor.undisturbed(lambda: list(keep_busy(1, None)))[1]
+
+
+def test_nvml_finds_cudas_gpu_and_sees_a_neighbour():
+    alone = in_child(health_while_timing)
+    require(alone, "needs NVML")
+    driver, health = alone
+    assert re.fullmatch(r"\d+(\.\d+)+", driver)
+    assert (health.disturbances, health.readings["sm_clock_mhz"] > 0) == ((), True)
+    with closing(run_isolated(keep_busy, 300, 400, str)) as neighbour:
+        next(neighbour)
+        assert "process" in " ".join(in_child(health_while_timing)[1].disturbances)
+
+
+@pytest.fixture(params=["tensorrt", "trtexec"])
+def backend(request, tmp_path):
+    needs(request.param, tmp_path)
+    return request.param
+
+
+def needs(backend, folder):
+    if backend == "tensorrt":
+        return require(find_spec("tensorrt"), "needs TensorRT")
+    try:
+        return find_trtexec(MachineSettings(trtexec=MACHINE["trtexec"]), folder)
+    except UnavailableError:
+        return require(False, "needs trtexec, on PATH or in PERFWATCH_TESTS_TRTEXEC")
+
+
+def measure(job):
+    return list(run_isolated(tasks.measure, job, 1800, print))
+
+
+def test_an_engine_is_built_measured_cached_and_paired(backend, tmp_path):
+    content = models.convolutions(4, dims=("batch", 16, 128, 128))
+    shapes = [{"x": "2x16x128x128"}, {"x": "16x16x128x128"}]
+    job = job_for(tmp_path, content, MACHINE, backend=backend, shapes=shapes)
+    small, large = measure(job)
+    totals = derive(large.measurement).totals
+    assert totals.macs == 4 * 16 * 128 * 128 * 16 * 16 * 9
+    assert small.measurement.timing.median_ms < totals.latency_ms
+    assert 0.8 < totals.layer_sum_ms / totals.latency_ms < 2
+    assert large.measurement.mode == {"cuda_graph": "on", "spin_wait": "on", "data_transfers": "off"}
+
+    again = measure(job)[1]
+    assert again.measurement.build == large.measurement.build
+    pair = tasks.Pair(job, again, large.measurement, large.measurement.build.cache_key)
+    [timed] = run_isolated(tasks.time_pair, pair, 1800, print)
+    assert median(timed.head_ms) == pytest.approx(median(timed.base_ms), rel=0.02)
+
+
+def counting():
+    nodes = [node("NonZero", ["x"], ["where"]), node("Cast", ["where"], ["y"], to=1)]
+    return models.serialized(nodes, {"x": [64, 64]})
+
+
+@pytest.mark.parametrize(
+    ("make", "shapes"),
+    [(models.embedding, {"ids": "2x64"}), (models.reshaping, {"size": "3x8"}), (counting, {})],
+)
+def test_token_ids_shape_tensors_and_growing_outputs(backend, tmp_path, make, shapes):
+    [measured] = measure(job_for(tmp_path, make(), MACHINE, backend=backend, shapes=shapes))
+    assert derive(measured.measurement).totals.layer_sum_ms > 0
+
+
+def test_a_quarter_millisecond_engine_is_within_2_percent_of_trtexec(tmp_path):
+    needs("tensorrt", tmp_path)
+    needs("trtexec", tmp_path)
+    rows = 256
+    for _ in range(6):  # GPUs differ, so the engine is sized for this one
+        job = job_for(tmp_path, models.convolutions(8, dims=(1, 16, rows, 128)), MACHINE)
+        measurement = measure(job)[0].measurement
+        if 0.2 < measurement.timing.median_ms < 0.3:
+            break
+        rows = max(1, round(rows * 0.25 / measurement.timing.median_ms))
+    assert 0.2 < measurement.timing.median_ms < 0.3
+
+    program = Trtexec(job.machine, tmp_path)
+    mode = ["--useCudaGraph", "--useSpinWait", "--noDataTransfers"]  # TensorRT 11 takes them with a warning
+    engine = job.cache_dir / "engines" / measurement.build.cache_key / "engine"
+    ratios = []
+    for _ in range(3):
+        log = program.run([f"--loadEngine={engine}", *mode], "timing")
+        theirs = float(re.search(r"\] GPU Compute Time: .*?median = (\S+) ms", log)[1])
+        ratios.append(measure(job)[0].measurement.timing.median_ms / theirs)
+    assert median(ratios) == pytest.approx(1, abs=0.02)

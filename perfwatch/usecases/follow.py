@@ -43,14 +43,15 @@ def follow_layer(workspace: Workspace, timelines: Sequence[Timeline], text: str)
         )
     followed = []
     for timeline, run_ids in zip(timelines, runs, strict=True):
-        samples = {engine_of[run]: run for run in run_ids}  # in the order of first use
+        samples = {engine_of[run]: run for run in run_ids}
         having = {engine_id for engine_id, _, _ in found if engine_id in samples}
         if not having:
             continue
         # Numbered names pass from layer to layer, so the latest bearer is the one that is meant.
         start = next(engine_of[run] for run in reversed(run_ids) if engine_of[run] in having)
         position, name = _only([(at, name) for engine_id, at, name in found if engine_id == start], text)
-        places = _places(workspace, samples, start, position)
+        on_line = [engine_of[run] for point in timeline.points for run in point.run_ids if run in engine_of]
+        places = _places(workspace, samples, list(dict.fromkeys(on_line)), start, position)
         with workspace.history() as history:
             ms = summed_times(history, {engine_id: place.positions for engine_id, place in places.items()})
         times = {
@@ -76,13 +77,18 @@ def _only(layers: Sequence[tuple[int, str]], text: str) -> tuple[int, str]:
     return layers[0]
 
 
-def _places(workspace: Workspace, samples: Mapping[str, str], start: str, position: int) -> dict[str, _Place]:
-    """Walk from the starting engine to the older ones, and to the newer ones."""
-    order = list(samples)
-    at = order.index(start)
+def _places(
+    workspace: Workspace, samples: Mapping[str, str], line: Sequence[str], start: str, position: int
+) -> dict[str, _Place]:
+    """Walk from the starting engine to the line's older ones, to its newer ones, and to those off it.
+
+    `samples` gives a run for each engine.
+    """
+    at, walked = line.index(start) if start in line else len(line), {start, *line}
+    off_line = [engine_id for engine_id in reversed(samples) if engine_id not in walked]
     first = next(_engines(workspace, [samples[start]]))
     places = {start: _Place((position,), (first.layers[position].name,), fused=False)}
-    for onward in (order[:at][::-1], order[at + 1 :]):
+    for onward in (line[:at][::-1], line[at + 1 :], off_line):
         # Matching from the last engine that had the layer on its own keeps a fusion's other parts out.
         known, known_at = first, position
         for engine_id, engine in zip(onward, _engines(workspace, [samples[e] for e in onward]), strict=True):

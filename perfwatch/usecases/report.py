@@ -47,7 +47,7 @@ def write_report(
         tell("Graphviz is not installed, so the engines' pages have no graph.")
     origin = workspace.repository and workspace.repository.ask("remote", "get-url", "origin")
     commit_url = forge_commit_url(origin or "")
-    entries, comparisons = [], {}
+    entries, comparisons = [], dict[str, str]()
     for number, line in enumerate(lines, 1):
         tell(f"[{number}/{len(lines)}] {line.series}")
         entry, pages = _write_series(workspace, folder, line, plan_pages(line, len(lines)), commit_url)
@@ -78,11 +78,15 @@ def _write_series(
         judgement = _judge(workspace, line, point)
         verdicts[point.run_ids[0]] = judgement.verdict.verdict
         folder.write(comparisons[point.run_ids[0]], linked_comparison_page(judgement, links, point.commit))
+    draws = True
     for run_id, page in engines.items():
         with workspace.history() as history:
             run = history.load(run_id)
         run, engine = replace(run, model=series.model, gpu=series.gpu), derive(run.measurement)
-        folder.write(page, engine_page(run_id, run, engine, engine_svg(engine), links))
+        graph = engine_svg(engine) if draws else None
+        # A series' engines are alike, so one that Graphviz gives up on is not waited for again.
+        draws = draws and (graph is not None or not engine.layers)
+        folder.write(page, engine_page(run_id, run, engine, graph, links))
     folder.write(own_page, series_page(line, verdicts, links._replace(trail=links.trail[:1])))
     return Entry(line, own_page, next(iter(verdicts.values()), None)), comparisons
 

@@ -1,6 +1,7 @@
 """Lines as a table of runs by commit, and as JSON."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import click
 
@@ -9,13 +10,14 @@ from perfwatch.engine.stored import RunSummary
 from perfwatch.gate.level import median
 from perfwatch.gate.points import Point
 from perfwatch.views.text import UNKNOWN, count, sparkline, table
-from perfwatch.views.trend import Line, Shift, describe_change, describe_state
+from perfwatch.views.trend import Line, Shift, describe_change, describe_state, state_word
 from perfwatch.views.wording import short_commit
 from perfwatch.views.wrapping import wrap
 
 RUN_ID_DIGITS = 12
 _MOST_BARS = 60
-_ROOM_FOR_DATES = 100
+_WIDE = 100
+_NARROW = 70
 
 
 def why_off_line(run: RunSummary) -> str:
@@ -24,7 +26,7 @@ def why_off_line(run: RunSummary) -> str:
     if run.origin.event in PROPOSAL_EVENTS:
         return "pull request"
     if run.is_foreign(in_ci=True):
-        return "another machine or branch"
+        return "someone's own machine"
     return f"branch {run.origin.branch}" if run.origin.branch else "not an ancestor"
 
 
@@ -63,16 +65,17 @@ def _heading(line: Line, width: int) -> str:
         return "\n".join([*lines, *wrap(f"{quantity.title}: unknown on the main line.", width)])
     figures = quantity.with_unit(values[-1]) + " (a lower bound)" * line.is_lower_bound
     figures = f"{quantity.text(values[0])} → " * (len(values) > 1) + figures
-    # The whole history fits the sparkline: a bar is the median of its stretch.
+    # The whole history fits the sparkline: a bar is the median of its stretch, but the last is the latest.
     bars = min(len(values), _MOST_BARS, max(width - len(quantity.title) - len(figures) - 4, 8))
     stretches = (values[len(values) * bar // bars : len(values) * (bar + 1) // bars] for bar in range(bars))
-    return "\n".join([*lines, f"{quantity.title}  {sparkline(list(map(median, stretches)))}  {figures}"])
+    heights = [*list(map(median, stretches))[:-1], values[-1]]
+    return "\n".join([*lines, f"{quantity.title}  {sparkline(heights)}  {figures}"])
 
 
 def _commits(line: Line, points: Sequence[Point], width: int) -> str:
     quantity = line.quantity
     marks = {mark.point.run_ids[0]: mark for mark in line.marks}
-    before = {new.point.run_ids[0]: old.value for old, new in zip(line.marks, line.marks[1:], strict=False)}
+    before = {new.point.run_ids[0]: old.value for old, new in pairwise(line.marks)}
     shifts = {shift.mark.point.run_ids[0]: shift for shift in line.shifts}
     rows = []
     for point in points:
@@ -103,8 +106,8 @@ def _steps(line: Line, shifts: Sequence[Shift], width: int) -> str:
             quantity.text(shift.before),
             quantity.text(shift.after),
             quantity.change(shift.before, shift.after),
-            describe_state(shift.state, quantity),
-            "; ".join(map(describe_change, shift.mark.changes)),
+            state_word(shift.state, quantity),
+            "; ".join(map(describe_change, shift.mark.changes)) * (width >= _WIDE),
         ]
         for shift in shifts
     ]
@@ -129,7 +132,7 @@ def _others(line: Line, runs: Sequence[RunSummary], width: int) -> str:
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]], numbers: Sequence[str], width: int) -> str:
     """Without empty columns, and on a narrow screen without those that git can give."""
-    spare = ("date",) * (width < _ROOM_FOR_DATES) + ("subject",) * (width < 70)
+    spare = ("date",) * (width < _WIDE) + ("subject",) * (width < _NARROW)
     kept = [at for at, name in enumerate(header) if name not in spare and any(row[at] for row in rows)]
     right = [place for place, at in enumerate(kept) if header[at] in numbers]
     return table([header[at] for at in kept], [[row[at] for at in kept] for row in rows], right, width)

@@ -78,6 +78,7 @@ TOTALS = {
         Quantity("cost_coverage", "Cost coverage", "share"),
     )
 }
+_LAYER_CHANGES = ("fused", "split", "renamed")
 
 
 class LayerTime(NamedTuple):
@@ -96,6 +97,12 @@ class Mark(NamedTuple):
     value: float
     band: Band | None  # what it was judged against
     changes: tuple[InputChange, ...]  # of tools, timing mode or the followed layer, since the mark before
+
+    @property
+    def span(self) -> tuple[float, float, float]:
+        """The band's floor, level and limit. A first point, or a time of zero, has only its value."""
+        band = self.band
+        return (band.floor_ms, band.level_ms, band.limit_ms) if band else (self.value,) * 3
 
 
 class Shift(NamedTuple):
@@ -148,10 +155,9 @@ class Line(NamedTuple):
 
 def total_line(timeline: Timeline, total: str | None = None) -> Line:
     """By default the latency, or the layers' sum for a series that has none."""
-    if total is None:
-        known = [point.value("latency_ms") for point in timeline.points]
-        known = known or [run.totals.latency_ms for run in timeline.others]
-        total = "latency_ms" if any(known) else "layer_sum_ms"
+    if total is None and not timeline.points and any(run.totals.latency_ms for run in timeline.others):
+        total = "latency_ms"
+    total = total or timeline.timed_total
     quantity, values = TOTALS[total], [point.value(total) for point in timeline.points]
     if quantity.unit != "ms":
         marks = _marks(timeline, values, {})
@@ -161,7 +167,8 @@ def total_line(timeline: Timeline, total: str | None = None) -> Line:
     trace = timeline.trace(total)
     bands = {point.run_ids[0]: band for point, band in zip(trace.points, trace.bands, strict=True)}
     marks = _marks(timeline, values, bands)
-    states = {(found.commit, found.after_ms): found.state for found in trace.regressions(timeline.accepted)}
+    regressions = trace.regressions(timeline.accepted) if total == timeline.timed_total else []
+    states = {(found.commit, found.after_ms): found.state for found in regressions}
     shifts = [
         shift._replace(state=states.get((shift.mark.point.sha, shift.after), shift.state))
         for shift in _shifts(marks, trace.steps)
@@ -186,8 +193,13 @@ def layer_line(timeline: Timeline, name: str, times: Mapping[str, LayerTime]) ->
     for index, (previous, mark) in enumerate(pairwise(list(marks)), 1):
         if change := _layer_change(time_at(previous), time_at(mark)):
             marks[index] = mark._replace(changes=(*mark.changes, change))
-    # Taking on other layers' work, or giving it back, is no step in this layer's speed.
-    shifts = [s for s in _shifts(marks, level.steps) if time_at(s.previous).fused == time_at(s.mark).fused]
+
+    def is_others_work(shift: Shift) -> bool:
+        """More time on taking other layers' work, or less on giving it back, is no step in speed."""
+        was, now = time_at(shift.previous).fused, time_at(shift.mark).fused
+        return was != now and now == (shift.state == "up")
+
+    shifts = [shift for shift in _shifts(marks, level.steps) if not is_others_work(shift)]
     return Line(timeline, Quantity(name, "Layer time", "ms"), marks, shifts, times)
 
 
@@ -238,7 +250,8 @@ def _jump(previous: Mark, mark: Mark) -> Shift:
 
 
 def describe_change(change: InputChange) -> str:
-    return f"{change.what} {change.base} → {change.head}"
+    """`TensorRT 10.3 → 10.4`. A followed layer's names are too long to repeat."""
+    return change.what if change.what in _LAYER_CHANGES else f"{change.what} {change.base} → {change.head}"
 
 
 def state_word(state: State, quantity: Quantity) -> str:

@@ -17,6 +17,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
+from perfwatch.gate.points import Point
 from perfwatch.views.palette import SLOWER_COLOR
 from perfwatch.views.text import printable, shorten
 from perfwatch.views.trend import Line, Quantity, State, describe_state, series_labels
@@ -31,15 +32,16 @@ _GREY = "#666666"
 _STEP_STYLES: dict[State, dict[str, Any]] = {
     "open": {"marker": "^", "markersize": 10, "color": SLOWER_COLOR, "markeredgecolor": "white"},
     "accepted": {"marker": "s", "markersize": 8, "color": "white", "markeredgecolor": "black"},
-    "mended": {"marker": "^", "markersize": 7, "color": "white", "markeredgecolor": _GREY},
-    "up": {"marker": "^", "markersize": 8, "color": _GREY, "markeredgecolor": "white"},
-    "down": {"marker": "v", "markersize": 8, "color": _GREY, "markeredgecolor": "white"},
+    "mended": {"marker": "^", "markersize": 5.5, "color": "white", "markeredgecolor": _GREY},
+    "up": {"marker": "^", "markersize": 7.5, "color": _GREY, "markeredgecolor": "white"},
+    "down": {"marker": "v", "markersize": 7.5, "color": _GREY, "markeredgecolor": "white"},
 }
 _STYLE = {
     "text.parse_math": False,
     "svg.fonttype": "none",
     "svg.hashsalt": "perfwatch",
     "font.size": 9,
+    "figure.constrained_layout.h_pad": 0.1,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": _GREY,
@@ -80,8 +82,10 @@ def trend_figure(lines: Sequence[Line]) -> Figure:
     labels = series_labels([line.series for line in drawn])
     styles = {label: index for index, label in enumerate(sorted(set(labels.values())))}
     all_axes = [figure.add_subplot(rows, columns, index + 1) for index in range(len(panels))]
+    points = {mark.number: mark.point for line in drawn for mark in line.marks}
     for axes, panel in zip(all_axes, panels, strict=True):
         _panel(axes, panel, [labels[line.series] for line in panel], styles)
+        _commit_axis(axes, points, 7 if columns == 1 else 5)
     _key(figure, drawn, sum(len(line.timeline.others) for line in lines))
     # Labels are placed by where they land on the canvas, so the layout must be final first.
     figure.draw_without_rendering()
@@ -112,25 +116,25 @@ def _panel(axes: Axes, lines: Sequence[Line], labels: Sequence[str], styles: Map
     _label(legend, entries)
     axes.set_title(title, loc="left", fontweight="bold", pad=10 + 14 * math.ceil(len(entries) / across))
     _value_axis(axes, lines, quantity)
-    _commit_axis(axes, lines)
 
 
 def _draw(axes: Axes, line: Line, color: str, marker: str) -> Line2D:
     """Returns the line's sample for the legend."""
     numbers, values = [mark.number for mark in line.marks], [mark.value for mark in line.marks]
-    banded = [(mark.number, mark.band) for mark in line.marks if mark.band]
-    if banded:
+    floors, levels, limits = zip(*(mark.span for mark in line.marks), strict=True)
+    has_band = any(mark.band for mark in line.marks)
+    if has_band:
         # A band reaches back to the commit before, so a step's point stands out of the band that judged it.
-        edges = [line.marks[0].number, *(number for number, _ in banded)]
-        bands = [banded[0][1], *(band for _, band in banded)]
-        floors, limits = [band.floor_ms for band in bands], [band.limit_ms for band in bands]
-        axes.fill_between(edges, floors, limits, step="pre", color=color, alpha=0.16, linewidth=0)
+        axes.fill_between(numbers, floors, limits, step="pre", color=color, alpha=0.16, linewidth=0)
     if len(values) <= _MOST_DOTS:
         axes.plot(numbers, values, color=color, marker=marker, markersize=4.5, linewidth=1.4)
-    elif banded:
-        size, alpha = (2.5, 0.6) if len(values) < 1000 else (1.2, 0.3)
+    elif has_band:
+        size, alpha = (2.5, 0.6) if len(values) < 1000 else (1.4, 0.25)
         axes.plot(numbers, values, "o", color=color, markersize=size, markeredgewidth=0, alpha=alpha)
-        axes.plot(edges, [band.level_ms for band in bands], color=color, linewidth=1.1, drawstyle="steps-pre")
+        axes.plot(numbers, levels, color=color, linewidth=1.1, drawstyle="steps-pre")
+        outside = [mark for mark in line.marks if not mark.span[0] <= mark.value <= mark.span[2]]
+        spikes = [mark.number for mark in outside], [mark.value for mark in outside]
+        axes.plot(*spikes, "o", color=color, markersize=3, markeredgewidth=0)
     else:
         axes.plot(numbers, values, color=color, linewidth=1.4, drawstyle="steps-post")
 
@@ -156,7 +160,7 @@ def _value_axis(axes: Axes, lines: Sequence[Line], quantity: Quantity) -> None:
     axes.margins(y=0.16)
     if is_log:
         axes.set_yscale("log")
-        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 1000 else (1,)))
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 100 else (1,)))
         axes.yaxis.set_minor_formatter(NullFormatter())
     else:
         bottom, top = axes.get_ylim()
@@ -164,18 +168,18 @@ def _value_axis(axes: Axes, lines: Sequence[Line], quantity: Quantity) -> None:
         least = max(high * 0.1, 4 if quantity.unit == "count" else 0) or 1
         missing = max(least - (top - bottom), 0) / 2
         axes.set_ylim(max(bottom - missing, -0.04 * (top + missing)), top + missing)
-        axes.yaxis.set_major_locator(MaxNLocator(6, integer=quantity.unit == "count", steps=[1, 2, 5, 10]))
+        axes.yaxis.set_major_locator(MaxNLocator(8, integer=quantity.unit == "count", steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: quantity.tick(value)))
     axes.grid(axis="y", color="#E6E6E6", linewidth=0.7)
     axes.set_axisbelow(True)
 
 
-def _commit_axis(axes: Axes, lines: Sequence[Line]) -> None:
-    points = {mark.number: mark.point for line in lines for mark in line.marks}
+def _commit_axis(axes: Axes, points: Mapping[int, Point], most_gaps: int) -> None:
+    """The same in every panel, so that what one commit did to each model lines up."""
     first, last = min(points), max(points)
     ticks = [last]
     for number in sorted(points, reverse=True):
-        if ticks[-1] - number >= max((last - first) / 7.5, 1):
+        if ticks[-1] - number >= max((last - first) / (most_gaps + 0.2), 1):
             ticks.append(number)
     dates = [commit.committed_at if (commit := points[number].commit) else None for number in ticks]
     texts = [
@@ -201,9 +205,11 @@ def _key(figure: Figure, lines: Sequence[Line], others: int) -> None:
         entries.append((Line2D([], [], color=_GREY, linestyle=":"), what))
     note = f"Not drawn: {others:,} run{'s' * (others > 1)} off the main line. `perfwatch history` lists them."
     # An empty caption keeps room for the key, which the layout of older releases does not see.
-    figure.supxlabel("\n\n" * bool(entries) + (note if others else " "), fontsize=8, color=_GREY)
+    figure.supxlabel(
+        "\n" * bool(entries) * (1 + bool(others)) + (note if others else " "), fontsize=8, color=_GREY
+    )
     if entries:
-        anchor = (0.5, 0.17 / figure.get_figheight())
+        anchor = (0.5, (0.28 if others else 0.08) / figure.get_figheight())
         legend = figure.legend(
             *_unlabelled(entries),
             loc="lower center",

@@ -13,7 +13,7 @@ from perfwatch.views.text import milliseconds, shorten
 
 _MOST_COLUMNS = 300
 _MOST_SLICES = 12
-_MOST_TILES = 150
+_MOST_TILES = 300
 _SMALLEST_TILE = 0.0005
 _TREEMAP_ASPECT = 1.6
 
@@ -59,7 +59,7 @@ def tip(layer: Layer, figures: str) -> str:
     return f"{shorten(layer.name, 120)}: {figures}"
 
 
-def round_steps(top: float, most: int = 4, whole: bool = False) -> list[float]:
+def round_steps(top: float, most: int = 5, whole: bool = False) -> list[float]:
     """0 and round multiples, the last of which is `top` or above."""
     power = 10.0 ** math.floor(math.log10(top / most))
     step = next(power * factor for factor in (1, 2, 5, 10, 20) if power * factor * most >= top)
@@ -176,8 +176,7 @@ def treemap(layers: Sequence[Layer]) -> list[Tile]:
             (layers[at].name, layers[at].latency_ms or 0, at) for at in by_color[color] if at in large
         ]
         if small := [layers[at] for at in by_color[color] if at not in large]:
-            parts.append((f"{len(small):,} smaller", _time(small), None))
-        parts.sort(key=lambda part: -part[1])
+            parts.append((f"{len(small):,} smaller layers", _time(small), None))
         for (name, ms, position), box in zip(parts, squarify([part[1] for part in parts], area), strict=True):
             place = box._replace(x=box.x / _TREEMAP_ASPECT, width=box.width / _TREEMAP_ASPECT)
             tiles.append(Tile(place, name, ms, ms / whole_ms, color, text_color(color), position))

@@ -24,6 +24,11 @@ class Entry(NamedTuple):
         return self.line.timeline.points[-1] if self.line.timeline.points else None
 
     @property
+    def number(self) -> int:
+        """The latest commit's, along the main line."""
+        return max(self.line.timeline.commit_numbers[-1:], default=-1)
+
+    @property
     def open(self) -> list[Shift]:
         return [shift for shift in self.line.shifts if shift.state == "open"]
 
@@ -45,7 +50,7 @@ def overview_page(project: str, entries: Sequence[Entry], links: Links) -> str:
         return _WORST_FIRST.index(entry.verdict) if entry.verdict in _WORST_FIRST else 2, not entry.open
 
     regressions = [(entry, shift) for entry in entries for shift in entry.open]
-    numbers = [number for entry in entries for number in entry.line.timeline.commit_numbers[-1:]]
+    newest = max(entries, key=lambda entry: entry.number, default=None)
     return render(
         "overview.html",
         links,
@@ -54,7 +59,8 @@ def overview_page(project: str, entries: Sequence[Entry], links: Links) -> str:
         entries=sorted(entries, key=urgency),
         labels=series_labels([entry.line.series for entry in entries]),
         regressions=sorted(regressions, key=lambda pair: -pair[1].mark.number),
-        newest=max(numbers, default=0),
+        newest=newest and newest.number,
+        newest_point=newest and newest.latest,
         runs=sum(entry.line.run_count for entry in entries),
         spark_points=_SPARK_POINTS,
     )

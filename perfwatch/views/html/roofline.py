@@ -45,17 +45,19 @@ class _LogAxis(NamedTuple):
 
     def ticks(self) -> list[Tick]:
         powers = range(math.floor(math.log10(self.low)), math.ceil(math.log10(self.high)))
-        factors = (1, 2, 5) if self.high / self.low < 150 else (1,)
+        factors = (1, 2, 5) if self.high / self.low < 1000 else (1,)
         values = (factor * 10.0**power for power in powers for factor in factors)
         return [Tick(self.place(value), f"{value:,g}") for value in values if self.low <= value <= self.high]
 
 
 def memory_bandwidth_gb_s(device: Device) -> float | None:
-    """From trtexec's bus width in bits and memory clock in GHz. Memory moves data twice a cycle."""
-    width, clock = (device.properties.get(name) for name in ("Memory Bus Width", "Memory Clock Rate"))
-    if isinstance(width, int | float) and isinstance(clock, int | float) and width > 0 and 0 < clock < 100:
-        return 2 * clock * width / 8
-    return None
+    """From trtexec's `5120 bits` and `1.512 GHz`. Memory moves data twice a cycle."""
+    try:
+        bits = float(str(device.properties["Memory Bus Width"]).removesuffix(" bits"))
+        ghz = float(str(device.properties["Memory Clock Rate"]).removesuffix(" GHz"))
+    except (KeyError, ValueError):
+        return None
+    return 2 * ghz * bits / 8 if 0 < ghz * bits < math.inf else None
 
 
 def roofline(engine: Engine) -> Roofline | None:
@@ -82,7 +84,7 @@ def roofline(engine: Engine) -> Roofline | None:
         layer = engine.layers[position]
         color = precisions[layer.precision or "unknown"] = precision_color(layer.precision)
         figures = f"{speed:,.3g} TFLOP/s at {intensity:,.1f} FLOPs a byte"
-        radius = round(max(10 * math.sqrt(ms / known[0][0]), 2.5), 1)
+        radius = round(max((10 if len(known) < 100 else 6) * math.sqrt(ms / known[0][0]), 2.5), 1)
         dots.append(
             Dot(across.place(intensity), 1 - up.place(speed), radius, color, tip(layer, figures), position)
         )

@@ -56,7 +56,7 @@ def _data(line: Line, charts: Sequence[Line], verdicts: Mapping[str, Outcome], l
         "numbers": line.timeline.commit_numbers,
         "commits": [point.sha for point in points],
         "subjects": [point.commit and point.commit.subject for point in points],
-        "days": [day(point.commit and point.commit.committed_at) for point in points],
+        "days": [day(point.commit.committed_at if point.commit else None) for point in points],
         "runs": [" ".join(run_id[:RUN_ID_DIGITS] for run_id in point.run_ids) for point in points],
         "changes": {
             index_of[mark.point.run_ids[0]]: ", ".join(map(describe_change, mark.changes))
@@ -76,9 +76,9 @@ def _chart(line: Line, index_of: Mapping[str, int]) -> object:
     values: list[float | None] = [None] * len(index_of)
     bands: list[list[float] | None] = [None] * len(index_of)
     for mark in line.marks:
-        index, band = index_of[mark.point.run_ids[0]], mark.band
+        index = index_of[mark.point.run_ids[0]]
         values[index] = round(mark.value, 7)
-        bands[index] = band and [float(f"{ms:.5g}") for ms in (band.floor_ms, band.level_ms, band.limit_ms)]
+        bands[index] = [float(f"{ms:.5g}") for ms in mark.span]
     steps = [
         {
             "from": index_of[shift.previous.point.run_ids[0]],
@@ -93,7 +93,7 @@ def _chart(line: Line, index_of: Mapping[str, int]) -> object:
         "title": line.quantity.title,
         "unit": line.quantity.unit,
         "values": values,
-        "bands": bands if any(bands) else [],
+        "bands": bands if any(mark.band for mark in line.marks) else [],
         "steps": steps,
     }
 

@@ -60,7 +60,7 @@
     if (!shown.length) return null;
 
     const [first, end] = range.map((index) => data.numbers[index]);
-    const axis = valueAxis(chart, shown, isMain ? 7 : 4);
+    const axis = valueAxis(chart, shown, isMain ? 7 : 5);
     const x = (index) => MARGIN.left + 10 + (end > first ? (data.numbers[index] - first) / (end - first) : 0.5) * (right - MARGIN.left - 10);
     const y = (value) => bottom - ((value - axis.low) / (axis.high - axis.low)) * (bottom - MARGIN.top);
     const at = (index, value = chart.values[index]) => `${x(index).toFixed(1)} ${y(value).toFixed(1)}`;
@@ -100,8 +100,10 @@
     element(svg, "path", { class: "line", d: `M${(joined || !banded.length ? shown.map(corners) : edge(1)).join(" ")}` });
     if (joined || banded.length) {
       const [size, opacity] = joined ? [gap > 14 ? 7 : 4, 1] : gap > 0.7 ? [3, 0.5] : [1.5, 0.35];
-      const d = shown.map((index) => `M${at(index)}h0`).join("");
-      element(svg, "path", { class: "dots", d, "stroke-width": size, opacity });
+      const dots = (some) => some.map((index) => `M${at(index)}h0`).join("");
+      const isSpike = (index) => chart.values[index] > chart.bands[index]?.[2] * 1.0001;
+      element(svg, "path", { class: "dots", d: dots(shown), "stroke-width": size, opacity });
+      element(svg, "path", { class: "dots", d: dots(shown.filter(isSpike)), "stroke-width": Math.min(size + 1, 4) });
     }
   }
 
@@ -125,11 +127,12 @@
     if (!isMain) return;
 
     const taken = [];
-    const label = (text, left, top, kind) => {
+    const label = (text, left, top, kind, rules = []) => {
       const note = element(svg, "text", { class: `note ${kind}`, y: top }, text);
       const width = note.getComputedTextLength();
       const free = (start) =>
         start > MARGIN.left && start + width < right && top > MARGIN.top && top < bottom &&
+        rules.every((rule) => rule < start - 6 || rule > start + width + 6) &&
         taken.every((box) => Math.abs(box.top - top) > 13 || start > box.end + 6 || start + width < box.start - 6);
       const start = [left - width - 8, left + 8].find(free);
       if (start === undefined) return note.remove();
@@ -139,7 +142,8 @@
     for (const step of [...major, ...(minor.length < 8 ? minor : [])].slice(0, 12)) {
       label(step.change, x(step.at), y(chart.values[step.at]) + (step.state === "down" ? 16 : -7), step.state);
     }
-    for (const index of changes) label(data.changes[index], x(index), MARGIN.top + 8, "");
+    // A label across another change's rule would seem to be that one's.
+    for (const index of changes) label(data.changes[index], x(index), MARGIN.top + 8, "", changes.map(x));
   }
 
   function describePoint() {
@@ -150,7 +154,8 @@
     element(title, link[0], { class: "sha", ...link[1] }, short(chosen));
     title.append(" ");
     element(title, "b", {}, data.subjects[chosen] ?? "");
-    element(title, "i", {}, ` ${data.days[chosen]}`);
+    title.append(" ");
+    element(title, "i", {}, `${data.days[chosen]}, run ${data.runs[chosen]}`);
 
     const facts = element(panel, "p", { class: "facts" });
     for (const chart of data.charts.filter(({ values }) => values[chosen] !== null)) {
@@ -159,7 +164,6 @@
       if (step) element(fact, "b", { class: step.state === "down" ? "faster" : "slower" }, ` ${step.change}`);
     }
     if (data.changes[chosen]) element(facts, "span", {}, data.changes[chosen]);
-    element(facts, "i", {}, `run ${data.runs[chosen]}`);
 
     const onward = element(panel, "p", { class: "facts" });
     const before = data.numbers.findLastIndex((number) => number < data.numbers[chosen]);
@@ -186,16 +190,18 @@
     describePoint();
   }
 
+  const zoomControls = document.getElementById("zoom");
   const zoomButtons = new Map();
   function zoom(wanted) {
     range = wanted;
     scales = frames.map((frame, place) => draw(frame, data.charts[place], place === 0));
     for (const [button, start] of zoomButtons) button.setAttribute("aria-pressed", range[0] === start && range[1] === last);
+    zoomControls.hidden = zoomButtons.size === 1 && range[1] - range[0] === last;
     choose(chosen);
   }
   for (const count of [Infinity, ...[1000, 200, 30].filter((some) => some <= last)]) {
     const text = count === Infinity ? "All" : `Last ${count.toLocaleString("en")}`;
-    const button = element(document.getElementById("zoom"), "button", {}, text);
+    const button = element(zoomControls, "button", {}, text);
     zoomButtons.set(button, Math.max(last + 1 - count, 0));
     button.addEventListener("click", () => zoom([zoomButtons.get(button), last]));
   }

@@ -9,9 +9,9 @@ from perfwatch.engine.layer_info import Entry
 from perfwatch.engine.measurement import Profile
 from perfwatch.engine.network import unmarked
 
-_CONTROL_TYPES = re.compile(r"c?jmp|if.*|loop.*|scan|.*condition.*|trainstation", re.IGNORECASE)
+_CONTROL_TYPES = re.compile(r"c?jmp|if.*|loop.*|scan|.*condition.*", re.IGNORECASE)
 _CONTROL_NAMES = re.compile(
-    r"(?<![A-Za-z])(?:If|Loop)(?![a-z])|(?i:(?:then|else|true|false)_?branch|trainstation)|_cbr|jmp"
+    r"(?<![A-Za-z])(?:If|Loop)(?![a-z])|(?i:(?:then|else|true|false)_?branch)|_cbr|jmp"
 )
 _BOOKKEEPING = re.compile(r"__mye[\d_]+_myl\d+_\d+")  # Myelin's signals and waits
 _ESCAPE = re.compile(r"\\+(?:u[0-9a-fA-F]{4}|[bfnrt])?")
@@ -47,7 +47,7 @@ def join_rows(entries: Sequence[Entry], profile: Profile, outputs: Sequence[str]
             f"{len(profile.names)} rows name no layer, such as {profile.names[min(strays)][:120]!r}"
         )
     ran = [entry for entry, row in zip(entries, rows, strict=True) if row is not None]
-    if missing and not has_branches and not _lead_nowhere(missing, entries, ran, outputs):
+    if missing and not has_branches and not _are_a_branch(missing, entries, ran, outputs):
         raise ValueError(
             f"the profile is cut off, or it and the layer info are from different builds: it has no row for "
             f"{len(missing)} of the {len(entries)} layers, such as {missing[0].name[:120]!r}, "
@@ -72,10 +72,15 @@ def _takes_time(entry: Entry, idle_rows_omitted: bool) -> bool:
     return kind not in ("noop", "constant") and not is_bookkeeping
 
 
-def _lead_nowhere(
+def _are_a_branch(
     missing: Sequence[Entry], entries: Sequence[Entry], ran: Sequence[Entry], outputs: Sequence[str]
 ) -> bool:
     """TensorRT drops dead layers. So layers whose results nothing needed are a branch, even if unmarked."""
+    # Reformats are what two builds differ in, and several of them can fill one concatenation.
+    if all(classify(entry) == "reformat" for entry in missing):
+        return False
+    if any(entry.type == "TrainStation" or "[trainStation" in entry.name for entry in entries):
+        return True  # the host decides there, from the data, what runs next
     if not outputs:
         return False
     names = {entry.name for entry in missing}
@@ -83,8 +88,7 @@ def _lead_nowhere(
         unmarked(tensor.name) for entry in entries if entry.name not in names for tensor in entry.inputs
     }
     needed = needed.union(outputs) - {unmarked(tensor.name) for entry in ran for tensor in entry.outputs}
-    # Reformats are what two builds differ in, and several of them can fill one concatenation.
-    return not all(classify(entry) == "reformat" for entry in missing) and all(
+    return all(
         entry.outputs and needed.isdisjoint(unmarked(tensor.name) for tensor in entry.outputs)
         for entry in missing
     )

@@ -55,6 +55,13 @@ def test_a_branch_that_never_ran_is_unmeasured(jump):
     assert any("never ran" in hint for hint in engine.hints)
 
 
+def test_a_train_station_excuses_skipped_work_but_not_a_lone_reformat():
+    layers = [layer("[trainStation1]", "TrainStation"), *CHAIN]
+    assert times(engine_of(layers, [("[trainStation1]", 0.5), ("a", 1.0)])) == [0.5, 1.0, None, None]
+    with pytest.raises(ValueError, match="must have run"):
+        engine_of(layers, [("[trainStation1]", 0.5), ("a", 1.0), ("b", 1.0)])
+
+
 def test_a_loops_passes_add_up():
     engine = engine_of([step("body", "kgen", "x", "y"), layer("j", "cjmp")], [("body", 1.0), ("j", 0.25)] * 3)
     assert times(engine) == [3.0, 0.75]

@@ -226,6 +226,11 @@ def test_einsum_chains_and_leaves_out_elementwise_work(save):
     assert costs(path)[1] == 2 * 3 * 4 + 2 * 4 * 5
 
 
+def test_shapes_pass_a_node_that_leaves_an_input_out(save):
+    text = "(float[1,2,4,4] x) => (float[] y) {h = Resize(x, , up)  y = Conv(h, w)}"
+    assert costs(save(text, up=np.float32([1, 1, 2, 2]), w=(3, 2, 1, 1))) == (6, 64 * 6)
+
+
 def test_functions_count_at_each_calls_shapes(save):
     path = save(
         """(float[3,8] x) => (float[] y) {h = local.Dense<flip=0>(x, w)  y = local.Dense<flip=1>(h, w)}

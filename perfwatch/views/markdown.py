@@ -3,11 +3,12 @@
 import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from html import escape
 
 from perfwatch.gate.verdict import Result, Verdict
 from perfwatch.views import wording
 from perfwatch.views.markdown_text import code, paragraph, prose, row
-from perfwatch.views.text import UNKNOWN, count, milliseconds, sparkline
+from perfwatch.views.text import UNKNOWN, count, milliseconds, printable, shorten, sparkline
 
 _SIGNS = {"fail": "❌", "unjudged": "❓", "warn": "⚠️", "pass": "✅", "new": "🆕"}
 _HEADLINES = {
@@ -23,6 +24,7 @@ _MOST_LAYERS = 3
 _MOST_REMEDIES = 3
 _MOST_REGRESSIONS = 3
 _MOST_NOTICES = 10
+_FOLDED_TITLE_WIDTH = 100
 _RESERVED_BYTES = 200  # for the lines that count what was cut
 
 
@@ -134,8 +136,14 @@ def _section(result: Result, details: str) -> str | None:
     ]
     text = "\n\n".join(filter(None, blocks))
     if standing == "pass":
-        return f"<details><summary>More on a result that passed</summary>\n\n{text}\n\n</details>"
+        return f"<details><summary>{_folded_title(result)}</summary>\n\n{text}\n\n</details>"
     return text
+
+
+def _folded_title(result: Result) -> str:
+    """In HTML, since Markdown does not work in a summary."""
+    named = escape(shorten(printable(wording.series_title(result)), _FOLDED_TITLE_WIDTH))
+    return f"More on <code>{named}</code>" if named else "More"
 
 
 def _checks(result: Result) -> Iterable[str]:

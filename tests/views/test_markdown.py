@@ -69,6 +69,8 @@ def test_notices_stand_above_all_results():
 @pytest.mark.parametrize("name", NAMES)
 def test_hostile_names_stay_text(name):
     told = result(name, notes=(f"Of {name}.", name), input_summary=name)
+    folded = result(name, "pass", notes=(name,))
+    assert "details" in assert_inert(render_markdown(Verdict.of([folded]))).tags
     page = assert_inert(render_markdown(Verdict.of([told], [name, f"It said:\n{name}\n```"]), [name]))
     shown = name.replace("\n", "\\n").replace("\r", "\\r").replace("##[", "## [")
     model, gpu, baseline = page.tables[0][1][1:4]

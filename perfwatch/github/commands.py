@@ -1,0 +1,43 @@
+"""Speak to the runner: workflow commands, a step's outputs, and the job's summary."""
+
+import os
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+from uuid import uuid4
+
+from perfwatch.views.text import printable, shorten
+
+Level = Literal["error", "warning", "notice"]
+
+SUMMARY_BYTES = 2**20  # a longer summary is dropped whole
+_MESSAGE_WIDTH = 4096
+_TITLE_WIDTH = 200
+_IN_MESSAGES = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
+_IN_PROPERTIES = _IN_MESSAGES | str.maketrans({":": "%3A", ",": "%2C"})
+
+
+class Annotation(NamedTuple):
+    level: Level
+    message: str
+    title: str = "perfwatch"
+    file: str | None = None  # from the repository's root
+
+    def as_command(self) -> str:
+        properties = {"title": shorten(printable(self.title), _TITLE_WIDTH), "file": self.file}
+        listed = (f"{key}={text.translate(_IN_PROPERTIES)}" for key, text in properties.items() if text)
+        message = shorten("\n".join(map(printable, self.message.split("\n"))), _MESSAGE_WIDTH)
+        return f"::{self.level} {','.join(listed)}::{message.translate(_IN_MESSAGES)}"
+
+
+def set_outputs(outputs: Mapping[str, object]) -> None:
+    end = uuid4().hex
+    _append("GITHUB_OUTPUT", "".join(f"{name}<<{end}\n{value}\n{end}\n" for name, value in outputs.items()))
+
+
+def write_summary(markdown: str) -> None:
+    _append("GITHUB_STEP_SUMMARY", markdown)
+
+
+def _append(variable: str, text: str) -> None:
+    with open(os.environ[variable], "a", encoding="utf-8", newline="") as file:
+        file.write(text)

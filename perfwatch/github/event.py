@@ -1,0 +1,112 @@
+"""The event that started the workflow, and the job that the action runs in."""
+
+import os
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from perfwatch.engine.run import PROPOSAL_EVENTS
+from perfwatch.errors import InputError
+
+# These check out the default branch, whatever they are about, and hold a token that can write.
+_REFUSED = ("pull_request_target", "workflow_run")
+
+
+class _Tip(Struct):
+    sha: str
+    ref: str
+
+
+class _PullRequest(Struct):
+    number: int
+    base: _Tip
+    head: _Tip
+
+
+class _MergeGroup(Struct):
+    base_sha: str
+    base_ref: str
+
+
+class _Repository(Struct):
+    default_branch: str | None = None
+
+
+class _Payload(Struct):
+    pull_request: _PullRequest | None = None
+    merge_group: _MergeGroup | None = None
+    repository: _Repository | None = None
+    before: str | None = None
+
+
+class Event(Struct, frozen=True, kw_only=True):
+    name: str
+    default_branch: str | None = None
+    pull_request: int | None = None
+    proposed_sha: str | None = None  # the author's commit, not the trial merge
+    target_branch: str | None = None  # of a pull request or a merge queue
+    base_sha: str | None = None  # as the payload has it, which can lag behind git
+
+    @property
+    def is_proposal(self) -> bool:
+        return self.name in PROPOSAL_EVENTS or self.pull_request is not None
+
+
+class Job(Struct, frozen=True, kw_only=True):
+    workflow: str
+    name: str
+    index: int  # in its matrix
+    total: int
+    run_number: int
+    attempt: int
+    run_url: str
+
+
+def read_event() -> Event:
+    name, path = _variable("GITHUB_EVENT_NAME"), Path(_variable("GITHUB_EVENT_PATH"))
+    if name in _REFUSED:
+        raise InputError(
+            f"The action does not run on {name}, which is unsafe for a pull request's code and otherwise "
+            "measures the wrong commit. Use pull_request."
+        )
+    try:
+        payload = msgspec.json.decode(path.read_bytes(), type=_Payload)
+    except msgspec.DecodeError as error:
+        raise InputError(f"{path}: is no GitHub event ({error}). Run the job again.") from error
+    default = payload.repository.default_branch if payload.repository else None
+    if name == "schedule":
+        default = default or os.environ.get("GITHUB_REF_NAME")
+    if pull := payload.pull_request:
+        return Event(
+            name=name,
+            default_branch=default,
+            pull_request=pull.number,
+            proposed_sha=pull.head.sha,
+            target_branch=pull.base.ref,
+            base_sha=pull.base.sha,
+        )
+    if group := payload.merge_group:
+        target = group.base_ref.removeprefix("refs/heads/")
+        return Event(name=name, default_branch=default, target_branch=target, base_sha=group.base_sha)
+    before = payload.before if (payload.before or "").strip("0") else None  # zeros, for a new branch
+    return Event(name=name, default_branch=default, base_sha=before)
+
+
+def read_job() -> Job:
+    server, repository, run = map(_variable, ("GITHUB_SERVER_URL", "GITHUB_REPOSITORY", "GITHUB_RUN_ID"))
+    return Job(
+        workflow=_variable("GITHUB_WORKFLOW_REF").partition("@")[0],
+        name=_variable("GITHUB_JOB"),
+        index=int(os.environ.get("STRATEGY_INDEX") or 0),
+        total=int(os.environ.get("STRATEGY_TOTAL") or 1),
+        run_number=int(_variable("GITHUB_RUN_NUMBER")),
+        attempt=int(_variable("GITHUB_RUN_ATTEMPT")),
+        run_url=f"{server}/{repository}/actions/runs/{run}",
+    )
+
+
+def _variable(name: str) -> str:
+    if value := os.environ.get(name):
+        return value
+    raise InputError(f"{name} is not set. This command is a step of the GitHub action; use that.")

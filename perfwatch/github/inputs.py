@@ -1,0 +1,72 @@
+"""The action's inputs, which reach it as text in the environment."""
+
+import os
+from typing import Literal, get_args
+
+import msgspec
+
+from perfwatch.errors import InputError
+from perfwatch.gate.verdict import Outcome
+
+Mode = Literal["gate", "measure", "gather"]
+FailOn = Literal["never", "regression", "unjudged"]
+
+_CHOICES = {"mode": get_args(Mode), "fail_on": get_args(FailOn), "comment": ("true", "false")}
+_FAILING: dict[FailOn, tuple[Outcome, ...]] = {
+    "never": (),
+    "regression": ("fail",),
+    "unjudged": ("fail", "unjudged"),
+}
+
+
+class Inputs(msgspec.Struct, frozen=True, kw_only=True):
+    """All but the token, which is never stored."""
+
+    mode: Mode = "gate"
+    fail_on: FailOn = "unjudged"
+    comment: bool = True
+    model: str | None = None
+    gpu: str | None = None
+    ingest: str | None = None
+    config: str | None = None
+    remote: str | None = None
+    needs: dict[str, str] = {}  # how each job before this one ended
+
+    def fails(self, outcome: Outcome) -> bool:
+        return outcome in _FAILING[self.fail_on]
+
+
+class _Need(msgspec.Struct):
+    result: str
+
+
+def read_inputs() -> Inputs:
+    given = {name: text for name in Inputs.__struct_fields__ if (text := _input(name))}
+    for name, choices in _CHOICES.items():
+        if name in given and given[name] not in choices:
+            raise InputError(
+                f"The input `{name.replace('_', '-')}` is {given[name]!r}. Use one of: {', '.join(choices)}."
+            )
+    needs = _results(given.get("needs", "")) if given.get("mode") == "gather" else {}
+    return msgspec.convert({**given, "needs": needs}, Inputs, strict=False)
+
+
+def read_token() -> str:
+    return _input("token")
+
+
+def _input(name: str) -> str:
+    return os.environ.get(f"INPUT_{name.upper()}", "").strip()
+
+
+def _results(needs: str) -> dict[str, str]:
+    try:
+        jobs = msgspec.json.decode(needs, type=dict[str, _Need])
+    except msgspec.DecodeError:
+        jobs = {}
+    if not jobs:
+        raise InputError(
+            "`mode: gather` must know how the legs ended. List their job under the job's `needs`, "
+            "and give the step the input `needs: ${{ toJSON(needs) }}`."
+        )
+    return {name: job.result for name, job in jobs.items()}

@@ -1,0 +1,59 @@
+"""What a pull request changes about the gate that judges it."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+
+from perfwatch.settings.accepted import ACCEPTED_FILE, Acceptance
+from perfwatch.settings.project import Settings
+
+# They decide what passes, or which history it is judged by.
+_GATE_KEYS = frozenset({"threshold", "level", "max_latency_ms", "gpus", "gpu", "remote", "main_branch"})
+
+
+def settings_changes(before: Settings | None, after: Settings) -> list[str]:
+    if before is None:
+        return ["The target branch's settings could not be read, so check whether this changes thresholds."]
+    notices = [
+        f"This stops watching the model `{name}`." for name in before.models if name not in after.models
+    ]
+    old, new = (dict(_gate_values(msgspec.to_builtins(settings))) for settings in (before, after))
+    for path in {**old, **new}:
+        of_one_side = path[0] == "models" and (path[1] in before.models) != (path[1] in after.models)
+        if old.get(path) != new.get(path) and not (of_one_side and new.get(path) is None):
+            notices.append(
+                f"This changes `{'.'.join(path)}` from {_shown(old.get(path))} to {_shown(new.get(path))}."
+            )
+    return notices
+
+
+def acceptance_changes(before: Sequence[Acceptance] | None, after: Sequence[Acceptance]) -> list[str]:
+    """An edited entry counts as a new one."""
+    notices = []
+    for entry in after:
+        if entry not in (before or ()):
+            ceilings = ", ".join(
+                f"{rule} from {allowed.base:g} up to {allowed.ceiling:g}"
+                for rule, allowed in entry.rules.items()
+            )
+            notices.append(f"This accepts, for {entry.model} on {entry.gpu}, {ceilings}: {entry.reason}")
+    if removed := sum(entry not in after for entry in before or ()):
+        notices.append(f"This removes or edits {removed} of the entries in {ACCEPTED_FILE}.")
+    return notices
+
+
+def _gate_values(table: dict[str, Any], path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+    for key, value in table.items():
+        if len(path) == 2 and key.endswith(("shapes", "input_data")):
+            continue  # keyed by the names of a model's inputs
+        if isinstance(value, dict):
+            yield from _gate_values(value, (*path, key))
+        # A model's empty `gpus` lifts the project's requirement; the project's empty one is the default.
+        elif key in _GATE_KEYS and (path or value):
+            yield (*path, key), value
+
+
+def _shown(value: object) -> str:
+    return "the default" if value is None else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,52 @@
+"""What the action's steps tell one another, in a folder of the job's."""
+
+from pathlib import Path
+
+import msgspec
+
+from perfwatch.engine.run import digest
+from perfwatch.gate.verdict import Verdict
+from perfwatch.github.credentials import redacted
+from perfwatch.github.event import Event, Job
+from perfwatch.github.inputs import Inputs
+from perfwatch.github.legs import Problem
+
+_FILE = "state.json"
+
+
+class State(msgspec.Struct, kw_only=True):
+    folder: str
+    inputs: Inputs
+    event: Event
+    job: Job
+    problems: list[Problem] = []
+    notices: list[str] = []
+    model_files: dict[str, str] = {}  # from the repository's root
+    verdict: Verdict | None = None
+
+    @classmethod
+    def load(cls, folder: Path) -> "State":
+        return msgspec.json.decode((folder / _FILE).read_bytes(), type=cls)
+
+    def save(self) -> None:
+        Path(self.folder, _FILE).write_text(redacted(msgspec.json.encode(self).decode()), encoding="utf-8")
+
+    @property
+    def key(self) -> str:
+        """Names this use of the action, the same in every run of its workflow."""
+        job, inputs = self.job, self.inputs
+        used = (inputs.config, inputs.model, inputs.gpu)  # not `ingest`, which may name the commit
+        return digest((job.workflow, job.name, job.index, used))[:12]
+
+    @property
+    def legs_prefix(self) -> str:
+        """Of the artifacts' names. Legs belong to the gathering job that has their settings."""
+        return f"perfwatch-leg-{digest(Path(self.inputs.config or 'perfwatch.toml').as_posix())[:6]}"
+
+    @property
+    def legs_folder(self) -> Path:
+        return Path(self.folder, "legs")
+
+    @property
+    def report_folder(self) -> Path:
+        return Path(self.folder, "report")

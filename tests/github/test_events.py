@@ -1,0 +1,90 @@
+"""Each event finds its baseline from a checkout of depth 1."""
+
+import shutil
+
+import pytest
+
+from tests.github.team import Team
+
+
+def baseline(ended):
+    [result] = ended.results
+    return result["base"]["commit"]
+
+
+def test_a_pull_request_is_judged_against_its_trial_merges_parent_not_the_payloads_base(team):
+    newer = team.push()
+    team.gate(newer, team.fast)
+    assert baseline(team.gate(team.pull_request(start="main~1"), team.fast)) == newer.sha
+
+
+def test_the_authors_own_commit_is_judged_against_its_merge_base(team):
+    start = team.clone.git("rev-parse", "main")
+    team.gate(team.push(), team.slow)
+    trigger = team.pull_request(start=start)
+    trigger.payload["pull_request"]["base"]["sha"] = team.clone.git("rev-parse", "main")
+    ended = team.gate(trigger._replace(sha=trigger.payload["pull_request"]["head"]["sha"]), team.slow)
+    assert (ended.verdict, baseline(ended)) == ("fail", start)
+
+
+def test_a_merge_group_looks_past_the_queue_and_records_nothing(team):
+    measured = team.clone.git("rev-parse", "main")
+    team.clone.git("checkout", "-q", "--detach")
+    group = {"base_sha": team.clone.commit("Ahead in the queue"), "base_ref": "refs/heads/main"}
+    team.clone.commit("Squashed")
+    trigger = team.trigger("merge_group", "refs/heads/gh-readonly-queue/main/pr-2", merge_group=group)
+    ended = team.gate(trigger, team.slow)
+    assert (ended.code, baseline(ended), len(team.records()), team.hub.requests) == (1, measured, 1, [])
+
+
+@pytest.mark.parametrize("event", ["push", "schedule"])
+def test_commits_that_a_path_filter_skipped_do_no_harm(team, event):
+    measured = team.clone.git("rev-parse", "main")
+    for number in range(4):
+        team.clone.commit(f"Docs {number}")
+    ended = team.gate(team.push(event=event), team.slow)
+    assert (ended.code, baseline(ended), len(team.records())) == (1, measured, 2)
+
+
+def test_a_baseline_thousands_of_commits_back_is_reached(team):
+    measured = team.clone.git("rev-parse", "main")
+    team.skip(2_100)
+    ended = team.gate(team.pull_request(), team.slow)
+    assert (ended.code, baseline(ended)) == (1, measured)
+
+
+def test_a_branch_is_judged_against_a_default_branch_of_any_name(hub, corpus, tmp_path):
+    team = Team(hub, corpus, main="trunk")
+    shutil.copytree(team.fast, tmp_path / "exports" / "resnet")
+    first = team.push()
+    assert team.job(first).run(ingest=tmp_path / "exports").verdict == "new"
+    team.push()
+    team.clone.git("checkout", "-q", "-b", "idea", first.sha)
+    for number in range(3):
+        team.clone.commit(f"Idea {number}")
+    ended = team.gate(team.trigger("workflow_dispatch", "refs/heads/idea"), team.slow)
+    assert (ended.code, baseline(ended)) == (1, first.sha)
+
+
+def test_a_checkout_in_a_subfolder_is_found_by_its_settings(team):
+    job = team.job(team.pull_request())
+    job.variables["GITHUB_WORKSPACE"] = job.home
+    ended = job.run(ingest=team.slow, model="resnet", config="work/perfwatch.toml")
+    assert (ended.code, ended.commands[0].properties["file"]) == (1, "models/resnet.onnx")
+
+
+def test_an_unpacked_archive_is_judged_by_the_payload(hub, corpus, tmp_path):
+    team = Team(hub, corpus)
+    (tmp_path / "share").mkdir()
+    verdicts = []
+    for trigger, export in ((team.push(), team.fast), (team.pull_request(), team.slow)):
+        job = team.job(trigger)
+        shutil.rmtree(job.checkout.path / ".git")
+        verdicts.append(job.run(ingest=export, model="resnet", remote=tmp_path / "share").verdict)
+    assert verdicts == ["new", "fail"]
+
+
+def test_pull_request_target_is_refused(team):
+    ended = team.gate(team.pull_request()._replace(event="pull_request_target"), team.fast)
+    assert ended.code == 2
+    assert "Use pull_request." in ended.log

@@ -1,0 +1,95 @@
+"""Legs measure with a token that only reads, and one job gathers them."""
+
+import json
+
+import pytest
+
+from perfwatch.github.event import Job
+from perfwatch.github.legs import Leg, Problem, read_legs, shortfalls
+from tests.github.hub import READ
+
+GPUS = ("NVIDIA A100 80GB PCIe", "NVIDIA L4")
+
+
+def leg(team, trigger, index, export, attempt=1):
+    job = team.job(trigger, READ, name="measure", leg=(index, len(GPUS)), attempt=attempt)
+    return job.run(mode="measure", ingest=export, model="resnet", gpu=GPUS[index])
+
+
+def gather(team, trigger, result="success", attempt=1):
+    needs = json.dumps({"measure": {"result": result, "outputs": {}}}, indent=2)
+    return team.job(trigger, name="gather", attempt=attempt).run(mode="gather", needs=needs)
+
+
+def test_a_matrix_ends_in_one_verdict_and_one_comment(team):
+    on_main = team.push()
+    assert [leg(team, on_main, index, team.fast).code for index in (0, 1)] == [0, 0]
+    assert [result["verdict"] for result in gather(team, on_main).results] == ["pass", "new"]
+    assert len(team.records()) == 3
+
+    proposed = team.pull_request()
+    assert [leg(team, proposed, 0, team.fast).code, leg(team, proposed, 1, team.slow).code] == [0, 0]
+    assert team.hub.requests == []
+    ended = gather(team, proposed)
+    [comment] = team.hub.comments
+    assert (ended.code, len(team.records())) == (1, 3)
+    assert [(one["gpu"], one["verdict"]) for one in ended.results] == [(GPUS[1], "fail"), (GPUS[0], "pass")]
+    assert all(gpu in comment["body"] for gpu in GPUS)
+
+
+def test_a_dead_or_failed_leg_is_never_green_until_it_is_run_again(team, tmp_path):
+    trigger = team.pull_request()
+    leg(team, trigger, 0, team.fast)
+    # `continue-on-error` on the legs' job would hide the death from `needs`.
+    dead = gather(team, trigger, "success")
+    assert dead.code == 3
+    assert "Nothing came from leg(s) 2 of `measure`" in dead.results[0]["notes"][0]
+
+    assert leg(team, trigger, 1, tmp_path / "not-built", attempt=2).code == 3
+    failed = gather(team, trigger, "failure", attempt=2)
+    assert failed.code == 3
+    assert "not-built" in team.hub.comments[0]["body"]
+
+    leg(team, trigger, 1, team.fast, attempt=3)
+    assert gather(team, trigger, attempt=3).code == 0
+    assert len(team.hub.comments) == 1
+
+
+def test_a_leg_whose_upload_fails_says_so(team):
+    trigger = team.pull_request()
+    assert [leg(team, trigger, 0, team.fast).code for _ in range(2)] == [0, 3]
+
+
+def test_gathering_needs_to_know_how_the_legs_ended(team):
+    ended = team.job(team.push()).run(mode="gather", needs="{}")
+    assert ended.code == 2
+    assert "toJSON(needs)" in ended.log
+
+
+def handed_on(commit="c", problems=()):
+    job = Job(workflow="w", name="measure", index=0, total=1, run_number=1, attempt=1, run_url="")
+    return Leg(key="k", job=job, commit=commit, problems=list(problems))
+
+
+@pytest.mark.parametrize(
+    ("legs", "needs", "said"),
+    [
+        ([], {"measure": "success"}, "No leg handed on"),
+        ([], {"measure": "skipped"}, "ended as skipped"),
+        ([handed_on()], {"measure": "cancelled"}, "ended as cancelled"),
+        ([handed_on()], {"measure": "success", "jetson": "failure"}, "`jetson` ended as failure"),
+        ([handed_on("other")], {"measure": "success"}, "measured another commit"),
+        ([handed_on(problems=[Problem("No GPU.")])], {"measure": "success"}, "Leg 1 of `measure`: No GPU."),
+    ],
+)
+def test_each_shortfall_is_named_once(legs, needs, said):
+    [problem] = shortfalls(legs, needs, "c")
+    assert said in problem.why
+
+
+def test_a_cut_off_artifact_is_a_problem(tmp_path):
+    handed_on().write(tmp_path)
+    (tmp_path / "k-1" / "leg.json").write_text('{"key": ')
+    legs, [problem] = read_legs(tmp_path)
+    assert legs == []
+    assert "cannot be read" in problem.why

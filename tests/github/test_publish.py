@@ -1,0 +1,96 @@
+"""Annotations, notices and GitHub's limits."""
+
+import pytest
+
+from perfwatch.gate.verdict import Result, Verdict
+from perfwatch.github.commands import Annotation
+from perfwatch.github.event import Event, Job
+from perfwatch.github.inputs import Inputs
+from perfwatch.github.legs import Problem
+from perfwatch.github.notices import acceptance_changes, settings_changes
+from perfwatch.github.publish import publish
+from perfwatch.github.state import State
+from perfwatch.settings.accepted import Acceptance, Allowance
+from perfwatch.settings.project import Settings
+from perfwatch.settings.toml import parse_toml
+from tests.github.hub import COMMENT, REPOSITORY
+from tests.github.runner import basic
+
+
+@pytest.fixture
+def state(hub, tmp_path, monkeypatch):
+    variables = {"GITHUB_API_URL": hub.api_url, "GITHUB_REPOSITORY": REPOSITORY, "INPUT_TOKEN": COMMENT}
+    for name, value in (variables | {"GITHUB_STEP_SUMMARY": str(tmp_path / "summary")}).items():
+        monkeypatch.setenv(name, value)
+    job = Job(workflow="w", name="gate", index=0, total=1, run_number=1, attempt=1, run_url="u")
+    return State(
+        folder=str(tmp_path), inputs=Inputs(), event=Event(name="pull_request", pull_request=1), job=job
+    )
+
+
+def test_a_huge_verdict_is_cut_to_each_of_githubs_limits(state, hub, tmp_path):
+    results = [
+        Result(model=f"{outcome}-{number}", gpu="显卡" * 30, verdict=outcome, notes=("Why. " * 1000,))
+        for outcome in ("new", "unjudged")
+        for number in range(600)
+    ]
+    annotations = list(publish(state, Verdict.of(results), None))
+    assert 60_000 < len(hub.comments[0]["body"].encode()) <= 65_536
+    assert "`unjudged-0`" in hub.comments[0]["body"]
+    assert "`new-0`" not in hub.comments[0]["body"]
+    assert 1_000_000 < (tmp_path / "summary").stat().st_size <= 1024 * 1024
+    assert [one.level for one in annotations] == ["error"] * 9 + ["warning"] * 9
+    assert len(annotations[0].as_command().split("::")[2]) == 4096
+
+
+def test_a_rejected_comment_costs_only_a_warning(state, hub, tmp_path):
+    hub.mishaps["POST"] = [(422, {"message": f"Validation Failed for {COMMENT}"}, {})]
+    [warning] = publish(state, Verdict.of([Result(model="m", gpu="g", verdict="pass")]), None)
+    assert warning.level == "warning"
+    assert "422 Validation Failed for ***" in warning.message
+    assert "no regression" in (tmp_path / "summary").read_text()
+
+
+def test_a_token_in_an_error_is_not_stored(state, tmp_path):
+    state.problems = [Problem(f"git said {COMMENT} and {basic(COMMENT)}")]
+    state.save()
+    assert State.load(tmp_path).problems[0].why == "git said *** and ***"
+
+
+def test_commands_are_escaped_as_the_toolkit_does():
+    command = Annotation("error", "+5%0A\nnext", "a: b, c", "x,y\r.onnx").as_command()
+    assert command == "::error title=a%3A b%2C c,file=x%2Cy%0D.onnx::+5%250A%0Anext"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "said"),
+    [
+        ("", 'rules.latency.level = "off"', ['`rules.latency.level` from the default to "off"']),
+        ("max_latency_ms = 2", "", ["`max_latency_ms` from 2.0 to the default"]),
+        ("", 'on.L4.rules.drift.threshold = "50%"', ["`on.L4.rules.drift.threshold`"]),
+        ('gpus = ["a", "b"]', 'gpus = ["a"]', ['`gpus` from ["a", "b"] to ["a"]']),
+        ("[models.m]", "models.m.gpus = []", ["`models.m.gpus` from the default to []"]),
+        ("", 'remote = "git:empty"', ["`remote`"]),
+        ("models.m.max_latency_ms = 2", "", ["stops watching the model `m`"]),
+        ("", 'models.m.onnx = "m.onnx"', []),
+        ('models.m.shapes.level = "1x3"', 'models.m.shapes.level = "2x3"', []),
+        ('models.m.precision = "fp16"', 'models.m.precision = "int8"', []),
+    ],
+)
+def test_changes_to_the_gate_are_noticed(before, after, said):
+    notices = settings_changes(*(parse_toml(text, Settings, "test") for text in (before, after)))
+    assert len(notices) == len(said)
+    assert all(part in notice for part, notice in zip(said, notices, strict=True))
+
+
+def test_unreadable_earlier_settings_are_noticed():
+    assert "could not be read" in settings_changes(None, Settings())[0]
+
+
+def test_a_raised_ceiling_is_noticed():
+    old, new = (
+        Acceptance(model="m", gpu="g", reason="Why", rules={"latency": Allowance(base=1, ceiling=ceiling)})
+        for ceiling in (2, 9)
+    )
+    assert acceptance_changes([old], [old]) == []
+    assert "latency from 1 up to 9" in acceptance_changes([old], [new])[0]

@@ -85,7 +85,7 @@ def _places(
     `samples` gives a run for each engine.
     """
     at, walked = line.index(start) if start in line else len(line), {start, *line}
-    off_line = [engine_id for engine_id in reversed(samples) if engine_id not in walked]
+    off_line = [engine_id for engine_id in list(samples)[::-1] if engine_id not in walked]
     first = next(_engines(workspace, [samples[start]]))
     places = {start: _Place((position,), (first.layers[position].name,), fused=False)}
     for onward in (line[:at][::-1], line[at + 1 :], off_line):

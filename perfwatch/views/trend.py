@@ -32,11 +32,13 @@ class Quantity(NamedTuple):
         return self.text(value) + " ms" * (self.unit == "ms" and value is not None)
 
     def change(self, before: float | None, after: float | None) -> str:
-        """A percentage; a difference for small counts, and from zero."""
+        """A percentage; a difference for shares, small counts, and from zero."""
         if before is None or after is None:
             return UNKNOWN
         if before == after:
             return "0"
+        if self.unit == "share":
+            return f"{100 * (after - before):+.1f} pt"
         if self.unit == "count" and before < 1000:
             return f"{after - before:+,.0f}"
         return percent_change(before, after) if before else f"+{self.with_unit(after)}"

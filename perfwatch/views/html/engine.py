@@ -42,7 +42,7 @@ def engine_page(run_id: str, run: Run, engine: Engine, graph_svg: str | None, li
     return render(
         "engine.html",
         links,
-        ["tables.js"],
+        ["tables.js", "graph.js"],
         run_id=run_id,
         run=run,
         engine=engine,

@@ -16,6 +16,7 @@ _MOST_SLICES = 12
 _MOST_TILES = 300
 _SMALLEST_TILE = 0.0005
 _TREEMAP_ASPECT = 1.6
+_BINS = 24
 
 
 class Tick(NamedTuple):
@@ -107,25 +108,26 @@ def _by_layer(
 
 
 def distribution(layers: Sequence[Layer]) -> ColumnChart | None:
-    """How many layers take how long. Those that took no time are left out."""
-    times = [layer.latency_ms for layer in layers if layer.latency_ms]
-    if not times:
+    """How many layers take how long, on a log scale. Those that took no time are left out."""
+    logs = [math.log10(layer.latency_ms) for layer in layers if layer.latency_ms]
+    if not logs:
         return None
-    ends = round_steps(max(times))
-    bins = (len(ends) - 1) * (5 if len(ends) < 5 else 4)
-    width_ms = ends[-1] / bins
-    counts = Counter(min(int(ms / width_ms), bins - 1) for ms in times)
+    low, high = math.floor(min(logs)), math.floor(max(logs)) + 1
+    a_decade = max(_BINS // (high - low), 1)
+    bins = a_decade * (high - low)
+    counts = Counter(min(int((log - low) * a_decade), bins - 1) for log in logs)
     steps = round_steps(max(counts.values()), whole=True)
-    columns = [
-        Column(
-            Box(index / bins, 1 - number / steps[-1], 1 / bins, number / steps[-1]),
-            f"{index * width_ms:g} to {(index + 1) * width_ms:g} ms: {number:,} layer{'s' * (number > 1)}",
+    columns = []
+    for index, number in sorted(counts.items()):
+        start_ms, end_ms = (10 ** (low + edge / a_decade) for edge in (index, index + 1))
+        box = Box(index / bins, 1 - number / steps[-1], 1 / bins, number / steps[-1])
+        columns.append(
+            Column(box, f"{start_ms:.3g} to {end_ms:.3g} ms: {number:,} layer{'s' * (number > 1)}")
         )
-        for index, number in sorted(counts.items())
-    ]
+    powers = range(low, high + 1, math.ceil((high - low) / 5))
     return ColumnChart(
         columns,
-        [Tick(end / ends[-1], f"{end:g}") for end in ends],
+        [Tick((power - low) / (high - low), f"{10.0**power:g}") for power in powers],
         [Tick(1 - step / steps[-1], f"{step:,.0f}") for step in steps],
     )
 

@@ -42,7 +42,7 @@ def waterfall(result: Result) -> Waterfall | None:
         return None
 
     # Slowdowns go first, so that the running total does not dip below zero on its way.
-    moves = [(CAUSE_LABELS[cause], fsum(some), len(some)) for cause, some in deltas.items()]
+    moves = [(CAUSE_LABELS[cause], fsum(some), sum(map(bool, some))) for cause, some in deltas.items()]
     moves = sorted((move for move in moves if abs(move[1]) >= _NEGLIGIBLE_MS), key=lambda move: -move[1])
     rest_ms = after - before - fsum(ms for _, ms, _ in moves)
     if is_latency and abs(rest_ms) >= _NEGLIGIBLE_MS:

@@ -1,5 +1,6 @@
 """The figures behind the pages' charts."""
 
+import re
 from itertools import combinations
 
 import pytest
@@ -7,9 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perfwatch.engine.layer import Totals
-from perfwatch.gate.verdict import Change, Result, Side
+from perfwatch.gate.explain import explain_changes
+from perfwatch.gate.verdict import Change, Comparison, Judgement, Result, Side
 from perfwatch.readers.export import read_export
-from perfwatch.views.html import engine_charts
+from perfwatch.views.html import comparison, engine_charts
 from perfwatch.views.html.roofline import memory_bandwidth_gb_s, roofline
 from perfwatch.views.html.treemap import Box, squarify
 from perfwatch.views.html.waterfall import waterfall
@@ -70,6 +72,18 @@ def test_charts_of_a_large_engine_are_bounded_and_lose_nothing():
     assert sum(tile.ms for tile in tiles) == pytest.approx(2.499)
     bins = [column.tip for column in engine_charts.distribution(layers).columns]
     assert [tip.rpartition(": ")[2] for tip in bins] == ["1,999 layers", "1 layer"]
+
+
+def test_a_table_that_is_cut_keeps_the_largest_changes_either_way(monkeypatch):
+    monkeypatch.setattr(comparison, "MOST_ROWS", 2)
+    base = chain([conv("gains", kernel=1, ms=0.9), conv("steady", kernel=3), conv("loses", kernel=5)])
+    head = chain(
+        [conv("gains", kernel=1), conv("steady", kernel=3, ms=0.02), conv("loses", kernel=5, ms=0.5)]
+    )
+    judged = Result(model=None, gpu=None, verdict="pass", changes=explain_changes(base, head))
+    page = comparison.comparison_page(Judgement.of([Comparison(judged, base, head)]))
+    assert re.findall(r'class="name head"><div>(\w+)', page) == ["loses", "gains"]
+    assert "The 2 largest of 3 changes" in page
 
 
 def test_the_roofline_has_the_bandwidth_that_nvidia_publishes(corpus):

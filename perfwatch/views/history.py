@@ -93,8 +93,8 @@ def _commits(line: Line, points: Sequence[Point], width: int) -> str:
         figures = quantity.text(value), quantity.change(before.get(first), value)
         rows.append([*_commit_cells(point.commit), own, *figures, "; ".join(notes), _subject(point.commit)])
         rows += [["", "", *run, "", "", ""] for run in runs if len(runs) > 1]
-    header = ["commit", "date", "run", _column(line), "change", "note", "subject"]
-    return _table(header, rows, (_column(line), "change"), width)
+    header = ["commit", "date", "run", _column(line), "vs last", "note", "subject"]
+    return _table(header, rows, (_column(line), "vs last"), width)
 
 
 def _steps(line: Line, shifts: Sequence[Shift], width: int) -> str:

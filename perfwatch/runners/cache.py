@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from perfwatch.errors import UnavailableError
 from perfwatch.runners.source import hash_files
 from perfwatch.settings.machine import MachineSettings
 
@@ -44,6 +45,16 @@ def cache_folder(machine: MachineSettings, settings_dir: Path) -> Path:
     if base := os.environ.get("LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME"):
         return Path(base, "perfwatch").absolute()
     return Path.home() / ".cache" / "perfwatch"
+
+
+def make_folder(folder: Path) -> None:
+    """One inside the cache. A container's user often has no home to hold the default."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UnavailableError(
+            f"{folder}: cannot be made ({error.strerror}). Set PERFWATCH_CACHE_DIR to a folder that can."
+        ) from error
 
 
 class EngineCache:
@@ -98,7 +109,7 @@ class EngineCache:
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         """A folder that a containerised trtexec can see too, since the cache is mounted."""
-        self._scratch.mkdir(parents=True, exist_ok=True)
+        make_folder(self._scratch)
         with tempfile.TemporaryDirectory(
             prefix="job-", dir=self._scratch, ignore_cleanup_errors=True
         ) as name:
@@ -110,9 +121,13 @@ class EngineCache:
         room = size_gib * 2**30
         for path in sorted((path for path in entries if _KEY.fullmatch(path.name)), key=_age_s):
             with suppress(OSError):
-                room -= sum(file.stat().st_size for file in (path.iterdir() if path.is_dir() else [path]))
-                if room < 0:
-                    shutil.rmtree(path) if path.is_dir() else path.unlink()
+                size = sum(file.stat().st_size for file in (path.iterdir() if path.is_dir() else [path]))
+                if size <= room:
+                    room -= size
+                elif path.is_dir():
+                    shutil.rmtree(path)
+                else:
+                    path.unlink()
         for path in self._scratch.glob("job-*"):
             if _age_s(path) > _ABANDONED_S:
                 shutil.rmtree(path, ignore_errors=True)

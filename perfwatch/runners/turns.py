@@ -8,6 +8,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from perfwatch.engine.run import digest
+from perfwatch.runners.cache import make_folder
 from perfwatch.runners.nvml import Gpu
 from perfwatch.runners.protocol import Job, Platform, Reporter
 
@@ -21,7 +22,7 @@ def device_turn(job: Job, platform: Platform, gpu: Gpu | None, reporter: Reporte
     folders = ([Path(tempfile.gettempdir())] if platform.is_gpu else []) + [job.cache_dir / "locks"]
     with ExitStack() as held:
         for folder in folders:
-            folder.mkdir(parents=True, exist_ok=True)
+            make_folder(folder)
             lock = FileLock(folder / name, mode=0o666)
             try:
                 held.enter_context(lock.acquire(timeout=0))

@@ -39,6 +39,8 @@ def confirmed(
         pair = Confirmation(
             head_ms=timed.head_ms, base_ms=timed.base_ms, base_run_id=suspicion.baseline_run_id
         )
+        if timed.health.disturbances and not suspicion.slower:
+            return run  # the pair was only a bonus
         return _with(run, pair, [timed])
 
     # A changed engine is paired even where it looks no slower, since noise can hide a loss.

@@ -1,6 +1,9 @@
 import os
 from pathlib import Path
 
+import pytest
+
+from perfwatch.errors import UnavailableError
 from perfwatch.runners.cache import EngineCache, cache_folder
 from perfwatch.settings.machine import MachineSettings
 
@@ -19,6 +22,20 @@ def test_the_least_recently_used_go_first_and_other_files_stay(tmp_path):
     cache.find(A)
     cache.trim(2500 / 2**30)
     assert sorted(path.name for path in (tmp_path / "engines").iterdir()) == [A, C, "mine.plan"]
+
+
+def test_an_engine_that_cannot_fit_pushes_out_no_other(tmp_path):
+    cache = EngineCache(tmp_path)
+    add(cache, A)
+    add(cache, B, b"x" * 5000)
+    cache.trim(2500 / 2**30)
+    assert (bool(cache.find(A)), cache.find(B)) == (True, None)
+
+
+def test_a_cache_that_cannot_be_made_names_the_remedy(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(UnavailableError, match="Set PERFWATCH_CACHE_DIR"):
+        add(EngineCache(tmp_path / "file"), A)
 
 
 def test_a_damaged_engine_is_built_again(tmp_path):

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from perfwatch.engine.measurement import Health
 from perfwatch.runners import tasks
 from perfwatch.runners.ort.runner import OnnxRuntimeRunner
 from perfwatch.runners.protocol import Pace
@@ -77,6 +78,18 @@ def test_a_changed_engine_is_paired_if_that_needs_no_build(repo, cache, monkeypa
     assert run(repo).run.confirmation.base_run_id == base.run_id
     shutil.rmtree(cache)
     assert run(repo).run.confirmation is None
+
+
+@pytest.mark.parametrize(("slower", "code"), [(True, 3), (False, 0)])
+def test_a_disturbed_pair_decides_nothing(repo, cache, monkeypatch, slower, code):
+    repo.commit(files={"perfwatch.toml": settings(), "model.onnx": SLOW})
+    run(repo)
+    repo.commit(files={"model.onnx": FAST})
+    pretend(monkeypatch, slower)
+    disturbed = tasks.Timed((9.0,), (1.0,), Health(disturbances=("another process was on the GPU",)))
+    monkeypatch.setattr(tasks, "time_pair", lambda pair, reporter: [disturbed])
+    run(repo)
+    assert repo.perfwatch("compare").code == code
 
 
 def test_the_baseline_is_rebuilt_by_its_own_settings_and_leaves_no_trace(repo, cache):

@@ -1,6 +1,7 @@
 """The onnxruntime backend, for real."""
 
 import shutil
+import time
 
 import numpy as np
 import pytest
@@ -87,6 +88,17 @@ def test_one_model_always_gives_one_engine(tmp_path):
         seen.add((engine.measurement.layer_info, engine.measurement.build.engine_hash))
         shutil.rmtree(tmp_path / "cache")
     assert len(seen) == 1
+
+
+def test_one_thread_is_timed_by_its_own_clock_where_that_is_fine_enough(tmp_path, monkeypatch):
+    def mode(**settings):
+        return measure(tmp_path, models.convolutions(), **settings)[0].measurement.mode
+
+    assert mode(threads=2) == {"threads": "2", "clock": "wall"}
+    monkeypatch.setattr(time, "thread_time_ns", time.perf_counter_ns)
+    assert mode() == {"threads": "1", "clock": "thread"}
+    monkeypatch.setattr(time, "thread_time_ns", lambda: time.perf_counter_ns() // 10**7 * 10**7)
+    assert mode() == {"threads": "1", "clock": "wall"}
 
 
 def test_token_ids_are_valid(tmp_path):

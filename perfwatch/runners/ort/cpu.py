@@ -1,10 +1,14 @@
-"""Which CPU this is."""
+"""Which CPU this is, and whether its time can be told from that of other processes."""
 
 import platform
 import subprocess
 import sys
+import time
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
+
+_FINE_NS = 50_000
 
 
 def cpu_name() -> str:
@@ -19,6 +23,15 @@ def cpu_features() -> str:
     """They decide the blocked layout's width, and virtual CPUs of one name can differ in them."""
     flags = (_cpuinfo("flags") or _cpuinfo("Features")).split()
     return " ".join(sorted(flag for flag in flags if flag.startswith(("avx", "amx", "fma", "asimd", "sve"))))
+
+
+def has_fine_thread_clock() -> bool:
+    """Windows and some sandboxes count a thread's time in ticks of 10 ms or more."""
+    readings = [time.thread_time_ns()]
+    while len(readings) < 4:
+        if (now := time.thread_time_ns()) != readings[-1]:
+            readings.append(now)
+    return min(later - earlier for earlier, later in pairwise(readings)) < _FINE_NS
 
 
 def _cpuinfo(field: str) -> str:

@@ -13,6 +13,7 @@ import onnx
 
 from perfwatch.readers.onnx_file import load_without_weights
 from perfwatch.runners.ort.provenance import source_positions
+from perfwatch.runners.source import declared_inputs
 
 _NAMES_SHOWN = 4
 
@@ -21,10 +22,11 @@ def settle(engine: Path, source: Path) -> None:
     """Name each node after its source nodes, and list those in its `doc_string` as TensorRT's `Metadata`."""
     model, original = onnx.ModelProto.FromString(engine.read_bytes()), load_without_weights(source).graph
     graph = model.graph
+    computed = _depending_on_inputs(original)
     ranks = []
     for node, positions in zip(graph.node, source_positions(graph, original), strict=True):
         sources = [original.node[position] for position in positions]
-        node.name = _name(node, sources)
+        node.name = _name(node, [one for one in sources if one.output[0] in computed])
         node.doc_string = "\x1e".join(f"[ONNX Layer: {_label(one)}]" for one in sources)
         ranks.append((max(positions, default=-1), node.name, node.output[0]))
         for one in (node, *_inner_nodes(node)):
@@ -43,6 +45,15 @@ def settle(engine: Path, source: Path) -> None:
     engine.write_bytes(model.SerializeToString(deterministic=True))
 
 
+def _depending_on_inputs(graph: Any) -> set[str]:
+    """The other tensors are weights, whose nodes would only clutter a layer's name."""
+    tensors = set(declared_inputs(graph))
+    for node in graph.node:
+        if any(name in tensors for one in (node, *_inner_nodes(node)) for name in one.input):
+            tensors.update(filter(None, node.output))
+    return tensors
+
+
 def _label(node: Any) -> str:
     return str(node.name or f"node_of_{node.output[0]}")  # as TensorRT names it
 
@@ -50,7 +61,7 @@ def _label(node: Any) -> str:
 def _name(node: Any, sources: list[Any]) -> str:
     if node.op_type in ("ReorderInput", "ReorderOutput"):
         return f"{node.op_type} {node.input[0] if node.op_type == 'ReorderInput' else node.output[0]}"
-    names = [_label(source) for source in sources if source.op_type != "Constant"]
+    names = [_label(source) for source in sources]
     if len(names) > _NAMES_SHOWN:
         names = [names[0], "...", names[-1]]
     return " + ".join(names) or f"{node.op_type} {node.output[0]}"

@@ -16,7 +16,7 @@ from perfwatch.readers.onnx_file import load_without_weights
 from perfwatch.runners.backends import install_advice
 from perfwatch.runners.cache import EngineCache
 from perfwatch.runners.input_data import make_inputs
-from perfwatch.runners.ort.cpu import cpu_features, cpu_name
+from perfwatch.runners.ort.cpu import cpu_features, cpu_name, has_fine_thread_clock
 from perfwatch.runners.ort.optimized import settle
 from perfwatch.runners.ort.provenance import BLOCKED_DOMAIN
 from perfwatch.runners.ort.trace import read_trace
@@ -99,7 +99,10 @@ class _Session:
         self._ort, self._job, self._engine = ort, job, engine
         self._feed = make_inputs(job, declared_inputs(load_without_weights(engine).graph), shapes)
         self._session = self._open()
-        self.mode = {"threads": str(job.model.threads)}
+        # Like a GPU's compute time, the thread's own time leaves out the turns that other processes took.
+        own_time = job.model.threads == 1 and has_fine_thread_clock()
+        self._clock = time.thread_time if own_time else time.perf_counter
+        self.mode = {"threads": str(job.model.threads), "clock": "thread" if own_time else "wall"}
 
     def _open(self, trace: Path | None = None) -> Any:
         options = _options(self._ort, self._job.model.threads)
@@ -114,16 +117,15 @@ class _Session:
 
     def time(self, seconds: float, min_count: int) -> Round:
         # `run` copies neither inputs nor outputs, and unlike a binding it allows outputs that change size.
-        run, feed, clock = self._session.run, self._feed, time.perf_counter
+        run, feed, clock = self._session.run, self._feed, self._clock
         outputs = [output.name for output in self._session.get_outputs()]
         samples_ms: list[float] = []
-        began = end = clock()
-        while end - began < seconds or len(samples_ms) < min_count:
+        began = time.perf_counter()
+        while (wall_s := time.perf_counter() - began) < seconds or len(samples_ms) < min_count:
             start = clock()
             run(outputs, feed)
-            end = clock()
-            samples_ms.append((end - start) * 1000)
-        return Round(samples_ms, end - began)
+            samples_ms.append((clock() - start) * 1000)
+        return Round(samples_ms, wall_s)
 
     def inspect(self) -> Inspection:
         graph = load_without_weights(self._engine).graph

@@ -42,13 +42,19 @@ class Buffers:
                     raise lib.failure(f"the engine refuses the shape of {name!r}", _SHAPE_ADVICE)
         arrays = make_inputs(job, declared, chosen)
         self.inputs: dict[str, Dims] = {name: array.shape for name, array in arrays.items()}
-        # Inputs on the host hold shapes, which decide every other size.
-        for name in filter(self._is_on_host, declared):
-            self._bind(name, self._keep(arrays.pop(name)))
-        if unset := context.infer_shapes():
+        # Some inputs hold shapes, which decide every other size. TensorRT reads those on the host.
+        for name, array in arrays.items():
+            if engine.is_shape_inference_io(name) or self._is_on_host(name):
+                self._bind(name, self._keep(array))
+        try:
+            unset = context.infer_shapes()
+        except RuntimeError as error:
+            raise lib.failure("the engine refuses these shapes", _SHAPE_ADVICE) from error
+        if unset:
             raise lib.failure(f"the engine needs a shape for {', '.join(unset)}", "Add it to `shapes`.")
         for name, array in arrays.items():
-            self._bind(name, stream.upload(self._laid_out(name, array)))
+            if not self._is_on_host(name):
+                self._bind(name, stream.upload(self._laid_out(name, array)))
         for name in names:
             if name not in declared:
                 self._make_room(name)

@@ -71,7 +71,11 @@ class TensorRTSession:
         inspector = engine.create_engine_inspector()
         inspector.execution_context = self._context
         exported = inspector.get_engine_information(self._lib.trt.LayerInformationFormat.JSON)
-        layer_info = layer_info_text.from_json(exported.strip())
+        try:
+            layer_info = layer_info_text.from_json(exported.strip())
+        except ValueError as error:
+            remedy = "Build the engine with detailed profiling verbosity."
+            raise self._lib.failure(f"the engine's layer info cannot be read: {error}", remedy) from error
         names = Counter(entry.name for entry in parse_layer_info(layer_info).entries)
         newer = hasattr(engine, "device_memory_size_v2")
         memory = engine.device_memory_size_v2 if newer else engine.device_memory_size

@@ -224,6 +224,9 @@ class ICudaEngine:
     def get_tensor_location(self, name):
         return trt.TensorLocation.HOST if self.tensors[name]["host"] else trt.TensorLocation.DEVICE
 
+    def is_shape_inference_io(self, name):
+        return self.tensors[name]["host"]
+
     def get_tensor_format(self, name):
         return getattr(trt.TensorFormat, self.tensors[name]["layout"])
 

@@ -3,8 +3,6 @@
 It runs as a script under the runner's Python, so it imports nothing but the standard library.
 """
 
-from __future__ import annotations
-
 import hashlib
 import os
 import platform
@@ -15,11 +13,15 @@ import subprocess
 import sys
 import tempfile
 import time
-from importlib import metadata, util
 from pathlib import Path
 
+if sys.version_info < (3, 10):  # noqa: UP036
+    print("::error title=perfwatch::perfwatch needs Python 3.10 or later. Name one in the input `python`.")
+    sys.exit(3)
+
+from importlib import metadata, util
+
 SOURCE = Path(__file__).resolve().parents[2]
-OLDEST_PYTHON = (3, 10)
 _UNUSED_FOR_S = 30 * 24 * 3600
 _SCRIPTS = "Scripts" if os.name == "nt" else "bin"
 # With these, pip would install somewhere else, or take the runner's packages for the environment's.
@@ -178,8 +180,6 @@ def main() -> int:
     names = ("config", "extras", "ingest", "mode", "remote")
     inputs = {name: os.environ.get(f"INPUT_{name.upper()}", "").strip() for name in names}
     try:
-        if sys.version_info < OLDEST_PYTHON:
-            raise InstallError("perfwatch needs Python 3.10 or later. Name one in the input `python`.")
         environment = provide(choose_extras(inputs))
     except (InstallError, OSError) as error:
         print("::error title=perfwatch::" + " ".join(str(error).replace("%", "%25").split()))

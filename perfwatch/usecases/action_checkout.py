@@ -12,6 +12,7 @@ from perfwatch.github.state import State
 from perfwatch.history.git import SHALLOW_ADVICE, Repository
 from perfwatch.settings.project import Settings
 from perfwatch.usecases import share
+from perfwatch.usecases.baselines import Baseline, Baselines
 from perfwatch.usecases.compare import Request, compare
 from perfwatch.usecases.workspace import Workspace
 
@@ -97,6 +98,23 @@ class Checkout:
                 transfer = self._pull_once()
         for message in transfer.damaged:
             self._say(message)
+        self._fetch_baselines()
+
+    def _fetch_baselines(self) -> None:
+        """Those beyond the clone's edge. The measuring step may rebuild one, and has no token to fetch it."""
+        workspace, repository, base = self.workspace, self.workspace.repository, self.base()
+        if repository is None or not repository.is_shallow:
+            return
+        with workspace.history() as history:
+            model, gpu = history.current_names(self._inputs.model, self._inputs.gpu)
+            baselines = Baselines(workspace, history, self.head, workspace.commit(base) if base else None)
+            judged = (
+                one for one in history.series() if model in (None, one.model) and gpu in (None, one.gpu)
+            )
+            found = [baselines.find(series, [], []) for series in judged]
+        for sha in {one.point.sha for one in found if isinstance(one, Baseline)}:
+            if not repository.find_commit(sha):
+                repository.fetch("--depth=1", sha)
 
     def _pull_once(self) -> share.Transfer:
         transfer = share.pull(self.workspace, self.remote, self.base(), gpu=self._inputs.gpu)

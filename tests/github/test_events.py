@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.github.team import Team
+from tests.github.team import SETTINGS, Team
 
 
 def baseline(ended):
@@ -44,6 +44,15 @@ def test_commits_that_a_path_filter_skipped_do_no_harm(team, event):
         team.clone.commit(f"Docs {number}")
     ended = team.gate(team.push(event=event), team.slow)
     assert (ended.code, baseline(ended), len(team.records())) == (1, measured, 2)
+
+
+def test_a_baseline_just_beyond_the_clone_is_there_to_be_rebuilt_without_a_token(team):
+    measured = team.clone.git("rev-parse", "main")
+    team.skip(2)
+    prepare = f'prepare = "git cat-file -t {measured} > ../found"'
+    job = team.job(team.pull_request({"perfwatch.toml": SETTINGS + prepare}))
+    job.run()
+    assert (job.home / "found").read_text() == "commit\n"
 
 
 def test_a_baseline_thousands_of_commits_back_is_reached(team):

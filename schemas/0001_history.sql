@@ -64,7 +64,8 @@ CREATE TABLE store.runs (
     reformat_count BIGINT,
     reformat_ms DOUBLE,
     layer_sum_ms DOUBLE,
-    latency_ms DOUBLE
+    latency_ms DOUBLE,
+    looped_ms DOUBLE[] -- by layer; only where a loop gives some layer several rows of the profile
 );
 
 CREATE TABLE store.engine_layers (
@@ -94,7 +95,7 @@ FROM store.live_runs;
 CREATE VIEW layers AS
 SELECT
     r.run_id, l.position, l.name, l.type,
-    o.mean_ms[l.profile_row + 1] AS latency_ms,
+    coalesce(r.looped_ms[l.position + 1], o.mean_ms[l.profile_row + 1]) AS latency_ms,
     l.params, l.macs, 2 * l.macs AS flops
 FROM store.live_runs r
 JOIN store.observations o USING (run_id)

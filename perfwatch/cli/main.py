@@ -101,15 +101,14 @@ def _exit_codes(ctx: click.Context) -> Iterator[None]:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(CLOSED_PIPE)
-    except (KeyboardInterrupt, Exception) as error:
-        # DuckDB wraps an interrupt in an error of its own.
-        if isinstance(error.__cause__ or error, KeyboardInterrupt | click.Abort):
-            click.echo("Interrupted.", err=True)
-            sys.exit(INTERRUPTED)
+    except (KeyboardInterrupt, click.Abort):
+        click.echo("Interrupted.", err=True)
+        sys.exit(INTERRUPTED)
+    except Exception as error:
         _fail(error, debug=bool(ctx.meta.get("debug")))
 
 
-def _fail(error: BaseException, debug: bool) -> NoReturn:
+def _fail(error: Exception, debug: bool) -> NoReturn:
     from perfwatch.views.text import printable
 
     if debug:

@@ -106,6 +106,9 @@ def check_cost(case: Case, total: str) -> Check:
         raise Blind(
             f"The {total} of one run come from its ONNX model and the other's do not. Give --onnx to both."
         )
-    partial = any((engine.totals.cost_coverage or 0) < 1 for engine in (base, head))
+    partial = any(
+        not engine.all_params_known if total == "params" else (engine.totals.cost_coverage or 0) < 1
+        for engine in (base, head)
+    )
     note = "lower bounds, since some layers' costs are unknown" if partial else None
     return against(total, rule, before, after, before + int(before * rule.threshold), total, note)

@@ -1,6 +1,8 @@
 """Open the DuckDB file safely: one process at a time, created whole, migrated in a transaction."""
 
 import os
+import signal
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -36,11 +38,35 @@ def open_history(path: Path, write: bool = False) -> Iterator[History]:
                 connection = duckdb.connect(config=_CONFIG)
                 _migrate(connection)
             stack.callback(connection.close)
+            stack.enter_context(_interruptible(connection))
             yield History(connection)
     except duckdb.Error as error:
-        if isinstance(error.__cause__, KeyboardInterrupt) or isinstance(error, duckdb.InterruptException):
-            raise KeyboardInterrupt from error
         raise _explain(path, error) from error
+
+
+@contextmanager
+def _interruptible(connection: duckdb.DuckDBPyConnection) -> Iterator[None]:
+    """On Ctrl-C, DuckDB waits for its threads without stopping them, and then raises an error of its own."""
+    if (
+        threading.current_thread() is not threading.main_thread()
+        or signal.getsignal(signal.SIGINT) is not signal.default_int_handler
+    ):
+        yield
+        return
+    pressed = threading.Event()
+
+    def interrupt(*_: object) -> None:
+        pressed.set()
+        connection.interrupt()
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        if pressed.is_set():
+            raise KeyboardInterrupt
 
 
 @contextmanager

@@ -37,7 +37,7 @@ def summed_times(history: History, positions: Mapping[str, Sequence[int]]) -> di
             SELECT unnest(from_json(?, '["VARCHAR"]')) AS engine_id,
                    unnest(from_json(?, '["INTEGER"]')) AS position
         )
-        SELECT r.run_id, sum(o.mean_ms[l.profile_row + 1])
+        SELECT r.run_id, sum(coalesce(r.looped_ms[l.position + 1], o.mean_ms[l.profile_row + 1]))
         FROM wanted
         JOIN store.engine_layers l USING (engine_id, position)
         JOIN store.live_runs r USING (engine_id)

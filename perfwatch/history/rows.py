@@ -115,7 +115,15 @@ def run_row(run: Run, engine: Engine) -> dict[str, object]:
         "device_memory_bytes": build.device_memory_bytes,
         "build_s": build.build_s,
         **asdict(engine.totals),
+        "looped_ms": as_json(_looped_ms(engine)),
     }
+
+
+def _looped_ms(engine: Engine) -> list[float | None] | None:
+    profile = engine.measurement.profile
+    if not profile or len(profile.names) == sum(layer.profile_row is not None for layer in engine.layers):
+        return None
+    return [layer.latency_ms for layer in engine.layers]
 
 
 def summary(row: tuple[Any, ...]) -> RunSummary:

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from perfwatch.engine.derive import Engine
 from perfwatch.engine.run import Commit, Run
 from perfwatch.errors import InputError
@@ -27,7 +29,22 @@ def ingest(
     checkout = describe_commit(workspace.commit(commit)) if commit else describe_head(workspace)
     engine = read_export(paths, onnx)
     _require_measurement(engine, paths[0])
+    if onnx:
+        engine = _with_model_hash(engine, onnx)
     return record(workspace, make_run(workspace, model, engine.measurement, gpu, checkout), engine)
+
+
+def _with_model_hash(engine: Engine, onnx: Path) -> Engine:
+    from perfwatch.runners.source import hash_files, read_source
+
+    try:
+        model_hash = hash_files(read_source(onnx).files)
+    except InputError:  # counting costs needs no external weights, so they may be absent
+        return engine
+    measured = engine.measurement
+    return replace(
+        engine, measurement=replace(measured, build=replace(measured.build, model_hash=model_hash))
+    )
 
 
 def _require_measurement(engine: Engine, path: Path) -> None:

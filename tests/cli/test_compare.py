@@ -1,7 +1,9 @@
 """The main job on real recordings: ingest, compare, diff."""
 
 import shutil
+from pathlib import Path
 
+import onnx
 import pytest
 
 from tests.runs import check, count_runs, failed_rules, land, verdict, write_export
@@ -193,3 +195,19 @@ def test_diff_declines_other_shapes_and_other_gpus(corpus, tmp_path):
         done = perfwatch("diff", resnet, other, "--format", "json")
         assert (done.code, done.json["verdict"]) == (3, "unjudged")
         assert why in done.json["results"][0]["notes"][0]
+
+
+def test_ingest_with_a_model_counts_on_it_and_keeps_its_hash(repo, tmp_path):
+    light = Path(onnx.__file__).parent / "backend/test/data/light"
+    times = write_export(tmp_path / "export") / "times.json"
+    for name in ("squeezenet", "shufflenet"):
+        repo.commit(name)
+        assert (
+            repo.perfwatch(
+                "ingest", times, "--model", "net", "--gpu", "T4", "--onnx", light / f"light_{name}.onnx"
+            ).code
+            == 0
+        )
+    result = verdict(repo)[1]
+    assert [result[side]["totals"]["macs"] for side in ("base", "head")] == [349_151_936, 124_664_528]
+    assert [change["what"] for change in result["input_changes"]] == ["model"]

@@ -100,7 +100,7 @@ def test_ctrl_c_exits_130_without_a_traceback(red, query):
     )
     with FileLock(red.path / (".perfwatch/history.duckdb.lock" if query is None else "unrelated.lock")):
         command = [sys.executable, "-c", interrupted, "sql", query or "FROM runs"]
-        done = subprocess.run(command, cwd=red.path, capture_output=True, text=True, timeout=120)
+        done = subprocess.run(command, cwd=red.path, capture_output=True, text=True, timeout=40)
     assert (done.returncode, done.stderr) == (130, "Interrupted.\n")
 
 

@@ -1,3 +1,4 @@
+import json
 import subprocess
 
 import duckdb
@@ -7,7 +8,7 @@ from perfwatch.engine.derive import derive
 from perfwatch.engine.measurement import Profile, Timing
 from perfwatch.usecases.record import make_run, record
 from perfwatch.usecases.workspace import Workspace
-from tests.runs import count_runs, land, measurement, verdict, write_export
+from tests.runs import count_runs, land, layer_info, measurement, verdict, write_export
 from tests.support import PERFWATCH
 
 
@@ -49,6 +50,14 @@ def test_a_run_comes_back_exactly_as_it_went_in(repo, measured):
         run.recorded_at,
         derive(measured).totals,
     )
+
+
+def test_sql_adds_up_a_loops_passes_and_leaves_a_branch_not_taken_unknown(repo):
+    names = ("/Loop/body", "/If/else_branch", "after")
+    profile = Profile(names=("/Loop/body", "/Loop/body", "after"), mean_ms=(1.0, 2.0, 4.0))
+    land(repo, layer_info=json.dumps(layer_info(names=names)), profile=profile)
+    found = repo.perfwatch("sql", "SELECT latency_ms FROM layers ORDER BY position", "--format", "json").json
+    assert [row["latency_ms"] for row in found] == [3.0, None, 4.0]
 
 
 def test_the_path_comes_from_the_flag_then_the_variable(repo, tmp_path, db):

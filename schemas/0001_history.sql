@@ -9,12 +9,12 @@ INSERT INTO store.versions VALUES (0, NULL);
 -- Each engine once, however many runs measured it.
 CREATE TABLE store.engines (
     engine_id VARCHAR PRIMARY KEY,
-    observed BLOB NOT NULL -- zlib of JSON: the layer info, the model's graph, the profile's names
+    observed BLOB NOT NULL USING COMPRESSION uncompressed -- zlib of JSON: the layer info, the model's graph, the profile's names
 );
 
 CREATE TABLE store.observations (
     run_id VARCHAR PRIMARY KEY,
-    observed BLOB NOT NULL, -- zlib of JSON: the run, less what stands in `engines` and below
+    observed BLOB NOT NULL USING COMPRESSION uncompressed, -- zlib of JSON: the run, less what stands in `engines` and below
     mean_ms DOUBLE[],
     median_ms DOUBLE[]
 );

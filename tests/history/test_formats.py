@@ -1,0 +1,67 @@
+"""What each released format stored must open, whole, for ever. The files in formats/ are never rewritten.
+
+Each was made by `tests.runs`: on model `net`, a run of 1.0 ms, a voided one of 9.0 ms, and then one of
+1.5 ms with a reformat and a pair; a run of an ONNX model's costs; and an alias from `net` to `renamed`.
+"""
+
+import gzip
+from pathlib import Path
+
+import pytest
+
+from perfwatch.history.records import FORMAT_VERSION
+from tests.runs import check, verdict
+from tests.support import Repo
+
+FORMATS = Path(__file__).with_name("formats")
+
+
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+def stored(request):
+    return FORMATS / str(request.param)
+
+
+@pytest.fixture(params=["database", "records"])
+def opened(request, stored, tmp_path):
+    Repo(tmp_path, init=False).git("clone", "-q", "-b", "main", stored / "commits.bundle", "repo")
+    repo = Repo(tmp_path / "repo", init=False)
+    if request.param == "database":
+        (repo.path / ".perfwatch").mkdir()
+        (repo.path / ".perfwatch/history.duckdb").write_bytes(
+            gzip.decompress((stored / "history.duckdb.gz").read_bytes())
+        )
+    else:
+        assert repo.perfwatch("pull", stored / "records", "--format", "json").json["damaged"] == 0
+    return repo
+
+
+def test_the_runs_and_layers_are_all_there(opened):
+    query = """
+        SELECT model, r.latency_ms, r.macs, reformat_count, count(*) AS n, sum(l.latency_ms) AS ms
+        FROM runs r JOIN layers l USING (run_id) GROUP BY ALL ORDER BY ALL
+    """
+    convolution = 8 * 16 * 16 * 8 * 3 * 3
+    assert [tuple(row.values()) for row in opened.perfwatch("sql", query, "--format", "json").json] == [
+        ("onnx", 2.0, 16 * 16 * 16 * 16 * 3 * 3, None, 1, None),
+        ("renamed", 1.0, 2 * convolution, 0, 2, 1.0),
+        ("renamed", 1.5, 2 * convolution, 1, 3, 1.25),
+    ]
+
+
+def test_they_are_judged_as_they_were(opened):
+    code, result = verdict(opened, "--model", "renamed")
+    assert (code, check(result, "latency")["head"], result["changes"][0]["cause"]) == (
+        1,
+        pytest.approx(1.4),
+        "reformat_added",
+    )
+
+
+def test_they_keep_their_ids_and_paths(opened, stored, tmp_path):
+    opened.perfwatch("pull", stored / "records", "--all")
+    assert opened.perfwatch("push", tmp_path / "again").code == 0
+    again, before = (
+        {file.relative_to(root) for file in root.glob("*/*")}
+        for root in (tmp_path / "again", stored / "records")
+    )
+    assert again == before

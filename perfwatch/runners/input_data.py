@@ -1,5 +1,6 @@
 """The values that are fed to a model."""
 
+import re
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,6 +19,7 @@ from perfwatch.runners.source import check_file
 _STORAGE = {"float": "float32", "double": "float64", "bfloat16": "uint16", "float8e4m3fn": "uint8"}
 _NATIVE = {"float16", "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"}
 _FP8_ONE = 0x38
+_TOKEN_TYPES = re.compile("token_?type|segment_?id", re.IGNORECASE)
 
 
 def data_files(job: Job) -> list[Path]:
@@ -45,6 +47,8 @@ def make_inputs(job: Job, inputs: Mapping[str, DeclaredInput], shapes: Shapes) -
             arrays[name] = np.array(shapes[name], dtype).reshape(dims)
         elif name in given:
             arrays[name] = _convert(_fit(*given[name], name, dims), dtype, name)
+        elif dtype in ("int32", "int64") and _TOKEN_TYPES.search(name):
+            arrays[name] = np.zeros(dims, dtype)  # RoBERTa and its kin have no type 1
         else:
             arrays[name] = _seeded(dtype, dims)
     return arrays

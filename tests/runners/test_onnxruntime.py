@@ -2,8 +2,10 @@
 
 import shutil
 import time
+from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from onnx import TensorProto, helper
 
@@ -20,6 +22,12 @@ blocked = pytest.mark.skipif(runner.channel_block() is None, reason="ONNX Runtim
 def measure(folder, content=None, **settings):
     job = job_for(folder, content, backend="onnxruntime", **settings)
     return [derive(result.measurement) for result in tasks.measure(job, Steps())]
+
+
+def test_weights_that_an_old_model_lists_as_inputs_are_not_inputs(tmp_path):
+    light = Path(onnx.__file__).parent / "backend/test/data/light/light_squeezenet.onnx"
+    [engine] = measure(tmp_path, light.read_bytes())
+    assert engine.measurement.inputs == {"data_0": (1, 3, 224, 224)}
 
 
 def residual(named=True):

@@ -2,6 +2,7 @@
 
 import sys
 
+import onnx
 import pytest
 
 from perfwatch.errors import UnavailableError
@@ -69,6 +70,13 @@ def test_dynamic_shapes_and_external_data(rtx, tmp_path):
 
 def test_a_shape_tensor(rtx, tmp_path):
     assert rtx(job_for(tmp_path, models.reshaping(), shapes={"size": "3x8"}))[0] > 0
+
+
+def test_an_output_that_holds_a_shape(rtx, tmp_path):
+    nodes = [node("Relu", ["x"], ["y"]), node("Shape", ["y"], ["size"]), node("Expand", ["x", "size"], ["z"])]
+    model = onnx.load_from_string(models.serialized(nodes, {"x": [2, 4]}, outputs=("y", "z", "size")))
+    model.graph.output[-1].type.tensor_type.elem_type = onnx.TensorProto.INT64
+    assert rtx(job_for(tmp_path, model.SerializeToString()))[0] > 0
 
 
 def test_a_shape_that_the_model_cannot_take(rtx, tmp_path):

@@ -39,6 +39,11 @@ def settle(engine: Path, source: Path) -> None:
         seen[node.name] += 1
         if seen[node.name] > 1:
             node.name += f" ({seen[node.name]})"
+    # Before IR 4 weights are listed as inputs too, and stay listed when they are folded away.
+    kept = {*declared_inputs(original), *(tensor.name for tensor in graph.initializer)}
+    for at in reversed(range(len(graph.input))):
+        if graph.input[at].name not in kept:
+            del graph.input[at]
     graph.ClearField("value_info")
     graph.initializer.sort(key=lambda tensor: tensor.name)
     model.opset_import.sort(key=lambda opset: opset.domain)

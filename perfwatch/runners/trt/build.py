@@ -44,7 +44,8 @@ def build_engine(
         _stand_in_for_calibration(trt, network)
     if model.dla_core is not None:
         _use_dla(trt, builder, config, model)
-    _add_profile(builder, config, inputs, ranges, reporter)
+    if any(map(_is_open, inputs + outputs)):  # as trtexec, also where only an output's size is open
+        _add_profile(builder, config, inputs, ranges, reporter)
     timings = _attach_timings(config, timing_cache)
 
     lib.forget_errors()
@@ -133,14 +134,18 @@ def _use_dla(trt: Any, builder: Any, config: Any, model: ModelSettings) -> None:
             config.set_flag(trt.BuilderFlag.FP16)  # a DLA has no FP32
 
 
+def _is_open(tensor: Any) -> bool:
+    try:
+        return bool(tensor.is_shape_tensor or -1 in tuple(tensor.shape))
+    except ValueError:  # even its rank is unknown, and the builder will say why
+        return True
+
+
 def _add_profile(
     builder: Any, config: Any, inputs: list[Any], ranges: Mapping[str, ShapeRange], reporter: Reporter
 ) -> None:
-    open_inputs = [tensor for tensor in inputs if tensor.is_shape_tensor or -1 in tuple(tensor.shape)]
-    if not open_inputs:
-        return
     profile = builder.create_optimization_profile()
-    for tensor in open_inputs:
+    for tensor in filter(_is_open, inputs):
         name, dims = tensor.name, tuple(tensor.shape)
         if not tensor.is_shape_tensor:
             profile.set_shape(name, *ranges[name])

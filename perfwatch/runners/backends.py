@@ -9,6 +9,10 @@ def install_advice(extra: str) -> str:
     return f"Install perfwatch's `{extra}` extra: in its checkout, run `pip install '.[{extra}]'`."
 
 
+def tells_of_no_memory(output: str) -> bool:
+    return "outofmemory" in output.lower().replace(" ", "")
+
+
 def open_runner(job: Job, reporter: Reporter) -> Runner:
     if job.model.backend == "onnxruntime":
         from perfwatch.runners.ort.runner import OnnxRuntimeRunner

@@ -27,7 +27,8 @@ class Bench:
     def __init__(self, job: Job, runner: Runner, gpu: Gpu | None, reporter: Reporter) -> None:
         self.runner = runner
         self.cache = EngineCache(job.cache_dir)
-        self.monitor = Monitor(gpu, reporter)
+        self.monitor = Monitor(gpu, reporter, stays_on_gpu=job.model.backend != "trtexec")
+        self.has_built = False
         self._reporter = reporter
         self._device = device = runner.platform.device
         if gpu and gpu.is_partitioned:  # older drivers give an instance its whole GPU's name
@@ -50,6 +51,7 @@ class Bench:
                 self._reporter.say(f"building with {job.model.backend} on {self.runner.platform.device.name}")
                 self.runner.build(job, recipe.shapes.ranges, engine, timing_cache)
 
+        self.has_built = True
         return self.cache.add(key, digest(self.runner.platform.signature), build)
 
     def time(self, job: Job, session: Session) -> tuple[Timing, Health]:

@@ -106,6 +106,9 @@ class EngineCache:
             entry.rename(self._engines / key)
         return CachedEngine(key, self._engines / key / _ENGINE, record.hash, size, build_s)
 
+    def discard(self, engine: CachedEngine) -> None:
+        shutil.rmtree(engine.path.parent, ignore_errors=True)
+
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         """A folder that a containerised trtexec can see too, since the cache is mounted."""

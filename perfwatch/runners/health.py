@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable
 from statistics import median
 from typing import TypeVar
@@ -32,11 +33,14 @@ _POWER_CAP = 0x04
 
 
 class Monitor:
-    """Make it before this process has a CUDA context, so that all who are on the GPU are strangers."""
+    """Make it before this process has a CUDA context, so that all who are on the GPU are strangers.
 
-    def __init__(self, gpu: Gpu | None, reporter: Reporter) -> None:
-        self._gpu, self._reporter = gpu, reporter
-        self._strangers = set((gpu and gpu.compute_pids()) or ()) - {os.getpid()}
+    `stays_on_gpu` is false where the work is done by other programs, which have left between timings.
+    """
+
+    def __init__(self, gpu: Gpu | None, reporter: Reporter, stays_on_gpu: bool = True) -> None:
+        self._gpu, self._reporter, self._stays_on_gpu = gpu, reporter, stays_on_gpu
+        self._strangers = _present(gpu)
 
     def undisturbed(self, work: Callable[[], T]) -> tuple[T, Health]:
         """The first attempt that nothing disturbed, else the last."""
@@ -53,6 +57,8 @@ class Monitor:
 
     def _watch(self, gpu: Gpu, work: Callable[[], T]) -> tuple[T, Health]:
         load = _load_from_others(gpu)
+        if not self._stays_on_gpu:
+            self._strangers = _present(gpu)
         others_before = self._others(gpu.compute_pids())
         samples: list[Sample] = []
         finished = threading.Event()
@@ -89,8 +95,13 @@ class Monitor:
 
     def _others(self, pids: list[int] | None) -> int:
         """In a container NVML gives the host's ids, so one of the newcomers is taken to be ours."""
-        known = sum(pid in self._strangers for pid in pids or ())
+        known = (Counter(pids) & self._strangers).total()
         return known + max(0, len(pids or ()) - known - 1)
+
+
+def _present(gpu: Gpu | None) -> Counter[int]:
+    """Counted, since in a sandbox all processes can have one id."""
+    return Counter(pid for pid in (gpu and gpu.compute_pids()) or () if pid != os.getpid())
 
 
 def _load_from_others(gpu: Gpu) -> int | None:

@@ -8,11 +8,16 @@ from typing import NamedTuple, Protocol
 from msgspec import Struct
 
 from perfwatch.engine.measurement import Device, Profile
+from perfwatch.errors import UnavailableError
 from perfwatch.settings.machine import MachineSettings
 from perfwatch.settings.model import ModelSettings
 
 Dims = tuple[int, ...]
 Shapes = Mapping[str, Dims]
+
+
+class RefusedEngineError(UnavailableError):
+    """The backend will not load an engine's file."""
 
 
 class Job(Struct, frozen=True, kw_only=True):

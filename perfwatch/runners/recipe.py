@@ -1,6 +1,8 @@
 """All that decides which engine a job gives: its files' contents, its options and its shapes."""
 
+import os
 import shlex
+from pathlib import Path
 from typing import NamedTuple
 
 from perfwatch.engine.run import digest
@@ -13,6 +15,7 @@ from perfwatch.runners.source import check_file, hash_files, read_source
 
 # Raise this when a release builds differently, so that engines in caches are not taken for its own.
 _BUILD_VERSION = 1
+_PLUGIN_FLAGS = ("--plugins", "--staticPlugins", "--dynamicPlugins", "--setPluginsToSerialize")
 
 
 class Recipe(NamedTuple):
@@ -46,7 +49,7 @@ def read_recipe(job: Job) -> Recipe:
         raise InputError('`trtexec_args` would be ignored. Set backend = "trtexec", or remove them.')
     if not on_cpu:
         check_build_settings(model)
-    plugins = [] if on_cpu else [check_file(path) for path in job.plugin_paths]
+    plugins = [] if on_cpu else [*map(check_file, job.plugin_paths), *_named_by(job, *_PLUGIN_FLAGS)]
     data = data_files(job)
     return Recipe(
         model_hash=hash_files(files),
@@ -57,12 +60,21 @@ def read_recipe(job: Job) -> Recipe:
     )
 
 
+def _named_by(job: Job, *flags: str) -> list[Path]:
+    """Files in `trtexec_args`. One that is not here may be the system's, or inside a container."""
+    pairs = (argument.partition("=") for argument in job.model.trtexec_args)
+    return [path for flag, _, value in pairs if flag in flags and os.path.isfile(path := job.path(value))]
+
+
 def _options(job: Job, shapes: ShapePlan) -> dict[str, str]:
     """Defaults are left out, so that a setting added by a later release changes no hash."""
     model = job.model
     options: dict[str, object] = {"trtexec_args": shlex.join(model.trtexec_args)}
     if not model.engine:
+        calibration = _named_by(job, "--calib")
         options |= {
+            "calibration": hash_files(calibration) if calibration else None,
+            "NVIDIA_TF32_OVERRIDE": os.environ.get("NVIDIA_TF32_OVERRIDE"),  # the builder obeys it
             "precision": "+".join(model.reduced_precisions),
             "tf32": None if model.tf32 else "off",
             "strongly_typed": "on" if model.strongly_typed else None,

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from perfwatch.engine.measurement import Health, Measurement
 from perfwatch.errors import UnavailableError
 from perfwatch.readers.shapes import parse_shapes
-from perfwatch.runners.protocol import Job, Reporter, Shapes
+from perfwatch.runners.protocol import Job, RefusedEngineError, Reporter, Shapes
 
 
 class Measured(NamedTuple):
@@ -40,7 +40,17 @@ def measure(job: Job, reporter: Reporter) -> Iterator[Measured]:
     with open_bench(job, reporter) as bench:
         engine = bench.engine(job, recipe)
         for shapes in recipe.shapes.measured:
-            yield Measured(bench.measure(job, recipe, engine, shapes), shapes)
+            try:
+                measurement = bench.measure(job, recipe, engine, shapes)
+            except RefusedEngineError:
+                if bench.has_built or job.prebuilt_engine:
+                    raise
+                # Two builds of TensorRT can give the same version, and refuse each other's engines.
+                reporter.say("the cached engine does not load, so it is discarded")
+                bench.cache.discard(engine)
+                engine = bench.engine(job, recipe)
+                measurement = bench.measure(job, recipe, engine, shapes)
+            yield Measured(measurement, shapes)
 
 
 def rebuild(request: tuple[Job, Measurement], reporter: Reporter) -> Iterator[str]:

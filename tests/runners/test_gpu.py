@@ -41,7 +41,7 @@ def filling(stream):
     """Work for the GPU that needs no kernel of ours."""
     from cuda.bindings import runtime
 
-    size = 2**28
+    size = 2**30  # long beside a launch's few microseconds, on the fastest memory too
     address = stream.allocate(size)
     return lambda: not runtime.cudaMemsetAsync(address, 0, size, stream.handle)[0]
 
@@ -51,19 +51,20 @@ def times_by_events_and_by_the_wall():
     with closing(Stream()) as stream:
         fill = filling(stream)
         stream.time(fill, 0.5, 10)
-        plain = median(stream.time(fill, 0.5, 100).samples_ms)
-        graph = median(stream.time(stream.capture(fill), 0.5, 100).samples_ms)
-        began = time.perf_counter()
-        for _ in range(500):
-            fill()
-        stream.synchronize()
-        return plain, graph, (time.perf_counter() - began) * 1000 / 500
+        times = []
+        for launch in (fill, stream.capture(fill)):  # a graph may fill by another route, at another speed
+            by_events = median(stream.time(launch, 0.5, 100).samples_ms)
+            began = time.perf_counter()
+            for _ in range(500):
+                launch()
+            stream.synchronize()
+            times.append((by_events, (time.perf_counter() - began) * 1000 / 500))
+        return times
 
 
 def test_events_agree_with_the_wall_clock():
-    plain, graph, wall = in_child(times_by_events_and_by_the_wall)
-    # The wall clock also holds the gaps between launches, and a graph may fill by another route.
-    assert (plain, graph) == (pytest.approx(wall, rel=0.1), pytest.approx(wall, rel=0.25))
+    for by_events, by_the_wall in in_child(times_by_events_and_by_the_wall):
+        assert by_events == pytest.approx(by_the_wall, rel=0.1)  # the wall also holds the gaps between
 
 
 def capture_and_carry_on():

@@ -72,6 +72,7 @@ def test_a_lasting_disturbance_is_marked(watch, described, phrase):
     [
         ({"throttle_bits": [0x04]}, "throttling", "the power cap"),
         ({"other_pids": [9, 10]}, "other_processes", 2),
+        ({"other_pids": [1], "own_pid": 1}, "other_processes", 1),  # a sandbox gives all the same id
         ({"mig": "parent", "other_pids": [9], "others_load": [100]}, "other_processes", None),
         (
             {"nvml_lacks": ["nvmlDeviceGetTemperature", "nvmlDeviceGetUtilizationRates"]},

@@ -101,6 +101,19 @@ def test_seeded_values_repeat_and_fit_their_type(tmp_path):
     assert arrays["scalar"].shape == ()
 
 
+def test_token_types_are_valid_for_a_model_that_has_only_one(tmp_path):
+    names = ("input_ids", "attention_mask", "token_type_ids", "segment_ids:0")
+    arrays = make_inputs(job_for(tmp_path), dict.fromkeys(names, DeclaredInput((1,), "int64")), {})
+    assert [array.item() for array in arrays.values()] == [1, 1, 0, 0]
+
+
+def test_the_tf32_override_is_among_the_options(tmp_path, monkeypatch):
+    monkeypatch.delenv("NVIDIA_TF32_OVERRIDE", raising=False)
+    before = read_recipe(job_for(tmp_path, BATCHED)).options_hash
+    monkeypatch.setenv("NVIDIA_TF32_OVERRIDE", "0")
+    assert read_recipe(job_for(tmp_path)).options_hash != before
+
+
 def test_given_values_serve_any_batch_size(tmp_path):
     np.savez(tmp_path / "data.npz", ids=np.array([[1, 2], [3, 4]], np.int32))
     declared = {"ids": DeclaredInput((-1, 2), "int64"), "mask": DeclaredInput((2,), "bool")}

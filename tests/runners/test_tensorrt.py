@@ -9,7 +9,7 @@ import pytest
 import perfwatch.runners
 from perfwatch.engine.derive import derive
 from perfwatch.errors import InputError, UnavailableError
-from tests.runners import models
+from tests.runners import models, test_gpu
 from tests.runners.fixtures import compile_library
 from tests.runners.models import job_for, node
 from tests.runners.standins import machine
@@ -139,6 +139,7 @@ def test_input_data_is_laid_out_as_the_engine_wants(machines, tmp_path, layout, 
 def test_an_output_whose_size_depends_on_the_data(machines, tmp_path):
     [measured], _, after = machines.measure(job_for(tmp_path, models.convolutions()), growing_output=True)
     assert (measured.mode["cuda_graph"], after.live) == ("off", set())
+    assert after.builds[0]["has_profile"]  # as trtexec gives it, although every input is static
 
 
 def test_a_dla_core_is_a_device_of_its_own(machines, tmp_path):
@@ -178,6 +179,12 @@ def test_only_a_change_rebuilds_and_then_with_the_timing_cache(machines, tmp_pat
     for file in tmp_path.glob("cache/timing/*"):
         file.write_text("damaged")
     assert caches_given(job_for(tmp_path, models.convolutions(seed=1))) == [""]
+
+
+def test_an_engine_from_another_build_of_the_same_version_is_built_again(machines, tmp_path):
+    job = job_for(tmp_path, models.convolutions())
+    builds = [len(machines.measure(job, build_number=number)[2].builds) for number in (2, 6, 6)]
+    assert builds == [1, 1, 0]
 
 
 def test_plugins_are_loaded_and_hashed_by_content(machines, tmp_path):
@@ -231,6 +238,10 @@ def test_failures_name_their_cause(machines, tmp_path, described, machine_settin
 def test_a_planted_mistake_is_caught(machines, tmp_path, major, right, wrong, error):
     job = job_for(tmp_path, models.convolutions())
     assert machines.call(major, machine.with_mistake, job, right, wrong) == error
+
+
+def test_the_gpu_tests_way_to_spoil_a_capture(machines):
+    assert machines.call(10, test_gpu.capture_and_carry_on) == (True, 5)
 
 
 def statements(node):

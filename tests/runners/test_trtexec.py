@@ -2,13 +2,14 @@
 
 import shlex
 import subprocess
+import time
 
 import numpy as np
 import pytest
 
 from perfwatch.engine.derive import derive
 from perfwatch.errors import InputError, UnavailableError
-from perfwatch.runners import tasks
+from perfwatch.runners import health, tasks
 from perfwatch.runners.trtexec import program
 from perfwatch.settings.machine import MachineSettings
 from tests.runners import models
@@ -124,6 +125,48 @@ def test_token_ids_are_valid_and_of_the_engines_width(measure, trtexec, major, d
     trtexec.set(major)
     measure(models.embedding(), shapes={"ids": "1x4"})
     assert trtexec.calls("--exportTimes")[0]["inputs"] == {"ids": np.ones(4, dtype).tobytes().hex()}
+
+
+@pytest.mark.parametrize("flag", ["--calib", "--dynamicPlugins", "--staticPlugins"])
+def test_a_file_that_the_extra_arguments_name_counts_by_its_content(measure, trtexec, tmp_path, flag):
+    def measured(content):
+        (tmp_path / "file").write_text(content)
+        return measure(trtexec_args=[f"{flag}=file"])[0]
+
+    first, second = measured("old"), measured("new")
+    assert len(trtexec.calls("--onnx")) == 2
+    # A pair runs both engines on today's plugins, so the gate must know that those changed.
+    assert (first.tools != second.tools) == ("Plugins" in flag)
+
+
+def test_an_engine_and_timings_from_another_build_of_the_same_version_are_replaced(
+    measure, trtexec, tmp_path
+):
+    trtexec.set(8, build_number=2)
+    measure()
+    next(tmp_path.glob("cache/timing/*")).write_text("of build 2")
+    trtexec.set(8, build_number=6)
+    measure()
+    assert [call["cache"] for call in trtexec.calls("--onnx")] == [True, False]
+
+
+def test_an_idle_process_that_came_during_the_build_disturbs_nothing(measure, monkeypatch):
+    call = program.Trtexec._call
+
+    def on_the_gpu(self, arguments):
+        world.current.has_context = True
+        answer = call(self, arguments)
+        time.sleep(3 * health.SAMPLE_PERIOD_S)
+        world.current.has_context = False
+        if "--skipInference" in arguments:
+            world.current.other_pids = [9]
+        return answer
+
+    monkeypatch.setattr(program.Trtexec, "_call", on_the_gpu)
+    monkeypatch.setattr(health, "SAMPLE_PERIOD_S", 0.01)
+    monkeypatch.setattr(health, "PAUSE_S", 0)
+    [measured] = measure()
+    assert (measured.health.disturbances, measured.health.readings["other_processes"]) == ((), 1)
 
 
 def test_an_unchanged_model_is_not_rebuilt(measure, trtexec):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from perfwatch.errors import UnavailableError
-from perfwatch.runners.backends import CPU_ADVICE, install_advice
+from perfwatch.runners.backends import CPU_ADVICE, install_advice, tells_of_no_memory
 
 _ERRORS_SHOWN = 6
 
@@ -71,12 +71,12 @@ class Library:
     def forget_errors(self) -> None:
         self._errors.clear()
 
-    def failure(self, what: str, remedy: str) -> UnavailableError:
+    def failure(self, what: str, remedy: str, kind: type[UnavailableError] = UnavailableError) -> Exception:
         """TensorRT answers None or False, and tells only its logger why."""
         said = "".join(f"\n{error}" for error in self._errors)
-        if "out of memory" in said.lower().replace("outofmemory", "out of memory"):
-            remedy = "The GPU is out of memory: try smaller shapes, or free it."
-        return UnavailableError(f"{what}. {remedy}{said}")
+        if tells_of_no_memory(said):
+            kind, remedy = UnavailableError, "The GPU is out of memory: try smaller shapes, or free it."
+        return kind(f"{what}. {remedy}{said}")
 
 
 @cache

@@ -8,7 +8,7 @@ from statistics import median
 from perfwatch.engine.layer_info import parse_layer_info
 from perfwatch.engine.measurement import Profile
 from perfwatch.readers import layer_info_text
-from perfwatch.runners.protocol import Inspection, Job, Round, Shapes
+from perfwatch.runners.protocol import Inspection, Job, RefusedEngineError, Round, Shapes
 from perfwatch.runners.trt.buffers import Buffers
 from perfwatch.runners.trt.cuda import Launch, Stream
 from perfwatch.runners.trt.library import Library
@@ -31,6 +31,7 @@ class TensorRTSession:
             raise lib.failure(
                 f"TensorRT {lib.version} cannot load the engine",
                 "An engine needs the TensorRT version, the kind of GPU and the `plugins` that built it.",
+                RefusedEngineError,
             )
         self._context = self._engine.create_execution_context()
         if self._context is None:

@@ -13,9 +13,9 @@ from perfwatch.errors import InputError, UnavailableError
 from perfwatch.readers.log_lines import log_lines
 from perfwatch.readers.trtexec_log import tensorrt_version
 from perfwatch.readers.trtexec_settings import device_of, first_number
-from perfwatch.runners.backends import CPU_ADVICE
+from perfwatch.runners.backends import CPU_ADVICE, tells_of_no_memory
 from perfwatch.runners.processes import describe_exit
-from perfwatch.runners.protocol import Platform
+from perfwatch.runners.protocol import Platform, RefusedEngineError
 from perfwatch.settings.machine import MachineSettings
 
 USUAL_FOLDERS = (
@@ -86,9 +86,10 @@ class Trtexec:
         if code or "&&&& PASSED" not in output or "&&&& FAILED" in output:
             fate = describe_exit(code) if code else "did not report PASSED"
             where = f"Its log is {log}." if log else "Check the model and its settings."
-            raise UnavailableError(
-                f"trtexec {self.version} {fate} while {purpose}. {where}{_reasons(output)}"
-            )
+            reasons = _reasons(output)
+            refused = "Engine deserialization failed" in output and not tells_of_no_memory(reasons)
+            kind = RefusedEngineError if refused else UnavailableError
+            raise kind(f"trtexec {self.version} {fate} while {purpose}. {where}{reasons}")
         return output
 
     def platform(self, arguments: Sequence[str]) -> Platform:

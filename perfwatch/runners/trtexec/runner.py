@@ -34,7 +34,15 @@ class TrtexecRunner:
 
     def build(self, job: Job, ranges: Mapping[str, ShapeRange], engine: Path, timing_cache: Path) -> None:
         ours = flags.build_flags(self._program, job, ranges, engine, timing_cache)
-        self._program.run(flags.with_extras(job, ours), "building")
+        arguments = flags.with_extras(job, ours)
+        try:
+            self._program.run(arguments, "building")
+        except UnavailableError as error:
+            # Up to 10.0, timings that TensorRT refuses end the build.
+            if "TimingCache creation failed" not in str(error) or not timing_cache.exists():
+                raise
+            timing_cache.unlink()
+            self._program.run(arguments, "building")
         if not engine.is_file():
             raise UnavailableError(f"trtexec passed, but {engine} is not there. {_MOUNT_ADVICE}")
 

@@ -112,6 +112,12 @@ class _Runtime:
         world.uploads.append(ctypes.string_at(source, min(count, 4096)))
         return (OK,)
 
+    def cudaMemsetAsync(address, value, count, stream):
+        _live(stream)
+        assert count <= room_at(address)
+        submit(lambda: count / 1e9)
+        return (OK,)
+
     def cudaEventRecord(event, stream):
         _live(event, stream)
         gpu.host_ms += CALL_MS
@@ -130,7 +136,9 @@ class _Runtime:
 
     def cudaStreamSynchronize(stream):
         _live(stream)
-        assert gpu.capture is None
+        if gpu.capture is not None:
+            spoil_capture()
+            return (runtime.cudaError_t.cudaErrorStreamCaptureUnsupported,)
         gpu.host_ms = max(gpu.host_ms, gpu.busy_until_ms)
         return (OK,)
 

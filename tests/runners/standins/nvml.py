@@ -4,7 +4,7 @@ import ctypes
 
 import pynvml
 
-from tests.runners.standins.world import OWN_PID, UUID
+from tests.runners.standins.world import UUID
 from tests.runners.standins.world import current as world
 
 DRIVER = "570.86.15"
@@ -88,7 +88,7 @@ class _Library:
 
     def nvmlDeviceGetComputeRunningProcesses(handle, count, out):
         timing = world.attempt >= 0 and 0 <= world.launches_at_last_look != world.launches
-        pids = world.other_pids + [OWN_PID] * world.has_context + [77] * (world.newcomer and timing)
+        pids = world.other_pids + [world.own_pid] * world.has_context + [77] * (world.newcomer and timing)
         count._obj.value = len(pids)
         if out is None:
             return pynvml.NVML_ERROR_INSUFFICIENT_SIZE if pids else 0

@@ -97,7 +97,8 @@ class OnnxParser:
             tensors[value.name] = _strict(ITensor(value.name, dims, dtype, value.name in shape_tensors))
         inputs, layers = list(tensors.values()), []
         for node in graph.node:
-            tensors |= {name: _strict(ITensor(name, [2, 10, 1, 1])) for name in node.output}
+            dims = [-1, 4] if world.growing_output else [2, 10, 1, 1]
+            tensors |= {name: _strict(ITensor(name, dims)) for name in node.output}
             sides = ([tensors.get(name) for name in names] for names in (node.input, node.output))
             layers.append(_strict(ILayer(node.op_type, *sides)))
         self.network.fill(inputs, [tensors[value.name] for value in graph.output], layers)
@@ -125,6 +126,8 @@ class ITimingCache:
 
 
 class IBuilderConfig:
+    has_profile = False
+
     def __init__(self):
         self.flags, self.pools, self.profile, self.cache = {"TF32"}, {}, IOptimizationProfile(), None
 
@@ -138,7 +141,7 @@ class IBuilderConfig:
         self.pools[pool.name] = size
 
     def add_optimization_profile(self, profile):
-        self.profile = profile.fake
+        self.profile, self.has_profile = profile.fake, True
         return 0
 
     def create_timing_cache(self, content):
@@ -175,7 +178,8 @@ class Builder:
             assert -1 not in tensor.shape or tensor.name in config.profile.shapes
         settings = {name: getattr(value, "name", value) for name, value in vars(config).items()}
         world.builds[-1] |= settings | {
-            "version": trt.__version__,
+            "version": [trt.__version__, world.build_number],
+            "has_profile": config.has_profile,
             "flags": sorted(config.flags),
             "network_flags": network.flags,
             "profile": vars(config.profile),
@@ -192,7 +196,7 @@ class Runtime:
 
     def deserialize_cuda_engine(self, content):
         plan = json.loads(content) if content.startswith(b"{") else {}
-        if plan.get("version") != trt.__version__:
+        if plan.get("version") != [trt.__version__, world.build_number]:
             return _error(self.logger, "Serialization assertion failed. Version tag does not match.")
         return _strict(ICudaEngine(plan, self.logger))
 
@@ -362,7 +366,7 @@ def install(bindings, libraries):
 
     module = sys.modules["tensorrt"] = ModuleType("tensorrt")
     vars(module).update({name: value for name, value in vars(trt).items() if name[0] != "_"})
-    module.__version__ = trt.__version__
+    module.__version__, module.__spec__ = trt.__version__, trt.__spec__
     for fake in (Builder, OnnxParser, Runtime):
         setattr(module, fake.__name__, _constructor(fake))
     module.init_libnvinfer_plugins = checked(trt.init_libnvinfer_plugins, lambda logger, namespace: True)

@@ -23,6 +23,7 @@ VERSIONS = {8: ("v8601]", "8.6.1"), 10: ("v101600] [b72]", "10.16.0"), 11: ("v11
 
 setup = json.loads(Path(sys.argv[1]).read_text())
 major, words = setup["major"], sys.argv[2:]
+version = [major, setup.get("build_number")]
 pairs = [word.removeprefix("--").partition("=")[::2] for word in words]
 given = dict(pairs)
 
@@ -53,7 +54,7 @@ def fail(message, with_banner=True):
 def check_options():
     seen = set()
     for name, value in pairs:
-        if name not in f"{ALWAYS} {ONLY[major]}".split() or (name in seen and name != "staticPlugins"):
+        if name not in f"{ALWAYS} {ONLY[major]}".split() or (name in seen and not name.endswith("Plugins")):
             fail(f"Unknown option: --{name} {value}", with_banner=major < 11)
         seen.add(name)
         if name.endswith("IOFormats") and (":" in value) == (major >= 11):
@@ -97,7 +98,10 @@ def build():
         fail(setup["build_error"])
     assert Path(given["onnx"]).is_file()
     assert given["profilingVerbosity"] == "detailed"
-    Path(given["saveEngine"]).write_text(json.dumps({"recording": setup["recording"], "major": major}))
+    kept = Path(given["timingCacheFile"])
+    if major == 8 and kept.is_file() and kept.read_text().replace("timed;", ""):
+        fail("TimingCache creation failed")
+    Path(given["saveEngine"]).write_text(json.dumps({"recording": setup["recording"], "version": version}))
     with open(given["timingCacheFile"], "a") as cache:
         cache.write("timed;")
     export("exportLayerInfo", setup["recording"], "graph")
@@ -107,7 +111,7 @@ def infer(mode):
     if not Path(given["loadEngine"]).is_file():
         fail(f"Error opening engine file: {given['loadEngine']}")
     engine = json.loads(Path(given["loadEngine"]).read_text())
-    if engine["major"] != major:
+    if engine["version"] != version:
         fail("Engine deserialization failed")
     if major >= 10:
         log("Created execution context with device memory size: 49 MiB")

@@ -29,6 +29,8 @@ class World:
     others_load: list = field(default_factory=lambda: [0])
     other_pids: list = field(default_factory=list)
     newcomer: bool = False
+    own_pid: int = OWN_PID
+    build_number: int = 1  # an engine loads only in the build of TensorRT that made it
 
     builds: list = field(default_factory=list)
     uploads: list = field(default_factory=list)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from perfwatch.engine.formats import MAX_NUMBER, byte_size, dtype_label, volume
 from perfwatch.engine.geometry import convolved_size, inner_dimension, lone_inner_dimension
-from perfwatch.engine.kinds import is_generated, kernel_operations, multiplies_nothing
+from perfwatch.engine.kinds import hides_work, is_generated, kernel_operations, multiplies_nothing
 from perfwatch.engine.layer import Kind, Tensor
 from perfwatch.engine.layer_info import Entry, are_dims
 
@@ -68,16 +68,21 @@ class CostCounter:
         return Cost(kind, self._params([weight, *others]), macs, _bytes(entry.constants))
 
     def _convolution(self, entry: Entry, kind: Kind, params: int, size: int) -> Cost:
-        if "Kernel" in entry.exported or "ConvKernel" in entry.exported:
-            return Cost(kind, params, _described_convolution_macs(entry, kind), size)
-        rank = len(entry.outputs[0].dims) if entry.outputs else 0
-        filters = [tensor for tensor in entry.constants if len(tensor.dims) == rank > 2]
-        if not filters or not entry.inputs:
+        keys = entry.exported
+        if "Kernel" in keys or "ConvKernel" in keys or _count(keys.get("Weights")):
+            macs = _described_convolution_macs(entry, kind)
+            if "Weights" in keys or "ConvWeights" in keys or len(entry.inputs) > 1:
+                return Cost(kind, params, macs, size)
+            weights = _implied_weights(entry)
+            return Cost(kind, weights and weights + params, macs, None, "Bias" not in keys)
+        weight = _filter_of(entry)
+        if weight is None:
             return Cost(kind, params or None, None, size or None)
-        weight = max(filters, key=lambda tensor: math.prod(tensor.dims))
         dims = (entry.inputs if kind == "deconvolution" else entry.outputs)[0].dims
         is_pooled = "pool" in str(entry.type)  # and with no stride listed, the size before it is lost
         macs = None if is_pooled else volume(dims[:1] + dims[2:] + weight.dims)
+        if weight not in entry.constants:
+            return Cost(kind, self._params(entry.constants), macs, _bytes(entry.constants))
         return self._weighted(entry, kind, weight, macs)
 
     def _product(self, entry: Entry, params: int, size: int) -> Cost:
@@ -102,7 +107,7 @@ class CostCounter:
         return _with_unlisted_weights(entry, volume((*stacks, inner, result[-1])), volume((*result, inner)))
 
     def _other(self, entry: Entry, params: int, size: int) -> Cost:
-        if not multiplies_nothing(entry.type or ""):
+        if not multiplies_nothing(entry.type or "") or hides_work(entry):
             return Cost("other", params + self._params(entry.constants) or None)
         if "MulSum" in entry.name and "Sum" in kernel_operations(entry.name):
             return self._multiply_and_sum(entry)
@@ -156,21 +161,43 @@ def _described_convolution_macs(entry: Entry, kind: Kind) -> int | None:
     """Each weight is used once at each output position; in a deconvolution, at each input position."""
     keys = entry.exported
     prefix = "Conv" if "ConvKernel" in keys else ""
-    kernel = keys[prefix + "Kernel"]
-    if not kernel or not are_dims(kernel) or not entry.inputs or not entry.outputs:
+    if not entry.inputs or not entry.outputs:
         return None
-    rank, read, written = len(kernel), entry.inputs[0].dims, entry.outputs[0].dims
-    if len(read) <= rank or len(written) <= rank:
+    read, written = entry.inputs[0].dims, entry.outputs[0].dims
+    kernel = keys.get(prefix + "Kernel", written[2:])  # only its rank matters here
+    if not are_dims(kernel) or not 0 < (rank := len(kernel)) < min(len(read), len(written)):
         return None
     spatial: tuple[int, ...] | None = (read if kind == "deconvolution" else written)[-rank:]
     if prefix:  # the output is already pooled
         spatial = convolved_size(keys, prefix, read)
-    weights: int | None = _count(keys.get(prefix + "Weights"))
-    if not weights:  # they arrive as an input
-        groups = keys.get(prefix + "Groups", 1)
-        dense = volume((read[-rank - 1], written[-rank - 1], *kernel))
-        weights = dense // groups if dense and type(groups) is int and groups > 0 else None
+    weights = _count(keys.get(prefix + "Weights")) or _implied_weights(entry)
     return None if spatial is None or weights is None else volume((*written[: -rank - 1], *spatial, weights))
+
+
+def _implied_weights(entry: Entry) -> int | None:
+    """The size of a filter that arrives as an input, or is not listed."""
+    prefix = "Conv" if "ConvKernel" in entry.exported else ""
+    kernel, groups = entry.exported.get(prefix + "Kernel"), entry.exported.get(prefix + "Groups", 1)
+    ends = [tensor.dims for tensor in entry.inputs[:1] + entry.outputs[:1]]
+    if not kernel or not are_dims(kernel) or len(ends) < 2 or min(map(len, ends)) <= len(kernel):
+        return None
+    dense = volume((*(dims[-len(kernel) - 1] for dims in ends), *kernel))
+    return dense // groups if dense and type(groups) is int and groups > 0 else None
+
+
+def _filter_of(entry: Entry) -> Tensor | None:
+    """A generated convolution's filter. Biases, scales and residuals have its rank too."""
+    result = entry.outputs[0].dims if entry.inputs and entry.outputs else ()
+    if len(result) < 3:
+        return None
+    per_channel = (1, result[1], *[1] * (len(result) - 2)) if result[1] > 1 else None
+    stored = [each for each in entry.constants if len(each.dims) == len(result) and each.dims != per_channel]
+    computed = [
+        each
+        for each in entry.inputs[1:]
+        if len(each.dims) == len(result) and each.dims[0] == result[1] and each.dims[1:] != result[1:]
+    ]
+    return max(stored or computed, key=lambda tensor: math.prod(tensor.dims), default=None)
 
 
 def _attention_macs(entry: Entry) -> int | None:

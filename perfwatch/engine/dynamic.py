@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from perfwatch.engine.formats import padded_size
+from perfwatch.engine.formats import padded_size, vector_width
 from perfwatch.engine.geometry import convolved_size
 from perfwatch.engine.kinds import classify, is_generated, kernel_operations
 from perfwatch.engine.layer import Tensor
@@ -111,6 +111,9 @@ def _result(entry: Entry, read: Sequence[Tensor], pattern: Dims) -> Dims | None:
     operations = kernel_operations(entry.name) if is_generated(entry.type) else []
     keeps_size = not any(operation.startswith(_CHANGES_SIZE) for operation in operations)
     if entry.type in _RESHAPING_TYPES or not _RESHAPES.isdisjoint(operations):
+        is_image = pattern[0] == listed[0] == -1 and len(pattern) == 4 and pattern[2:] == listed[2:]
+        if is_image and any(vector_width(tensor.layout) > 1 for tensor in entry.inputs + entry.outputs):
+            return _filled(pattern, sizes)  # it only pads, splits or joins blocks of channels
         same_rest = math.prod(listed) == math.prod(pattern) and len(sizes) == 1
         return _reshaped(pattern, actual) if keeps_size or same_rest else None
     if kind in ("plugin", "opaque", "unknown") and listed != pattern:

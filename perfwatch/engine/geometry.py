@@ -38,7 +38,7 @@ def inner_dimension(operands: Sequence[Dims], result: Dims) -> tuple[int, int] |
             if first == second or not left or not right:
                 continue
             inner = _other_side(left, rows)
-            if inner is None and len(right) == 2:  # the rows were folded into the batch, or out of it
+            if inner is None and is_matrix(right):  # the rows were folded into the batch, or out of it
                 inner = left[-1]
             if inner is not None and inner == _other_side(right, columns):
                 return inner, second
@@ -50,6 +50,10 @@ def inner_dimension(operands: Sequence[Dims], result: Dims) -> tuple[int, int] |
 def lone_inner_dimension(operand: Dims, result: Dims) -> int | None:
     """K where the layer info leaves the weights out."""
     return _other_side(operand, _matrix(result)[0]) if operand and result else None
+
+
+def is_matrix(dims: Dims) -> bool:
+    return len(dims) > 1 and all(dim == 1 for dim in dims[:-2])
 
 
 def _matrix(dims: Dims) -> Dims:

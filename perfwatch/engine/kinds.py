@@ -26,22 +26,26 @@ _KINDS: tuple[tuple[Kind, str], ...] = (
 _FREE_TYPES = re.compile(
     r"kgen|memset|memcpy.*|c?jmp|trainstation|shapehosttodevice|devicetoshapehost|copy|move|.*pointwise.*"
     r"|.*(elementwise|softmax|norm|normalization|reduce|resize|activation|relu|gelu|sigmoid|quantize).*"
-    r"|(qlinear)?(add|mul|concat|where)|(gather|scatter|arg|bit|cum|grid|pad|top|slice|split).*"
+    r"|(qlinear)?(add|mul|concat|where)|(gather|scatter|arg|bitwise|bitshift|cum|grid|pad|top|slice|split).*"
     r"|shuffle|scale|unary|concatenation|select|fill|identity|cast|castlike|lrn|nms|nonzero|onehot|shape|size"
     r"|reshape|transpose|flatten|squeeze|unsqueeze|expand|tile|range|constantofshape|upsample|dropout|trilu"
     r"|sub|div|pow|sqrt|exp|log|erf|tanh|sin|cos|neg|abs|min|max|sum|mean|mod|clip|floor|ceil|round|sign"
     r"|reciprocal|elu|selu|softplus|softsign|hardswish|mish|not|and|or|xor|equal|less.*|greater.*|is(nan|inf)"
     r"|.*pool.*|depthtospace|spacetodepth|nonmaxsuppression|roialign|reversesequence|assertion|rotaryembedding"
 )
+_FUSED_PRODUCT = re.compile(r"(?<!quantize)(?<!q)(?<!bi)linear|dense|mlp")
 # TensorRT 10.1 cuts an operation's name to three letters, and later releases to four.
 _MOVES = frozenset(
     ("Move", "Mov", "Tran", "Tra", "Resh", "Res", "Cast", "Cas", "Slic", "Sli", "Repl", "Rep", "Conc", "Con")
 )
+_PRODUCTS = frozenset(("Matm", "Mat", "Gemm", "Gem", "Corr", "Cor", "Conv", "Deco", "Eins", "Atte", "Mha"))
 _KERNEL = re.compile(r"__myl_(?:bb\d+_\d+_)?([A-Z][A-Za-z0-9]*)(?:_|$| )")
 _OPERATION = re.compile("[A-Z][a-z0-9]*")
 _ATTENTION = re.compile(r"(?:^|_)f?mha(?:_|$)")
 _REFORMAT_NAME = re.compile(r"^Reformatting CopyNode | (?:input|output) reformatter \d+$| (?:to|from) nvm$")
+_CONVOLVING = ("Convolution", "Deconvolution")
 _QUANTISING = ("Mul", "Div", "Min", "Max", "Rou")
+_MOVING_NODE = re.compile(r"(?:Cast|Transpose|Reshape)(?:_\d+)?$|_cast_to_\w+$")
 _QUANTIZER = re.compile(r"(?:Deq|Q)uantizeLinear(?:_\d+)?$")
 
 
@@ -53,9 +57,9 @@ def is_generated(layer_type: str | None) -> bool:
 
 @lru_cache(maxsize=512)
 def multiplies_nothing(layer_type: str) -> bool:
-    return kind_of_type(layer_type) not in MULTIPLYING and bool(
-        _FREE_TYPES.fullmatch(layer_type[:100].lower())
-    )
+    lower = layer_type[:100].lower()
+    is_free = _FREE_TYPES.fullmatch(lower) and not _FUSED_PRODUCT.search(lower)
+    return bool(is_free) and kind_of_type(layer_type) not in MULTIPLYING
 
 
 @lru_cache(maxsize=512)
@@ -71,6 +75,18 @@ def kernel_operations(name: str) -> list[str]:
     return _OPERATION.findall(found[1]) if found else []
 
 
+def hides_work(entry: Entry) -> bool:
+    """A generated kernel is known to multiply nothing only by the operations that it lists."""
+    if entry.type != "kgen":
+        return False
+    operations = _operations_of(entry)
+    return not operations or not _PRODUCTS.isdisjoint(operations)
+
+
+def _operations_of(entry: Entry) -> list[str]:
+    return kernel_operations(entry.name) or kernel_operations(str(entry.exported.get("TacticName") or ""))
+
+
 def classify(entry: Entry) -> Kind:
     if entry.type is None:
         operations = kernel_operations(entry.name)
@@ -79,18 +95,18 @@ def classify(entry: Entry) -> Kind:
     kind = kind_of_type(entry.type)
     if kind in ("other", "matmul") and is_generated(entry.type):
         return _kind_of_kernel(entry, kind)
-    if kind == "other" and entry.exported.get("ParameterType") == "Convolution":
-        return "convolution"
+    if kind == "other" and (described := entry.exported.get("ParameterType")) in _CONVOLVING:
+        return kind_of_type(described)
     return kind
 
 
 def _kind_of_kernel(entry: Entry, kind: Kind) -> Kind:
     tactic = str(entry.exported.get("TacticName") or "")
-    if ("mha" in entry.name or "mha" in tactic) and _ATTENTION.search(tactic or entry.name):
+    if ("mha" in entry.name or "mha" in tactic) and _is_attention(entry.name, tactic):
         return "attention"
     if kind != "other":
         return kind
-    operations = kernel_operations(entry.name) or kernel_operations(tactic)
+    operations = _operations_of(entry)
     if "Fc" in operations:
         return "matmul"
     if entry.type == "fusion" and ("Corr" in operations or "Conv" in operations or "fprop" in tactic):
@@ -105,8 +121,14 @@ def _kind_of_kernel(entry: Entry, kind: Kind) -> Kind:
     return kind
 
 
+def _is_attention(name: str, tactic: str) -> bool:
+    """A projection may be named after its module, `mha_q`, so a tactic outranks a user's name."""
+    return name.startswith("_gemm_mha") or bool(_ATTENTION.search(tactic or name))
+
+
 def _only_quantises(entry: Entry, operations: list[str]) -> bool:
-    if entry.onnx_nodes and all(_QUANTIZER.search(node) for node in entry.onnx_nodes):
+    others = [node for node in entry.onnx_nodes if not _QUANTIZER.search(node)]
+    if len(others) < len(entry.onnx_nodes) and all(map(_MOVING_NODE.search, others)):
         return all(operation.startswith(_QUANTISING) or operation in _MOVES for operation in operations)
     return False
 

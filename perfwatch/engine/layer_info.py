@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from perfwatch.engine.formats import MAX_NUMBER, dtype_label, layout_label, padded_size
+from perfwatch.engine.formats import MAX_NUMBER, dtype_label, layout_label, padded_size, vector_width
 from perfwatch.engine.layer import Tensor
 
 MAX_LAYERS = 1_000_000
@@ -66,9 +66,9 @@ def _entry(layer: dict[str, Any]) -> Entry:
     return Entry(
         name,
         layer_type or None,
-        tuple(map(_tensor, layer.get("Inputs") or ())),
-        tuple(map(_tensor, layer.get("Outputs") or ())),
-        tuple(map(_tensor, constants)) if constants else (),
+        tuple(map(parse_tensor, layer.get("Inputs") or ())),
+        tuple(map(parse_tensor, layer.get("Outputs") or ())),
+        tuple(map(parse_tensor, constants)) if constants else (),
         _onnx_nodes(metadata) if metadata and type(metadata) is str else (),
         layer,
     )
@@ -79,15 +79,25 @@ def _onnx_nodes(metadata: str) -> tuple[str, ...]:
     return tuple(part.rpartition("]")[0] for part in metadata.split("[ONNX Layer: ")[1:] if "]" in part)
 
 
-def _tensor(tensor: dict[str, Any]) -> Tensor:
+def parse_tensor(tensor: dict[str, Any]) -> Tensor:
     name, dims = tensor.get("Name", ""), tensor.get("Dimensions")
     if type(name) is not str:
         raise TypeError(name)
     text = tensor.get("Format/Datatype")
     if text is None:
         text = f"{tensor.get('Datatype') or tensor.get('DataType') or ''} {tensor.get('Format') or ''}"
+        if dims and len(dims) == 5:
+            dims = _with_channels_joined(dims, tensor.get("Strides"), layout_label(text))
     # A tensor that gives no dimensions is of unknown size, which a scalar is not.
     return Tensor(name, *_describe((-1,) if dims is None else tuple(dims), text))
+
+
+def _with_channels_joined(dims: Any, strides: Any, layout: str | None) -> Any:
+    """TensorRT 11 may show a vectorised image as [N, C/32, 32, H, W], which must not be padded again."""
+    is_split = (
+        are_dims(dims) and are_dims(strides) and strides[2:3] == [1] and dims[2] == vector_width(layout) > 1
+    )
+    return [dims[0], max(dims[1] * dims[2], -1), *dims[3:]] if is_split else dims
 
 
 @lru_cache(maxsize=4096)

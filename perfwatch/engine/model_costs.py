@@ -173,6 +173,8 @@ def _is_parameter(node: Node, position: int, weight: Weight) -> bool:
     op = short_op(node)
     if op in _PARAMETER_INPUTS:
         return position in _PARAMETER_INPUTS[op]
+    if node.op == "Attention" and position == 3:  # a mask, even of floats
+        return False
     if op in _COUNTERS or op == "PRelu":
         return weight.dtype not in ("BOOL", "INT64")
     if _QUANTIZERS.fullmatch(op):

@@ -30,7 +30,9 @@ def unmarked(name: str) -> str:
 
 def measured_network(info: LayerInfo, optimization_profile: int = 0) -> Network:
     """Raises ValueError if the layer info lacks that optimisation profile."""
-    entries = _entries_of(info.entries, optimization_profile)
+    entries = entries_of(info.entries, optimization_profile)
+    if not entries:
+        raise ValueError(f"the layer info has no layer of optimisation profile {optimization_profile}")
     bindings = {unmarked(binding.name): binding for binding in reversed(info.bindings)}
     written = {unmarked(tensor.name) for entry in entries for tensor in entry.outputs}
     read = _first_reads(entries, bindings)
@@ -59,7 +61,8 @@ def _first_reads(entries: Sequence[Entry], bindings: dict[str, Binding]) -> dict
     return views | plain
 
 
-def _entries_of(entries: Sequence[Entry], wanted: int) -> Sequence[Entry]:
+def entries_of(entries: Sequence[Entry], wanted: int) -> Sequence[Entry]:
+    """The layers of one optimisation profile."""
     marks = [marked_profile(entry.name) for entry in entries]
     last_tensors = entries[-1].inputs + entries[-1].outputs
     if not any(marks) and not any(marked_profile(tensor.name) for tensor in last_tensors):
@@ -77,6 +80,4 @@ def _entries_of(entries: Sequence[Entry], wanted: int) -> Sequence[Entry]:
         current = mark or region_marks.get(region, current)  # the profiles are listed one after another
         if current == wanted:
             kept.append(entry)
-    if not kept:
-        raise ValueError(f"the layer info has no layer of optimisation profile {wanted}")
     return kept

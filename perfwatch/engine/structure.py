@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from perfwatch.engine.costs import CostCounter
+from perfwatch.engine.geometry import is_matrix
 from perfwatch.engine.kinds import classify, is_generated
 from perfwatch.engine.layer import Layer, Tensor
 from perfwatch.engine.layer_info import Entry, parse_layer_info
@@ -123,14 +124,16 @@ def _with_constants_apart(network: Network) -> Sequence[Entry]:
         return network.entries
     activations = {tensor.name for entry in network.entries for tensor in entry.outputs}
 
-    def is_constant(tensor: Tensor) -> bool:
+    def is_constant(entry: Entry, tensor: Tensor) -> bool:
         if tensor.name in activations or unmarked(tensor.name) in network.inputs:
             return False
+        if network.inputs and entry.type == "gemm" and tensor is entry.inputs[1] and is_matrix(tensor.dims):
+            return True
         return tensor.name.startswith("__mye") or bool(_CONSTANT_NAME.search(tensor.name))
 
     def apart(entry: Entry) -> Entry:
-        constants = tuple(filter(is_constant, entry.inputs))
-        inputs = tuple(tensor for tensor in entry.inputs if not is_constant(tensor))
+        constants = tuple(tensor for tensor in entry.inputs if is_constant(entry, tensor))
+        inputs = tuple(tensor for tensor in entry.inputs if not is_constant(entry, tensor))
         return replace(entry, inputs=inputs, constants=constants) if constants else entry
 
     return [apart(entry) if mixes(entry) else entry for entry in network.entries]

@@ -4,12 +4,13 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TypeVar
 
 from msgspec.msgpack import encode
+from msgspec.structs import replace
 
 from perfwatch.engine.formats import volume
 from perfwatch.engine.layer_info import Entry, parse_layer_info
 from perfwatch.engine.measurement import Build, Device, Health, Measurement, Profile
 from perfwatch.engine.model_graph import Dims
-from perfwatch.engine.network import marked_profile, measured_network, unmarked
+from perfwatch.engine.network import entries_of, marked_profile, measured_network, unmarked
 from perfwatch.engine.profile_rows import comparable, join_rows
 from perfwatch.errors import InputError
 from perfwatch.readers.parts import Parts
@@ -18,6 +19,7 @@ from perfwatch.readers.sniff import Source
 
 T = TypeVar("T")
 _TWO_ENGINES = "Give the files of one engine, from one run."
+_MAX_OPTIMIZATION_PROFILES = 64  # that are searched for the one that ran
 _MAX_MISSING_PERCENT = 0.5  # trtexec adds its total in single precision
 
 
@@ -33,8 +35,9 @@ def combine(sources: Sequence[Source], shapes: Mapping[str, Dims], has_model: bo
     if profile:
         _check_log_tables(sources, profile)
     index = _agreed(sources, "optimisation profiles", lambda parts: parts.optimization_profile)
-    if index is None:
-        index = next(filter(None, map(marked_profile, profile.names if profile else ())), 0)
+    if profile and any(map(marked_profile, profile.names)):
+        profile, index = _one_optimization_profile(profile, layer_info, index)
+    index = index or 0
     _check_whole(sources, layer_info, index)
     return Measurement(
         layer_info=layer_info,
@@ -89,6 +92,27 @@ def _device(sources: Sequence[Source]) -> Device:
 
 def _layer_names(layer_info: str) -> Hashable:
     return tuple(comparable(entry.name) for entry in parse_layer_info(layer_info).entries)
+
+
+def _one_optimization_profile(
+    profile: Profile, layer_info: str | None, index: int | None
+) -> tuple[Profile, int]:
+    """The rows' marks tell which one ran. Where all have rows, it is the first that took time."""
+    marks = list(dict.fromkeys(filter(None, map(marked_profile, profile.names))))
+    info = parse_layer_info(layer_info) if layer_info else None
+    if info is None or tuple(entry.name for entry in info.entries) != profile.names:
+        return profile, marks[0] if index is None else index
+    for candidate in (0, *marks[:_MAX_OPTIMIZATION_PROFILES]) if index is None else (index,):
+        kept = {id(entry) for entry in entries_of(info.entries, candidate)}
+        rows = [row for row, entry in enumerate(info.entries) if id(entry) in kept]
+        if any(profile.mean_ms[row] for row in rows):
+            return replace(
+                profile,
+                names=tuple(profile.names[row] for row in rows),
+                mean_ms=tuple(profile.mean_ms[row] for row in rows),
+                median_ms=profile.median_ms and tuple(profile.median_ms[row] for row in rows),
+            ), candidate
+    return profile, marks[0] if index is None else index
 
 
 def _check_log_tables(sources: Sequence[Source], profile: Profile) -> None:

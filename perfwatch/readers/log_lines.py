@@ -7,6 +7,7 @@ _TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-9;?]*[ -/]*[@-~]|\][^\x07\x1b\n]{0,200
 _TIMESTAMP = re.compile(
     r"\[?(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?\]?(?: \d\d[OE]\+?)? ?"
 )
+_OWN_TIMESTAMP = re.compile(r"^\[\d\d/\d\d/\d{4}-\d\d:\d\d:\d\d\] ?")
 _LEVEL = re.compile(r"\[([IWEVF])\](?: |$)")
 _BANNER = re.compile(r"^(.{0,200}?)&&&& (?:RUNNING|PASSED|FAILED) ", re.MULTILINE)
 _MAX_PREFIX = 250
@@ -35,6 +36,8 @@ def log_lines(text: str) -> list[Line]:
         else:
             added = prefix.match(line + " ")
             lines.append(Line("", line[added.end() :] if added else line))
+    if "&&&& " in text and not any(line.level == "I" for line in lines):  # a filter has cut the tags off
+        return [line if line.level else Line("I", _OWN_TIMESTAMP.sub("", line.text)) for line in lines]
     return lines
 
 

@@ -81,7 +81,7 @@ def infer_outputs(node: NodeProto, inputs: Sequence[Value | None], opsets: Mappi
         return [_measure(node, inputs[0].dims)]
     # ONNX raises many types for a node that it cannot follow, and each means only that.
     with contextlib.suppress(Exception):
-        if not onnx.defs.has(node.op_type, node.domain):
+        if not onnx.defs.has(node.op_type, opsets.get(node.domain, 1), node.domain):
             return _foreign(node, inputs, opsets)
         outputs = _standard(node, inputs, opsets)
         computable = all(value is None or value.data is not None for value in inputs)

@@ -80,7 +80,7 @@ class Walk:
         place: _Place,
         declared: Mapping[str, onnx.TypeProto],
     ) -> list[Value]:
-        op = f"{node.domain}.{node.op_type}" if node.domain else str(node.op_type)
+        op = _qualified_op(node)
         name = str(node.name or f"node_of_{next(iter(node.output), op)}")  # as TensorRT names it
         inside = place._replace(caller=place.caller or name, depth=place.depth + 1)
         if op == "Constant":
@@ -96,6 +96,8 @@ class Walk:
             outputs[position] = self._completed(outputs[position], declared.get(output))
         first = inputs[0] if inputs else None
         if outputs and first and first.weight is not None:
+            if op == "DequantizeLinear" and first.element_type == TensorProto.INT32:  # a bias, not indices
+                self.weights[first.weight] = Weight(self.weights[first.weight].dims, "FP32")
             if op in _FORWARDING or op.endswith("uantizeLinear"):
                 return [outputs[0]._replace(weight=first.weight), *outputs[1:]]
             if op == "ConstantOfShape":  # a weight that is filled in on loading
@@ -200,6 +202,12 @@ class Walk:
         dtype = dtype_label(TensorProto.DataType.Name(value.element_type)) if known else None
         self.weights.append(Weight((-1,) if value.dims is None else value.dims, dtype))
         return value._replace(weight=len(self.weights) - 1)
+
+
+def _qualified_op(node: NodeProto) -> str:
+    """Plugins are often exported with no domain, and must not pass for operators that multiply nothing."""
+    domain = node.domain or ("" if onnx.defs.has(node.op_type) else "custom")
+    return f"{domain}.{node.op_type}" if domain else str(node.op_type)
 
 
 def _opsets(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:

@@ -1,5 +1,6 @@
 """trtexec's --exportProfile and --exportTimes files. Errors are ValueErrors."""
 
+import contextlib
 import math
 import re
 from typing import NamedTuple, TypeVar
@@ -13,7 +14,8 @@ from perfwatch.readers import json_text
 T = TypeVar("T")
 MAX_MS = 1e12  # far above any real time, and low enough that sums of times stay finite
 _ROW_START = '\n, { "name" : "'
-_NAME_END = '", "timeMs" :'
+_NAME_START = re.compile(r'(\{\s*"name"\s*:\s*")')
+_NAME_AND_REST = re.compile(r'(.*)("\s*,\s*"timeMs"\s*:.*)', re.DOTALL)
 
 
 class ProfileRow(msgspec.Struct, gc=False, rename="camel"):
@@ -44,12 +46,15 @@ def parse_profile_rows(text: str) -> list[ProfileRow]:
     try:
         return msgspec.json.decode(text, type=list[ProfileRow])
     except msgspec.DecodeError:
+        with contextlib.suppress(ValueError):  # another writer may have escaped the names, and kept a nan
+            return _decoded(text, list[ProfileRow], "profile")
         return _decoded(_with_escaped_names(text), list[ProfileRow], "profile")
 
 
 def parse_profile(text: str) -> ExportedProfile:
     rows = parse_profile_rows(text)
-    iterations = rows.pop(0).count if rows and rows[0].name is None else None
+    header = next((at for at, row in enumerate(rows) if row.name is None and row.average_ms is None), None)
+    iterations = None if header is None else rows.pop(header).count
     if not rows:
         raise ValueError(
             "the profile has no rows: trtexec needs --separateProfileRun to profile a CUDA graph"
@@ -92,19 +97,19 @@ def _decoded(text: str, record_type: type[T], what: str) -> T:
 
 
 def _with_escaped_names(text: str) -> str:
-    head, *rows = text.split(_ROW_START)
-    for number, row in enumerate(rows):
-        name, anchor, numbers = row.rpartition(_NAME_END)
-        if anchor:
-            rows[number] = msgspec.json.encode(name).decode()[1:-1] + anchor + numbers
-    return _ROW_START.join((head, *rows))
+    parts = re.split(f"({re.escape(_ROW_START)})", text) if _ROW_START in text else _NAME_START.split(text)
+    for at in range(2, len(parts), 2):
+        if row := _NAME_AND_REST.match(parts[at]):
+            parts[at] = msgspec.json.encode(row[1]).decode()[1:-1] + row[2]
+    return "".join(parts)
 
 
 def _missing_percent(rows: list[ProfileRow]) -> float:
     """0 unless the percentages are trtexec's own: each in proportion to its row's time."""
     percent = sum(row.percentage or 0 for row in rows)
     time_ms = sum(row.time_ms or 0 for row in rows)
-    if not (0 < percent < 100 and 0 < time_ms < math.inf):
+    # Equal rows are in proportion to any placeholder.
+    if not (0 < percent < 100 and 0 < time_ms < math.inf) or len({row.percentage for row in rows}) < 2:
         return 0
     is_genuine = all(
         abs((row.time_ms or 0) / time_ms * percent - (row.percentage or 0)) < 0.01 for row in rows

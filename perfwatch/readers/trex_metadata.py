@@ -12,10 +12,12 @@ def metadata_sections(text: str) -> dict[str, dict[str, Any]]:
     """The file's dictionaries as they are: `build_options`, `device_information`, `performance_summary`..."""
     json_text.check_limits(text)
     document = json_text.decode(text)
-    if isinstance(document, list):  # an early TREx listed the machine's devices alone
-        document = {"device_information": document[0]} if document else {}
-    sections = document.items() if isinstance(document, dict) else ()
-    return {name: section for name, section in sections if isinstance(section, dict)}
+    match document:
+        case [{"ComputeCapability": _} as device, *_]:  # an early TREx listed the machine's devices alone
+            return {"device_information": device}
+        case dict():
+            return {name: section for name, section in document.items() if isinstance(section, dict)}
+    raise ValueError("it holds no metadata")
 
 
 def parse_metadata(text: str) -> Parts:

@@ -16,6 +16,7 @@ _INPUT = re.compile(
     r"(?:Created input|Input) binding for (.+) with dimensions "
     r"((?:\d{1,18}(?:x\d{1,18}){0,63}|scalar)?)(?: |$)"
 )
+_INFERENCE_ERROR = re.compile(r"enqueue|execut", re.IGNORECASE)
 _VARIATION = re.compile(r"coefficient of variance = (\d{1,9}(?:\.\d+)?)%")
 
 
@@ -85,6 +86,13 @@ def _check_passed(run: _Run) -> None:
         raise ValueError(
             ("trtexec FAILED" if run.result else "it is cut off: it has no `&&&& PASSED` line") + error
         )
+    # Older releases ignore a failed inference, time it, and pass.
+    is_timing = False
+    for line in run.lines:
+        if line.level == "I" and line.text.startswith(("Starting inference", "Warmup completed")):
+            is_timing = line.text.startswith("Starting")
+        elif is_timing and line.level in ("E", "F") and _INFERENCE_ERROR.search(line.text):
+            raise ValueError(f"an inference FAILED, though trtexec passed (its error: {line.text[:200]})")
 
 
 def _parts(lines: Sequence[Line]) -> Parts:
@@ -101,6 +109,7 @@ def _parts(lines: Sequence[Line]) -> Parts:
     if mode and "without using CUDA graph" in warnings:
         mode["cuda_graph"] = "off"
     dla_core = first_number(sections.get("System Options", {}).get("DLACore"))
+    device = next((labels for labels in sections.values() if "Selected Device" in labels), {})
     index = first_number(inference.get("Optimization Profile Index"))
     versions = [line.text for line in lines if "TensorRT v" in line.text]
     version = tensorrt_version("\n".join(versions))
@@ -109,7 +118,7 @@ def _parts(lines: Sequence[Line]) -> Parts:
         layer_info=layer_info_in(lines),
         profile=profile,
         timing=timing,
-        device=device_of(sections.get("Device Information", {}), None if dla_core is None else int(dla_core)),
+        device=device_of(device, None if dla_core is None else int(dla_core)),
         build=build_of(build) if sections.get("Model Options", {}).get("Format") != "*" else None,
         optimization_profile=int(index) if has_run and index is not None else None,
         inputs=_inputs(messages, first_number(inference.get("Batch"))),
@@ -132,12 +141,12 @@ def _was_profiled_throughout(command: str) -> bool:
 
 def _sections(messages: Sequence[str]) -> dict[str, dict[str, str]]:
     """A label that repeats, as `Input build shape` does, keeps all its values."""
-    sections: dict[str, dict[str, list[str]]] = {}
-    values: dict[str, list[str]] | None = None
+    values: dict[str, list[str]] = {}
+    sections = {"": values}
     for text in messages:
         if title := _SECTION.fullmatch(text):
             values = sections.setdefault(title[1], {})
-        elif values is not None and ":" in text and not text.startswith("[TRT]"):
+        elif ":" in text and not text.startswith("[TRT]"):
             label, _, value = text.partition(":")
             values.setdefault(label.strip(), []).append(value.strip())
     return {

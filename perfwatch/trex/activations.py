@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from perfwatch.engine.formats import dtype_label, layout_label, padded_size
 from perfwatch.engine.layer import Tensor
+from perfwatch.engine.layer_info import parse_tensor
 
 __all__ = ["Activation", "create_activations"]
 
@@ -15,14 +15,12 @@ class Activation:
     """One item of a row's `Inputs` or `Outputs`. What the export does not tell is None."""
 
     def __init__(self, raw_dict: Mapping[str, Any]) -> None:
-        keys = ("Format/Datatype", "Datatype", "DataType", "Format")
-        described = " ".join(str(raw_dict.get(key) or "") for key in keys)
-        layout, dims = layout_label(described), raw_dict.get("Dimensions")
-        self.name: str = raw_dict.get("Name", "")
-        self.shape: list[int] | None = None if dims is None else list(dims)
-        self.precision = dtype_label(described)
-        self.format = _format(self.precision, layout)
-        self.size_bytes = None if dims is None else padded_size(tuple(dims), self.precision, layout)
+        tensor = parse_tensor(dict(raw_dict))
+        self.name = tensor.name
+        self.shape = None if raw_dict.get("Dimensions") is None else list(tensor.dims)
+        self.precision = tensor.dtype
+        self.format = _format(tensor.dtype, tensor.layout)
+        self.size_bytes = tensor.size_bytes
 
     def __repr__(self) -> str:
         return _describe(self.name, self.shape, self.format)

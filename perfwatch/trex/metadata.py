@@ -1,12 +1,12 @@
 """The device, builder and timing figures that stand beside an engine."""
 
-import json
 import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from perfwatch.engine.measurement import Measurement
 from perfwatch.errors import InputError
+from perfwatch.readers.trex_metadata import metadata_sections
 from perfwatch.textfile import read_text
 
 
@@ -37,15 +37,9 @@ def _sections(file: Path) -> dict[str, dict[str, Any]]:
         return {}
     advice = "Give a metadata file that TREx wrote, or leave it out."
     try:
-        document = json.loads(read_text(file))
+        return metadata_sections(read_text(file))
     except ValueError as error:
-        raise InputError(f"{file}: is not JSON ({error}). {advice}") from error
-    match document:
-        case [{"ComputeCapability": _} as device, *_]:  # an early TREx listed the devices alone
-            return {"device_information": device}
-        case dict():
-            return {name: section for name, section in document.items() if isinstance(section, dict)}
-    raise InputError(f"{file}: holds no metadata. {advice}")
+        raise InputError(f"{file}: {error}. {advice}") from error
 
 
 def _performance(measurement: Measurement) -> dict[str, Any]:

@@ -189,3 +189,47 @@ def test_a_size_past_belief_is_unknown():
         "c", "CaskConvolution", "x", "y", dims=[2**40] * 4, Kernel=[1, 1], Weights=weights(math.factorial(9))
     )
     assert engine_of([huge]).totals.macs is None
+
+
+def totals_of(*layers):
+    totals = engine_of(list(layers)).totals
+    return totals.params, totals.macs
+
+
+@pytest.mark.parametrize(
+    ("layer_type", "keys", "positions"),
+    [
+        ("CaskConvolution", {"Weights": weights(54)}, 6 * 6),
+        ("CaskConvolution", {"Kernel": [3, 3]}, 6 * 6),
+        ("Novel", {"ParameterType": "Deconvolution", "Kernel": [3, 3], "Weights": weights(54)}, 8 * 8),
+    ],
+)
+def test_a_convolution_with_few_keys(layer_type, keys, positions):
+    ends = [tensor("x", [1, 3, 8, 8])], [tensor("y", [1, 2, 6, 6])]
+    assert totals_of(layer("c", layer_type, *ends, **keys)) == (54, 54 * positions)
+
+
+def test_a_bias_is_not_taken_for_a_filter_that_arrives_as_an_input():
+    read = [tensor_11("x", [1, 4, 8, 8]), tensor_11("w", [6, 4, 4, 4])]
+    keys = {"Outputs": [tensor_11("y", [1, 6, 2, 2])], "Constants": [tensor_11("b", [1, 6, 1, 1])]}
+    assert totals_of(layer("c", "correlation", read, **keys)) == (6, 384 * 4)
+    assert totals_of(layer("c", "correlation", read[:1], **keys))[1] is None
+
+
+def test_a_matrix_that_nothing_writes_is_a_weight_whatever_its_name():
+    read = [tensor("x", [6, 8]), tensor("onnx::MatMul_7", [1, 8, 5])]
+    assert totals_of(layer("m", "gemm", read, [tensor("y", [2, 3, 5])])) == (40, 6 * 40)
+
+
+@pytest.mark.parametrize(
+    ("name", "layer_type"),
+    [("k_myl0_1", "kgen"), ("__myl_MatmAdd_myl0_1", "kgen"), ("a", "BitLinear"), ("a", "FusedNormLinear")],
+)
+def test_a_layer_that_may_multiply_has_no_known_cost(name, layer_type):
+    assert totals_of(step(name, layer_type, "x", "y")) == (None, None)
+
+
+def test_fused_attention_is_known_by_its_name_under_any_tactic():
+    read = [tensor_11("q", [6, 5, 4]), tensor_11("k", [6, 4, 7]), tensor_11("v", [6, 7, 3])]
+    fused = layer("_gemm_mha_v2_myl0_3", "kgen", read, [tensor_11("y", [6, 5, 3])], TacticName="sm80_x")
+    assert totals_of(fused) == (0, 6 * 5 * 7 * (4 + 3))

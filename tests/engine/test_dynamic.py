@@ -71,3 +71,26 @@ def test_dynamic_height_and_width_follow_the_convolutions_geometry():
         "c", "CaskConvolution", [tensor("x", [-1, 3, -1, -1])], [tensor("y", [-1, 16, -1, -1])], **keys
     )
     assert macs([conv], batch=2) == [2 * 4 * 4 * 432]
+
+
+def test_int8_images_in_blocks_of_channels():
+    blocked = "(NC/32HW32) Thirty-two wide channel vectorized format"
+
+    def image(name, channels, size):
+        return tensor_11(name, [-1, channels, size, size], "Int8", blocked)
+
+    def split(name, blocks, size):
+        strides = [blocks * 32 * size**2, 32 * size**2, 1, 32 * size, 32]
+        return tensor_11(name, [-1, blocks, 32, size, size], "Int8", blocked) | {"Strides": strides}
+
+    source, nodes = tensor_11("x", [-1, 3, 8, 8], "Float"), ["x_QuantizeLinear", "x_cast_to_fp16"]
+    stored = [tensor_11("w", [64, 32, 3, 3], "Int8")]
+    layers = [
+        layer("__myl_CastMulMinMaxRounReplConcResh_myl0_1", "kgen", [source], [split("a", 1, 8)], nodes),
+        layer("conv_myl0_2", "correlation", [image("a", 32, 8)], [image("b", 64, 4)], Constants=stored),
+        layer("__myl_Silu_myl0_3", "kgen", [split("b", 2, 4)], [split("y", 2, 4)]),
+    ]
+    engine = engine_of(layers, inputs={"x": (5, 3, 8, 8)})
+    assert engine.totals.macs == 5 * 4 * 4 * 64 * 32 * 9
+    assert [each.kind for each in engine.layers] == ["reformat", "convolution", "other"]
+    assert engine.layers[2].bytes_moved == 2 * 5 * 64 * 4 * 4

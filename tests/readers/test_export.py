@@ -218,3 +218,25 @@ def test_tensorrt_11_takes_dynamic_shapes_from_wherever_they_are(read):
 def test_shapes_must_fit_the_engine(read, shapes, cause):
     with pytest.raises(InputError, match=cause):
         read(g=layer_info(LAYERS), shapes=shapes)
+
+
+@pytest.mark.parametrize(("times", "measured"), [((1.0, 0.0), 0), ((0.0, 2.0), 1), ((1.0, 2.0), 0)])
+def test_rows_of_every_optimisation_profile(read, times, measured):
+    names = ["b", "b [profile 1]"]
+    engine = read(
+        layers=layer_info([step(name, "Scale", "x", "y") for name in names]),
+        profile=profile_text(list(zip(names, times, strict=True))),
+    )
+    assert [(each.name, each.latency_ms) for each in engine.layers] == [(names[measured], times[measured])]
+    assert engine.totals.layer_sum_ms == times[measured]
+
+
+@pytest.mark.parametrize(
+    ("written", "percentage", "name"),
+    [('a"b\\c', "50", 'a"b\\c'), ('a\\"b', "-nan", 'a"b'), ("a", "10", "a")],
+    ids=["unescaped", "escaped", "placeholder percentages"],
+)
+def test_a_profile_that_a_script_rewrote(read, written, percentage, name):
+    row = f'{{"name": "{written}", "timeMs": 4, "averageMs": 2, "percentage": {percentage}}}'
+    profile = read(profile=f'[{row}, {row}, {{"count": 2}}]').measurement.profile
+    assert (profile.names, profile.mean_ms, profile.iterations) == ((name, name), (2, 2), 2)

@@ -373,3 +373,22 @@ class TestWithAnEngine:
     def test_shapes_must_fit_the_model(self, read, tmp_path, shapes, cause):
         with pytest.raises(InputError, match=cause):
             read_export([tmp_path / "model"], shapes=shapes)
+
+
+def test_a_plugin_with_no_domain_has_no_known_cost(save):
+    assert costs(save("(float[3,4] x) => (y) { y = DCNv2(x, w) }", w=(4, 4))) == (16, None)
+
+
+def test_a_norm_from_before_its_opset_keeps_its_shape(save):
+    text = "(float[3,4] x) => (y) { n = LayerNormalization(x, g) y = MatMul(n, w) }"
+    assert costs(save(text, opset=13, g=(4,), w=(4, 5))) == (24, 60)
+
+
+def test_a_dequantised_bias_is_a_parameter(save):
+    text = "(float[3,4] x) => (y) { p = MatMul(x, w) d = DequantizeLinear(b, s) y = Add(p, d) }"
+    assert costs(save(text, w=(4, 5), b=np.ones(5, np.int32), s=np.float32(1))) == (25, 60)
+
+
+def test_attentions_mask_is_no_parameter(save):
+    text = "(float[1,2,5,8] x) => (y) { y = Attention(x, x, x, mask) }"
+    assert costs(save(text, opset=23, mask=(5, 5))) == (0, 2 * 5 * 5 * 16)

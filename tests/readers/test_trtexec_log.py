@@ -151,3 +151,16 @@ def test_the_name_tells_power_modes_dla_cores_and_mig_profiles_apart(read):
     assert device_name("NVIDIA A100", 108, 1.5) == "NVIDIA A100"
     for reported in ("NVIDIA A100", "NVIDIA A100 MIG 1g.5gb"):
         assert device_name(reported, mig_profile="1g.5gb") == "NVIDIA A100 MIG 1g.5gb"
+
+
+@pytest.mark.parametrize("cut", ["[I] ", "[01/02/2026-03:04:05] [I] "])
+def test_a_log_whose_tags_were_cut_off(read, cut):
+    text = log_text("\n".join((ORIN.format(0), SUMMARY, TABLE)))
+    assert read(text.replace(cut, "")) == read(text)
+
+
+def test_an_inference_that_failed_in_a_run_that_passed(read):
+    error = "[E] [TRT] engine.cpp (1104) - Cuda Error in execute: 700"
+    with pytest.raises(InputError, match=r"an inference FAILED.*execute: 700"):
+        read(log_text(f"Starting inference\n{error}\nWarmup completed 9 queries\n{SUMMARY}"))
+    assert read(log_text(f"{error}\nStarting inference\n{SUMMARY}")) == read(log_text(SUMMARY))

@@ -15,8 +15,7 @@ CREATE TABLE store.engines (
 CREATE TABLE store.observations (
     run_id VARCHAR PRIMARY KEY,
     observed BLOB NOT NULL USING COMPRESSION uncompressed, -- zlib of JSON: the run, less what stands in `engines` and below
-    mean_ms DOUBLE[],
-    median_ms DOUBLE[]
+    mean_ms DOUBLE[] -- by row of the profile
 );
 
 CREATE TABLE store.amendments (amendment_id VARCHAR PRIMARY KEY, voided_run_id VARCHAR, record VARCHAR NOT NULL);

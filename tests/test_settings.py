@@ -32,6 +32,7 @@ def test_settings_saved_on_windows_mean_the_same(tmp_path, encoding):
         ("max_latency_ms = nan", "max_latency_ms"),
         ("models.a.max_latency_ms = inf", "max_latency_ms"),
         ("remote = \u201cx\u201d", "straight quotes"),
+        ("remote =\u00a0'x'", "plain spaces"),
         ("[rules", "line 1"),
     ],
 )

@@ -46,29 +46,31 @@ def engine_id(run: Run) -> str:
     return digest((SharedPart.of(run), measured.optimization_profile, measured.inputs, from_a_log))
 
 
-def own_part(run: Run) -> Run:
-    """The run without its shared part and its layers' times."""
-    profile = run.measurement.profile and replace(
-        run.measurement.profile, names=(), mean_ms=(), median_ms=None
-    )
-    return replace(
-        run, measurement=replace(run.measurement, layer_info=None, model_graph=None, profile=profile)
-    )
+class OwnPart(Struct, frozen=True, omit_defaults=True):
+    """A run without its shared part, and without the layers' mean times, which SQL must see."""
 
+    run: Run
+    median_ms: tuple[float, ...] | None = None
 
-def join_parts(
-    own: Run, shared: SharedPart, mean_ms: list[float] | None, median_ms: list[float] | None
-) -> Run:
-    profile = own.measurement.profile and replace(
-        own.measurement.profile,
-        names=shared.profile_names,
-        mean_ms=tuple(mean_ms or ()),
-        median_ms=None if median_ms is None else tuple(median_ms),
-    )
-    whole = replace(
-        own.measurement, layer_info=shared.layer_info, model_graph=shared.model_graph, profile=profile
-    )
-    return replace(own, measurement=whole)
+    @classmethod
+    def of(cls, run: Run) -> "OwnPart":
+        profile = run.measurement.profile
+        bare = profile and replace(profile, names=(), mean_ms=(), median_ms=None)
+        measured = replace(run.measurement, layer_info=None, model_graph=None, profile=bare)
+        return cls(replace(run, measurement=measured), profile.median_ms if profile else None)
+
+    def joined(self, shared: SharedPart, mean_ms: list[float] | None) -> Run:
+        bare = self.run.measurement.profile
+        profile = bare and replace(
+            bare, names=shared.profile_names, mean_ms=tuple(mean_ms or ()), median_ms=self.median_ms
+        )
+        measured = replace(
+            self.run.measurement,
+            layer_info=shared.layer_info,
+            model_graph=shared.model_graph,
+            profile=profile,
+        )
+        return replace(self.run, measurement=measured)
 
 
 def pack(value: Struct) -> bytes:

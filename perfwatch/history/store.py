@@ -70,11 +70,10 @@ class History:
                     )
                     self._add_layers(engine_id, engine)
                 self._query(
-                    "INSERT INTO store.observations VALUES (?, ?, ?::DOUBLE[], ?::DOUBLE[])",
+                    "INSERT INTO store.observations VALUES (?, ?, ?::DOUBLE[])",
                     run_id,
-                    rows.pack(rows.own_part(run)),
+                    rows.pack(rows.OwnPart.of(run)),
                     rows.as_json(profile and profile.mean_ms),
-                    rows.as_json(profile and profile.median_ms),
                 )
                 self._add_row(run, engine, {"run_id": run_id, "engine_id": engine_id, "pulled": pulled})
                 added += 1
@@ -123,10 +122,10 @@ class History:
         if not self._last_shared or self._last_shared[0] != engine_id:
             ((blob,),) = self._query("SELECT observed FROM store.engines WHERE engine_id = ?", engine_id)
             self._last_shared = engine_id, rows.unpack(blob, rows.SharedPart)
-        ((blob, mean_ms, median_ms),) = self._query(
-            "SELECT observed, mean_ms, median_ms FROM store.observations WHERE run_id = ?", run_id
+        ((blob, mean_ms),) = self._query(
+            "SELECT observed, mean_ms FROM store.observations WHERE run_id = ?", run_id
         )
-        return rows.join_parts(rows.unpack(blob, Run), self._last_shared[1], mean_ms, median_ms)
+        return rows.unpack(blob, rows.OwnPart).joined(self._last_shared[1], mean_ms)
 
     def runs(
         self,

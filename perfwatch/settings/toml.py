@@ -26,10 +26,9 @@ def parse_toml(text: str, record_type: type[T], source: str) -> T:
     try:
         table = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        curly = (
-            " Use straight quotes, not curly ones." if re.search("[\u201c\u201d\u2018\u2019]", text) else ""
-        )
-        raise InputError(f"{source}: not valid TOML: {error}. Correct that line.{curly}") from error
+        pasted = re.search("[\u201c\u201d\u2018\u2019\u00a0]", text)
+        hint = " Use straight quotes and plain spaces, not curly or no-break ones." if pasted else ""
+        raise InputError(f"{source}: not valid TOML: {error}. Correct that line.{hint}") from error
     try:
         return msgspec.convert(table, record_type)
     except msgspec.ValidationError as error:

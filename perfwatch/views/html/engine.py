@@ -1,31 +1,19 @@
 """One run's engine as a page: its totals, charts, findings, layers and graph."""
 
-from collections.abc import Iterable
-from math import fsum
-from typing import NamedTuple
-
 from markupsafe import Markup
 
 from perfwatch.engine.derive import Engine
 from perfwatch.engine.layer import Layer
 from perfwatch.engine.run import Run
-from perfwatch.gate.lint import Finding, lint
+from perfwatch.gate.lint import lint
 from perfwatch.views.html import engine_charts
 from perfwatch.views.html.page import MOST_ROWS, Links, render
 from perfwatch.views.html.roofline import roofline
+from perfwatch.views.lint import group_findings
 from perfwatch.views.palette import KIND_COLORS, precision_color
 from perfwatch.views.trend import TOTALS
 
 _SLOWEST = 10
-
-
-class Findings(NamedTuple):
-    """Those with one rule and one remedy."""
-
-    rule: str
-    advice: str
-    members: list[Finding]
-    cost_ms: float | None
 
 
 def engine_page(run_id: str, run: Run, engine: Engine, graph_svg: str | None, links: Links) -> str:
@@ -64,7 +52,7 @@ def engine_page(run_id: str, run: Run, engine: Engine, graph_svg: str | None, li
         activations=engine_charts.size_by_layer(layers, allocated),
         activation_bytes=sum(filter(None, allocated)),
         roofline=roofline(engine),
-        findings=_grouped(lint(engine)),
+        findings=group_findings(lint(engine)),
         graph=graph_svg and Markup(graph_svg),
     )
 
@@ -72,14 +60,3 @@ def engine_page(run_id: str, run: Run, engine: Engine, graph_svg: str | None, li
 def _written_bytes(layer: Layer) -> int | None:
     sizes = [tensor.size_bytes for tensor in layer.outputs]
     return None if not sizes or None in sizes else sum(filter(None, sizes))
-
-
-def _grouped(findings: Iterable[Finding]) -> list[Findings]:
-    alike: dict[tuple[str, str], list[Finding]] = {}
-    for finding in findings:
-        alike.setdefault((finding.rule, finding.advice), []).append(finding)
-    groups = []
-    for (rule, advice), members in alike.items():
-        costs = [finding.cost_ms for finding in members if finding.cost_ms is not None]
-        groups.append(Findings(rule, advice, members, fsum(costs) if costs else None))
-    return sorted(groups, key=lambda group: -(group.cost_ms or 0))

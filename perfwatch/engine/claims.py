@@ -7,13 +7,15 @@ from msgspec.structs import replace
 
 from perfwatch.engine.kinds import MULTIPLYING, kind_of_type
 from perfwatch.engine.layer import Layer
+from perfwatch.engine.layer_info import onnx_nodes_in
 from perfwatch.engine.model_costs import NodeCost, short_op
 from perfwatch.engine.model_graph import ModelGraph
 from perfwatch.engine.network import unmarked
 
 # What TensorRT puts around and between the names of the nodes that it fuses.
 _JOINERS = re.compile(
-    r"\+|\|\||\.\.\.|[,\x1e\x1f]|\{ForeignNode\[|\]\}|[{}]|PWN\(|\)+(?=,|$| \+)|_myl\d+_\d+$"
+    r"\+|\|\||\.\.\.|[,\x1e\x1f]|\{ForeignNode\[|\]\}|[{}]|PWN\(|\)+(?=,|$| \+)|_myl\d+(?:_\d+)?$"
+    r"|_0x[0-9a-f]+$"
 )
 
 
@@ -91,4 +93,5 @@ def _names_in(layer: Layer) -> Iterator[str]:
         name = unmarked(layer.name)
         yield name
         yield from name.split(" + ")
+        yield from onnx_nodes_in(name)
         yield from (part.strip() for part in _JOINERS.split(name))

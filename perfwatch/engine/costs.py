@@ -165,13 +165,30 @@ def _described_convolution_macs(entry: Entry, kind: Kind) -> int | None:
         return None
     read, written = entry.inputs[0].dims, entry.outputs[0].dims
     kernel = keys.get(prefix + "Kernel", written[2:])  # only its rank matters here
-    if not are_dims(kernel) or not 0 < (rank := len(kernel)) < min(len(read), len(written)):
+    if not are_dims(kernel) or len(written) < 2:
         return None
-    spatial: tuple[int, ...] | None = (read if kind == "deconvolution" else written)[-rank:]
+    rank = len(kernel)
+    # A product or a 1D convolution runs as a 2D one, and its tensors may lack the added axes.
+    if len(written) <= rank or (len(written) == rank + 1 and _has_batch(entry)):
+        rank = len(written) - 2
+    if len(read) <= rank:
+        return None
+    spatial = (read if kind == "deconvolution" else written)[-rank:] if rank else ()
     if prefix:  # the output is already pooled
-        spatial = convolved_size(keys, prefix, read)
+        if (unpooled := convolved_size(keys, prefix, read)) is None:
+            return None
+        spatial = unpooled
     weights = _count(keys.get(prefix + "Weights")) or _implied_weights(entry)
-    return None if spatial is None or weights is None else volume((*written[: -rank - 1], *spatial, weights))
+    return None if weights is None else volume((*written[: -rank - 1], *spatial, weights))
+
+
+def _has_batch(entry: Entry) -> bool:
+    """Else the channels come first, as under TensorRT 8's implicit batch."""
+    written, maps = entry.outputs[0].dims, entry.exported.get("OutMaps")
+    if maps in written[:2] and written[0] != written[1]:
+        return bool(maps == written[1])
+    weights = _count(entry.exported.get("Weights"))
+    return entry.inputs[0].dims[:1] == written[:1] and weights not in (0, _implied_weights(entry))
 
 
 def _implied_weights(entry: Entry) -> int | None:

@@ -69,12 +69,12 @@ def _entry(layer: dict[str, Any]) -> Entry:
         tuple(map(parse_tensor, layer.get("Inputs") or ())),
         tuple(map(parse_tensor, layer.get("Outputs") or ())),
         tuple(map(parse_tensor, constants)) if constants else (),
-        _onnx_nodes(metadata) if metadata and type(metadata) is str else (),
+        onnx_nodes_in(metadata) if metadata and type(metadata) is str else (),
         layer,
     )
 
 
-def _onnx_nodes(metadata: str) -> tuple[str, ...]:
+def onnx_nodes_in(metadata: str) -> tuple[str, ...]:
     """`[ONNX Layer: a]` and so on, with or without a separator. A name may hold brackets."""
     return tuple(part.rpartition("]")[0] for part in metadata.split("[ONNX Layer: ")[1:] if "]" in part)
 

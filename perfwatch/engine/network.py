@@ -1,11 +1,11 @@
 """The measured part of a layer info: one optimisation profile's layers, and the network's inputs."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from perfwatch.engine.kinds import is_generated
-from perfwatch.engine.layer_info import Binding, Entry, LayerInfo
+from perfwatch.engine.layer_info import Entry, LayerInfo
 
 _MARK = re.compile(r" ?\[profile (\d{1,6})\]")
 _REGION = re.compile(r"_myl(\d+)_\d+$")
@@ -50,7 +50,15 @@ def measured_network(info: LayerInfo, optimization_profile: int = 0) -> Network:
     return Network(entries, inputs, tuple(outputs), tuple(others))
 
 
-def _first_reads(entries: Sequence[Entry], bindings: dict[str, Binding]) -> dict[str, tuple[int, ...]]:
+def unwritten_tensors(entries: Sequence[Entry]) -> dict[str, tuple[int, ...]]:
+    """The network's inputs are among these, where the layer info has no bindings to name them."""
+    read = {unmarked(tensor.name) for entry in entries for tensor in entry.inputs}
+    return _first_reads(
+        entries, read - {unmarked(tensor.name) for entry in entries for tensor in entry.outputs}
+    )
+
+
+def _first_reads(entries: Sequence[Entry], bindings: Container[str]) -> dict[str, tuple[int, ...]]:
     """A generated kernel may list a reshaped view of its input, so another reader's word counts first."""
     views: dict[str, tuple[int, ...]] = {}
     plain: dict[str, tuple[int, ...]] = {}

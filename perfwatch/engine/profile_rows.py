@@ -11,7 +11,7 @@ from perfwatch.engine.network import unmarked
 
 _CONTROL_TYPES = re.compile(r"c?jmp|if.*|loop.*|scan|.*condition.*", re.IGNORECASE)
 _CONTROL_NAMES = re.compile(
-    r"(?<![A-Za-z])(?:If|Loop)(?![a-z])|(?i:(?:then|else|true|false)_?branch)|_cbr|jmp"
+    r"(?<![A-Za-z])(?:If|Loop|[Tt]hen|[Ee]lse)(?![a-z])|(?i:(?:then|else|true|false)_?branch)|_cbr|jmp"
 )
 _BOOKKEEPING = re.compile(r"__mye[\d_]+_myl\d+_\d+")  # Myelin's signals and waits
 _ESCAPE = re.compile(r"\\+(?:u[0-9a-fA-F]{4}|[bfnrt])?")

@@ -6,8 +6,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from perfwatch.engine.derive import Engine, derive
+from perfwatch.engine.layer_info import parse_layer_info
 from perfwatch.engine.measurement import Measurement
 from perfwatch.engine.model_graph import Dims
+from perfwatch.engine.network import entries_of, unwritten_tensors
 from perfwatch.errors import InputError
 from perfwatch.readers.combine import combine
 from perfwatch.readers.sniff import read_sources
@@ -38,8 +40,13 @@ def read_export(
 def _with_model(measurement: Measurement, path: Path, shapes: Mapping[str, Dims] | None) -> Measurement:
     from perfwatch.readers.onnx_model import read_model_graph
 
-    graph = read_model_graph(path, shapes, measurement.inputs)
-    inputs = measurement.inputs
+    inputs, seen = measurement.inputs, {}
+    if measurement.layer_info and not inputs:
+        entries = entries_of(
+            parse_layer_info(measurement.layer_info).entries, measurement.optimization_profile
+        )
+        seen = unwritten_tensors(entries)
+    graph = read_model_graph(path, shapes, inputs, seen)
     if len(inputs) < len(graph.inputs) and not any(-1 in dims for dims in graph.inputs.values()):
         inputs = inputs if measurement.layer_info and inputs else dict(sorted(graph.inputs.items()))
     return replace(measurement, model_graph=graph, inputs=inputs)

@@ -9,6 +9,8 @@ import msgspec
 from perfwatch.engine.layer_info import parse_layer_info
 from perfwatch.readers import json_text
 
+# The inspector's answers for each layer, under titles that a script printed.
+TITLED_LAYERS = re.compile(r'(?![{\[])(?:[^{\n]{0,200}\n){1,5}\{\n  "Name": .*\n  "LayerType": ')
 _TENSOR_LIST = re.compile(r", (Inputs|Constants|Outputs): \[")
 _NEXT_KEY = re.compile(r", ([A-Za-z][\w/]*): ?")
 _AFTER_NAME = re.compile(r", (?:LayerType|Location|Dimensions|IOMode): ")
@@ -17,6 +19,8 @@ _TEXT_KEYS = ("LayerType", "TacticName", "TacticValue", "PluginVersion")
 
 def from_json(text: str) -> str:
     """The text itself where it is valid. Else it is repaired, and written anew."""
+    if TITLED_LAYERS.match(text):
+        text = _without_titles(text)
     json_text.check_limits(text)
     if text.startswith('"'):  # the inspector's string, passed through json.dump
         inner = json_text.decode(text)
@@ -35,6 +39,14 @@ def from_lines(layer_lines: Sequence[str], binding_lines: Sequence[str]) -> str:
     layers = [_layer(line) if line.startswith("Name: ") else line for line in layer_lines]
     bindings = [_record(line) if line.startswith("Name: ") else line.strip() for line in binding_lines]
     return _encoded({"Layers": layers, "Bindings": bindings})
+
+
+def _without_titles(text: str) -> str:
+    """A layer's lines are indented, but for its braces."""
+    layers = [f"\n{piece}".partition("\n}") for piece in text.split("\n{\n")[1:]]
+    if not all(closing for _, closing, _ in layers) or text.count('"LayerType": ') > len(layers):
+        raise ValueError(f"{json_text.CUT_OFF} in a layer")
+    return "\n".join(f"{{{body}}}" for body, _, _ in layers)
 
 
 def _encoded(document: Any) -> str:

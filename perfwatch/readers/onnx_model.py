@@ -13,11 +13,15 @@ from perfwatch.readers.shapes import format_dims
 
 
 def read_model_graph(
-    path: Path, shapes: Mapping[str, Dims] | None = None, measured: Mapping[str, Dims] | None = None
+    path: Path,
+    shapes: Mapping[str, Dims] | None = None,
+    measured: Mapping[str, Dims] | None = None,
+    seen: Mapping[str, Dims] | None = None,
 ) -> ModelGraph:
     """Work out every node's shapes, and read no weights. Dynamic dimensions with no shape given stay -1.
 
     `shapes` must name the model's inputs. `measured` are an engine's inputs, and fill in for them.
+    So, last, do `seen`: tensors that its layers read, where they fit an input of the same name.
     """
     from perfwatch.readers.onnx_shapes import value_of_type
     from perfwatch.readers.onnx_walk import Walk
@@ -26,7 +30,12 @@ def read_model_graph(
     stored = {tensor.name for tensor in model.graph.initializer}
     types = {info.name: info.type for info in model.graph.input if info.name not in stored}
     declared = {name: value_of_type(declared).dims for name, declared in types.items()}
-    given = _engine_shapes(path, declared, measured or {}) | dict(shapes or {})
+    given = {
+        name: dims
+        for name, dims in (seen or {}).items()
+        if name in declared and -1 not in dims and _fits(declared[name], dims)
+    }
+    given |= _engine_shapes(path, declared, measured or {}) | dict(shapes or {})
     _check(path, declared, given)
     symbols = {
         dim.dim_param: size

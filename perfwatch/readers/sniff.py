@@ -123,7 +123,9 @@ def _form(text: str) -> Form | None:
         return None
     start = text.find("Layers:")
     is_log = any(mark in text for mark in _LOG_MARKS) or (start >= 0 and _LAYER_DUMP.match(text, start))
-    return "log" if is_log else None
+    if is_log:
+        return "log"
+    return "layer info" if layer_info_text.TITLED_LAYERS.match(text) else None
 
 
 def _read_file(path: Path, text: str) -> list[Source]:

@@ -233,3 +233,20 @@ def test_fused_attention_is_known_by_its_name_under_any_tactic():
     read = [tensor_11("q", [6, 5, 4]), tensor_11("k", [6, 4, 7]), tensor_11("v", [6, 7, 3])]
     fused = layer("_gemm_mha_v2_myl0_3", "kgen", read, [tensor_11("y", [6, 5, 3])], TacticName="sm80_x")
     assert totals_of(fused) == (0, 6 * 5 * 7 * (4 + 3))
+
+
+@pytest.mark.parametrize(
+    ("read", "written", "keys", "macs"),
+    [
+        ([2, 30], [2, 10], {"Kernel": [1, 1], "Weights": weights(300)}, 2 * 300),
+        ([2, 3, 10], [2, 4, 8], {"Kernel": [3, 1], "Weights": weights(36)}, 2 * 8 * 36),
+        ([2, 3, 10], [2, 4, 8], {"Kernel": [3, 1], "Weights": weights(36), "OutMaps": 4}, 2 * 8 * 36),
+        ([2, 6, 8], [2, 4, 8], {"Kernel": [3, 1], "Weights": weights(12)}, 4 * 8 * 12),
+    ],
+    ids=["product", "1D", "1D with OutMaps", "implicit batch"],
+)
+def test_a_kernel_with_more_axes_than_its_tensors_show(read, written, keys, macs):
+    assert (
+        totals_of(layer("c", "CaskConvolution", [tensor("x", read)], [tensor("y", written)], **keys))[1]
+        == macs
+    )

@@ -104,3 +104,13 @@ def test_only_the_measured_optimisation_profile_counts():
         assert (engine.input_names, engine.output_names) == (("x",), ("y",))
     with pytest.raises(ValueError, match="optimisation profile 2"):
         engine_of(layers, optimization_profile=2)
+
+
+def test_a_branch_is_known_by_its_name_where_no_tensors_are_listed():
+    assert times(engine_of(["a", "then/Conv", "else/Conv"], [("a", 1.0), ("then/Conv", 2.0)])) == [
+        1.0,
+        2.0,
+        None,
+    ]
+    with pytest.raises(ValueError, match="must have run"):
+        engine_of(["a", "res2a_branch1", "elsewhere"], [("a", 1.0)])

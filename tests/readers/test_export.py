@@ -240,3 +240,10 @@ def test_a_profile_that_a_script_rewrote(read, written, percentage, name):
     row = f'{{"name": "{written}", "timeMs": 4, "averageMs": 2, "percentage": {percentage}}}'
     profile = read(profile=f'[{row}, {row}, {{"count": 2}}]').measurement.profile
     assert (profile.names, profile.mean_ms, profile.iterations) == ((name, name), (2, 2), 2)
+
+
+def test_the_inspectors_answers_under_titles(read):
+    text = "".join(f"--- Layer {at} ---\n{json.dumps(each, indent=2)}\n" for at, each in enumerate(LAYERS))
+    assert [each.exported for each in read(info=text).layers] == LAYERS
+    with pytest.raises(InputError, match="cut off"):
+        read(info=text[:-9])

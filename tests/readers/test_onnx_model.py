@@ -392,3 +392,12 @@ def test_a_dequantised_bias_is_a_parameter(save):
 def test_attentions_mask_is_no_parameter(save):
     text = "(float[1,2,5,8] x) => (y) { y = Attention(x, x, x, mask) }"
     assert costs(save(text, opset=23, mask=(5, 5))) == (0, 2 * 5 * 5 * 16)
+
+
+@pytest.mark.parametrize("name", ["/m_0/y_myl0", "/m_0/y_0x1f", "k\x1e[ONNX Layer: /m.0/y]"])
+def test_an_engine_with_no_bindings_gives_the_batch_and_claims_by_name(save, tmp_path, name):
+    model = save("(float[N,4] x) => (y) { y = MatMul(x, w) }", w=(4, 5))
+    export = tmp_path / "layers.json"
+    export.write_text(layer_info([layer(name, "Myelin", [tensor("x", [3, 4])], [tensor("y", [3, 5])])], ()))
+    engine = read_export([export], onnx=model)
+    assert (engine.totals.macs, engine.layers[0].macs) == (60, 60)

@@ -29,7 +29,7 @@ def command(
     """Build, profile and draw a model with trtexec, into OUTDIR under TREx's file names.
 
     ONNX may also be a built engine. TRTEXEC_ARGS go without their dashes, or after `--`.
-    Nothing is stored in the history; `perfwatch ingest OUTDIR` does that.
+    Nothing is stored in the history; `perfwatch ingest OUTDIR --model NAME` does that.
 
     \b
     Example:

@@ -30,6 +30,7 @@ _SLOWDOWNS = {
 }
 # Many GPUs reach their power cap under any full load, so it is recorded and no more.
 _POWER_CAP = 0x04
+_AT_REST = 0x01
 
 
 class Monitor:
@@ -79,6 +80,8 @@ class Monitor:
         others = max(others_before, *(self._others(sample.compute_pids) for sample in samples))
         if others and load is not None:
             load = max(load, _load_from_others(gpu) or 0)
+        # The clocks of a GPU at rest, and its reasons for them, say nothing about the work.
+        samples = [sample for sample in samples if not (sample.throttle_bits or 0) & _AT_REST] or samples
         disturbances = [
             f"the GPU was held back by {cause}"
             for bit, cause in _SLOWDOWNS.items()

@@ -44,7 +44,7 @@ def read_recipe(job: Job) -> Recipe:
         files, inputs = read_source(job.path(model.onnx))
         shapes = plan_shapes(model, inputs)
     else:
-        raise InputError(f"there is no ONNX file to build from. Set `onnx` under [models.{job.name}].")
+        raise InputError("there is no ONNX file to build from. Name one, or set the model's `onnx`.")
     if model.trtexec_args and model.backend == "tensorrt":
         raise InputError('`trtexec_args` would be ignored. Set backend = "trtexec", or remove them.')
     if not on_cpu:

@@ -1,12 +1,13 @@
 """Machine health, through the real pynvml over a stand-in driver."""
 
+import itertools
 import threading
 
 import pytest
 
 from perfwatch.engine.measurement import Device, Health
 from perfwatch.runners import health
-from perfwatch.runners.nvml import Gpu
+from perfwatch.runners.nvml import Gpu, Sample
 from perfwatch.runners.protocol import Platform
 from perfwatch.runners.turns import device_turn
 from tests.runners import models
@@ -84,6 +85,22 @@ def test_a_lasting_disturbance_is_marked(watch, described, phrase):
 def test_what_disturbs_nothing_is_only_recorded(watch, described, reading, value):
     attempt, state = watch(**described)
     assert (attempt, state.disturbances, state.readings.get(reading)) == (1, (), value)
+
+
+def test_what_an_idle_gpu_reports_is_left_out(watch, monkeypatch):
+    """Between trtexec's rounds the GPU rests, and some then report thermal throttling although cold."""
+    samples = [Sample(210, 405, 40, 0x25, [])] * 2 + [Sample(1395, 1512, 61, 0, [])]
+    turns, seen_all = itertools.cycle(samples), threading.Event()
+
+    def sample(gpu):
+        if (one := next(turns)) is samples[-1]:
+            seen_all.set()
+        return one
+
+    watch()
+    monkeypatch.setattr(Gpu, "sample", sample)
+    _, state = health.Monitor(Gpu.find(PLATFORM), Steps()).undisturbed(lambda: seen_all.wait(30))
+    assert (state.disturbances, state.readings["attempts"], state.readings["sm_clock_mhz"]) == ((), 1, 1395)
 
 
 def test_without_nvml_the_rest_works(watch):

@@ -1,5 +1,7 @@
 """A job's files, shapes and input values."""
 
+import zipfile
+
 import numpy as np
 import pytest
 
@@ -137,3 +139,13 @@ def test_wrong_input_data_is_refused(tmp_path, array, setting, message):
     declared = {"ids": DeclaredInput((1, 2), "int64"), "mask": DeclaredInput((2,), "bool")}
     with pytest.raises(InputError, match=message):
         make_inputs(job_for(tmp_path, input_data=setting), declared, {})
+
+
+@pytest.mark.parametrize("is_damaged", [False, True])
+def test_an_archive_without_readable_arrays_is_named(tmp_path, is_damaged):
+    with zipfile.ZipFile(path := tmp_path / "a.npz", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("x", "not an array")
+    if is_damaged:
+        path.write_bytes(path.read_bytes()[:31] + b"\xff" + path.read_bytes()[32:])
+    with pytest.raises(InputError, match=r"a\.npz: not an \.npy or \.npz file"):
+        make_inputs(job_for(tmp_path, input_data="a.npz"), {"x": DeclaredInput((1,), "float")}, {})

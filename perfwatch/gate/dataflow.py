@@ -43,15 +43,22 @@ class Dataflow:
 
     @cached_property
     def writers(self) -> list[list[int]]:
-        """For each layer, those that wrote its inputs."""
+        """For each layer, those that wrote its inputs, each input's latest writer first."""
         if self.is_chain:
             return [[position - 1] if position else [] for position in range(len(self.layers))]
         latest: dict[str, int] = {}
+        # TensorRT concatenates by having several layers write parts of one tensor. The earlier
+        # ones are linked to its next reader only, which keeps the links linear in number.
+        unread: dict[str, list[int]] = {}
         writers = []
         for position, layer in enumerate(self.layers):
-            writers.append([latest[tensor.name] for tensor in layer.inputs if tensor.name in latest])
+            found = [latest[tensor.name] for tensor in layer.inputs if tensor.name in latest]
+            for tensor in layer.inputs:
+                found += unread.pop(tensor.name, [])[:-1]
+            writers.append(found)
             for tensor in layer.outputs:
                 latest[tensor.name] = position
+                unread.setdefault(tensor.name, []).append(position)
         return writers
 
     @cached_property

@@ -3,7 +3,9 @@
 from math import fsum
 from typing import get_args
 
-from perfwatch.engine.derive import Engine
+from msgspec.structs import replace
+
+from perfwatch.engine.derive import Engine, derive
 from perfwatch.gate.causes import Explanation, find_cause
 from perfwatch.gate.dataflow import Dataflow
 from perfwatch.gate.matching import match_layers
@@ -24,6 +26,8 @@ def explain_changes(base: Engine, head: Engine) -> tuple[Change, ...]:
     The deltas add up to the change in `layer_sum_ms`. They are None unless both engines were
     profiled.
     """
+    if (base.measurement.model_graph is None) != (head.measurement.model_graph is None):
+        base, head = _counted_without_model(base), _counted_without_model(head)
     timed = base.totals.layer_sum_ms is not None and head.totals.layer_sum_ms is not None
     flows = Dataflow(base), Dataflow(head)
     groups = match_layers(base, head)
@@ -49,6 +53,14 @@ def explain_changes(base: Engine, head: Engine) -> tuple[Change, ...]:
         )
     changes.sort(key=lambda change: (-(change.delta_ms or 0), _RANK[change.cause]))
     return tuple(changes)
+
+
+def _counted_without_model(engine: Engine) -> Engine:
+    """An engine may pad what its model counts, so the two ways of counting must not be compared."""
+    measurement = engine.measurement
+    if measurement.model_graph is None or not (measurement.layer_info or measurement.profile):
+        return engine
+    return derive(replace(measurement, model_graph=None))
 
 
 def _follows_lost_fusion(flow: Dataflow, reformat: int, unfused: set[int]) -> bool:

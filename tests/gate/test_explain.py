@@ -4,9 +4,11 @@ from collections import Counter
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from perfwatch.engine.derive import derive
 from perfwatch.engine.measurement import Measurement, Timing
+from perfwatch.engine.model_graph import ModelGraph, Node, Weight
 from perfwatch.gate.explain import explain_changes
 from perfwatch.readers.export import read_export
 from tests.gate.networks import (
@@ -294,3 +296,15 @@ def test_renaming_changes_nothing(some):
     for change in explain_changes(engine, anonymous(engine, 0)):
         assert change.base_positions == change.head_positions
         assert change.cause in ("same_kernel", None)
+
+
+def test_counting_one_side_on_its_model_changes_no_work():
+    padded = chain([conv("stem")], channels=8)
+    node = Node(
+        "stem", "Conv", inputs=((1, 3, 32, 32), (8, 3, 3, 3)), outputs=((1, 8, 32, 32),), weights=((1, 0),)
+    )
+    graph = ModelGraph(nodes=(node,), weights=(Weight((8, 3, 3, 3), "FP16"),))
+    counted = derive(replace(padded.measurement, model_graph=graph))
+    assert (counted.layers[0].macs, padded.layers[0].macs) == (8 * 3 * 9 * 1024, 8 * 8 * 9 * 1024)
+    for sides in ((padded, counted), (counted, padded)):
+        assert [change.cause for change in explain_changes(*sides)] == ["same_kernel"]

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from msgspec.structs import replace
 
@@ -7,7 +9,7 @@ from perfwatch.engine.measurement import Device
 from perfwatch.gate.lint import lint
 from perfwatch.gate.tensor_cores import uses_tensor_cores
 from perfwatch.readers.export import read_export
-from tests.gate.networks import CUDA_CORES, FP32, INT8, NHWC8, chain, conv, reformat
+from tests.gate.networks import CUDA_CORES, FP32, INT8, NHWC8, chain, conv, engine_of, reformat
 
 
 def found(engine, rule):
@@ -86,3 +88,11 @@ def test_only_the_last_layer_may_leave_int8():
 def test_channels_are_aligned_by_precision_but_for_images_and_classes(format, expected):
     steps = [conv("a", channels=32), conv("b", channels=24), conv("c", channels=32), conv("d", channels=10)]
     assert found(chain(steps, format=format, channels=3), "channel_alignment") == expected
+
+
+def test_every_writer_of_a_concatenation_has_its_reader():
+    built = chain([conv("left", format=FP32), conv("right"), conv("join")], format=INT8)
+    info = json.loads(built.measurement.layer_info)
+    left, right, _ = info["Layers"]
+    right["Inputs"], left["Outputs"] = left["Inputs"], right["Outputs"]
+    assert sorted(found(engine_of(info), "unquantized_output")) == ["left", "right"]

@@ -22,6 +22,11 @@ class Case(NamedTuple):
     accepted: Sequence[Acceptance] = ()  # every entry about the series
     in_force: Sequence[Acceptance] = ()  # those that the baseline does not contain yet
     is_proposal: bool = False  # a pull request, or any other branch than main
+    since_accepted: int = 0  # how many of `earlier` came with or after an acceptance that has just landed
+
+    @property
+    def spent(self) -> list[Acceptance]:
+        return [entry for entry in self.accepted if entry not in self.in_force]
 
     @property
     def timed_total(self) -> str | None:

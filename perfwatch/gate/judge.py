@@ -53,7 +53,7 @@ def judge(case: Case) -> Result:
         unexplained_ms=_unexplained_ms(case, checks[0]),
         open_regressions=_open_regressions(case, trace) if trace else (),
         recent_ms=_recent_ms(head.point, trace) if trace else (),
-        notes=(*doubts, *_weak_evidence(case)),
+        notes=(*doubts, *acceptance.explain_spent(checks, case.spent), *_weak_evidence(case)),
     )
 
 
@@ -132,15 +132,13 @@ def _open_regressions(case: Case, trace: Trace) -> tuple[Regression, ...]:
     """Those that landed before the head, and that the head does not mend."""
     if len(trace.points) < 2:
         return ()
-    head = case.head.point
+    head, landed = case.head.point, len(trace.points)
     if not head.disturbed:
         threshold = case.policy.rules["latency"].threshold
         trace = Trace.of(trace.total, [*trace.points, head], threshold)
-    return tuple(
-        found
-        for found in trace.regressions(case.accepted)
-        if found.state == "open" and found.commit != head.sha
-    )
+    # By position, not by commit: the head's commit may have landed a step before it was measured again.
+    count = sum(step.position < landed and step.after_ms >= step.before_ms for step in trace.steps)
+    return tuple(found for found in trace.regressions(case.accepted)[:count] if found.state == "open")
 
 
 def _recent_ms(head: Point, trace: Trace) -> tuple[float, ...]:

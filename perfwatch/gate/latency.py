@@ -3,7 +3,7 @@
 from perfwatch.gate.acceptance import PAIRED, last_accepted_position
 from perfwatch.gate.case import Case
 from perfwatch.gate.checks import Blind, against, skipped
-from perfwatch.gate.level import Band
+from perfwatch.gate.level import Band, median
 from perfwatch.gate.points import Pair, Point
 from perfwatch.gate.policy import Limit, Policy
 from perfwatch.gate.timeline import Trace
@@ -41,6 +41,11 @@ def check_latency(case: Case, trace: Trace | None) -> Check:
         )
 
     band, notes = band_for(head, trace), []
+    if (
+        accepted_ms := _accepted_level_ms(case, trace.total)
+    ) and band.level_ms < accepted_ms <= band.limit_ms:
+        band = band._replace(level_ms=accepted_ms)
+        notes.append("against the runs since the last acceptance")
     if trace.total == "layer_sum_ms":
         notes.append("by the layers' sum, since a run has no end-to-end time")
     if band.confirms_step:
@@ -57,6 +62,13 @@ def check_latency(case: Case, trace: Trace | None) -> Check:
     )
     pair = head.pair_with(base)
     return _decide_by_pair(case, alone, pair) if pair else alone
+
+
+def _accepted_level_ms(case: Case, total: str) -> float | None:
+    """An accepted slowdown may land just under the limit by chance, and then starts no new level."""
+    since = case.earlier[len(case.earlier) - case.since_accepted :]
+    values = [ms for point in since if (ms := point.value(total))]
+    return median(values) if values else None
 
 
 def _decide_by_pair(case: Case, alone: Check, pair: Pair) -> Check:
@@ -90,8 +102,7 @@ def check_drift(case: Case, trace: Trace | None) -> Check:
     if trace is None or len(trace.points) < 2:
         return skipped("drift", "needs earlier runs with timing")
     rule, band = case.policy.rules["drift"], band_for(case.head.point, trace)
-    landed = [entry for entry in case.accepted if entry not in case.in_force]
-    anchor_ms = trace.level.anchor_ms(since=last_accepted_position(landed, trace.points))
+    anchor_ms = trace.level.anchor_ms(since=last_accepted_position(case.spent, trace.points))
     head_ms = case.head.point.value(trace.total) or 0.0
     # A step is the latency rule's to judge; without it the series stands at its level.
     if band.confirms_step or head_ms > band.limit_ms:

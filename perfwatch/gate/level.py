@@ -23,6 +23,7 @@ class Sample(NamedTuple):
     values_ms: tuple[float, ...]
     fingerprint: Hashable | None = None  # the engine and the tools, where both are known
     cleared: bool = False  # timed in turns with its baseline, it was no slower
+    convicted: bool = False  # timed in turns with its baseline, it was slower
 
     @property
     def ms(self) -> float:
@@ -147,4 +148,8 @@ def backtest(samples: Iterable[Sample], threshold: float) -> list[int]:
     """The positions that the latency rule would have failed."""
     level = Level(threshold)
     judged = ((position, sample, level.add(sample)) for position, sample in enumerate(samples))
-    return [at for at, sample, band in judged if band and sample.ms > band.limit_ms and not sample.cleared]
+    return [
+        at
+        for at, sample, band in judged
+        if sample.convicted or (band and sample.ms > band.limit_ms and not sample.cleared)
+    ]

@@ -112,9 +112,11 @@ class Point(Struct, frozen=True, kw_only=True):
         return Pair(median(base_ms for base_ms, _ in turns), math.exp(middle), math.exp(SIGMAS * error))
 
     def sample(self, total: str, previous: "Point | None", threshold: float) -> Sample:
-        pair = self.pair_with(previous) if previous and self.has_environment_of(previous) else None
-        cleared = pair is not None and pair.ratio <= pair.factor(threshold)
-        return Sample(self.values(total), self.fingerprint, cleared)
+        values = self.values(total)
+        if not previous or not (pair := self.pair_with(previous)):
+            return Sample(values, self.fingerprint)
+        slower = pair.ratio > pair.factor(threshold)
+        return Sample(values, self.fingerprint, not slower and self.has_environment_of(previous), slower)
 
 
 def _known_totals(run: RunSummary) -> int:

@@ -1,11 +1,15 @@
 """The thresholds and levels in force for one model on one GPU."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, TypeVar
+
+from msgspec.structs import replace
 
 from perfwatch.settings.model import ModelSettings
 from perfwatch.settings.project import Settings
 from perfwatch.settings.rules import Level, Rule, Scope, parse_percent
+
+T = TypeVar("T")
 
 
 class Limit(NamedTuple):
@@ -53,3 +57,31 @@ class Policy(NamedTuple):
             rules[name] = Limit(threshold, next((rule.level for rule in given if rule.level), default.level))
         budgets = (scope.max_latency_ms for scope in scopes if scope.max_latency_ms is not None)
         return cls(rules, next(budgets, None))
+
+
+def under_current_names(
+    settings: Settings, current: Callable[[str | None, str | None], tuple[str | None, str | None]]
+) -> Settings:
+    """The settings after aliases: a branch that still uses an old name keeps that name's rules."""
+
+    def gpu_name(name: str) -> str:
+        return current(None, name)[1] or name
+
+    models = {
+        name: replace(
+            model, on=_rekeyed(model.on, gpu_name), gpus=model.gpus and list(map(gpu_name, model.gpus))
+        )
+        for name, model in settings.models.items()
+    }
+    return replace(
+        settings,
+        models=_rekeyed(models, lambda name: current(name, None)[0] or name),
+        on=_rekeyed(settings.on, gpu_name),
+        gpus=list(map(gpu_name, settings.gpus)),
+    )
+
+
+def _rekeyed(table: Mapping[str, T], rename: Callable[[str], str]) -> dict[str, T]:
+    """Where both names have a table, the new one's holds."""
+    renamed = {rename(name): value for name, value in table.items()}
+    return renamed | {name: value for name, value in table.items() if rename(name) == name}

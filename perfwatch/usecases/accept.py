@@ -2,10 +2,12 @@
 
 import getpass
 import os
+from copy import copy
 
 from perfwatch.errors import InputError, UnavailableError
 from perfwatch.gate.acceptance import allowances
-from perfwatch.gate.policy import Policy
+from perfwatch.gate.policy import Policy, under_current_names
+from perfwatch.gate.verdict import Result
 from perfwatch.settings.accepted import FILE_HEADER, Acceptance, AcceptedFile
 from perfwatch.settings.toml import parse_toml
 from perfwatch.textfile import read_text
@@ -18,9 +20,13 @@ def accept(workspace: Workspace, request: Request, reason: str) -> list[Acceptan
     if not reason.strip():
         raise InputError("The reason is empty. Say why the slowdown is intended, for the reviewer.")
     verdict, commit = compare(workspace, request).verdict, workspace.commit(request.head)
-    entries = []
+    with workspace.history() as history:
+        settings = under_current_names(workspace.settings, history.current_names)
+    entries, factors = [], _latency_factors(workspace, request)
     for result in verdict.results:
-        rules = allowances(result.checks, Policy.of(workspace.settings, result.model, result.gpu))
+        rules = allowances(
+            result.checks, Policy.of(settings, result.model, result.gpu), factors.get(_series(result), 1.0)
+        )
         if rules and result.model and result.gpu:
             entries.append(
                 Acceptance(
@@ -51,6 +57,22 @@ def accept(workspace: Workspace, request: Request, reason: str) -> list[Acceptan
         f"Nothing fails at {commit.sha[:7]}, so there is nothing to accept. "
         "For a regression that has landed, name its commit: perfwatch accept REV --reason TEXT"
     )
+
+
+def _latency_factors(workspace: Workspace, request: Request) -> dict[tuple[str | None, ...], float]:
+    """Each series' threshold or noise. A limit that an earlier entry raised must not pass for noise."""
+    plain = copy(workspace)
+    plain.accepted = []
+    return {
+        _series(result): check.limit / check.base
+        for result in compare(plain, request).verdict.results
+        for check in result.checks
+        if check.rule == "latency" and check.limit and check.base
+    }
+
+
+def _series(result: Result) -> tuple[str | None, ...]:
+    return result.model, result.gpu, result.backend, result.shapes
 
 
 def _append(workspace: Workspace, entries: list[Acceptance]) -> None:

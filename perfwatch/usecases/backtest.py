@@ -10,7 +10,7 @@ from msgspec import Struct
 from perfwatch.errors import InputError
 from perfwatch.gate.level import Sample, backtest
 from perfwatch.gate.points import having, samples
-from perfwatch.gate.policy import Policy
+from perfwatch.gate.policy import Policy, under_current_names
 from perfwatch.settings.rules import Rule
 from perfwatch.usecases.workspace import Workspace
 
@@ -55,12 +55,11 @@ def backtest_history(
 
     with workspace.history() as history:
         timelines = load_timelines(workspace, history, model, gpu)
+        settings = under_current_names(workspace.settings, history.current_names)
     found = {}
     for timeline in timelines:
         series, total = timeline.series, timeline.timed_total
-        threshold = (
-            Policy.of(workspace.settings, series.model, series.gpu, overrides).rules["latency"].threshold
-        )
+        threshold = Policy.of(settings, series.model, series.gpu, overrides).rules["latency"].threshold
         points = having(total, timeline.points)
         failed = backtest(samples(total, points, threshold), threshold)
         found[str(series)] = Backtest(failed, len(points), [points[position].sha for position in failed])

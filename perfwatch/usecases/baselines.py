@@ -111,16 +111,25 @@ class Baselines:
 
         base_sha = next(iter(by_commit))
         shaping = [[run for run in runs if run.shapes_level(self._in_ci)] for runs in by_commit.values()]
-        earlier = [point for runs in reversed(shaping) for point in points_of_commit(runs)]
+        earlier = [point for runs in reversed(shaping[1:]) for point in points_of_commit(runs)]
+        at_base = points_of_commit(shaping[0])
+        earlier += _up_to_environment_of(head_runs, at_base) if base_sha != self._head.sha else at_base
         point = earlier[-1] if shaping[0] else points_of_commit(by_commit[base_sha])[-1]
-        if base_sha not in (self.start.sha, self._head.sha):
+        if earlier and not shaping[0]:
+            notes.append(
+                f"{base_sha[:7]} was measured for a pull request, so `latency` is held against the level "
+                f"at {earlier[-1].sha[:7]}."
+            )
+        if stands_in := base_sha not in (self.start.sha, self._head.sha):
             notes.append(
                 f"{str(self.start.sha)[:7]} has no usable run, so its ancestor {base_sha[:7]} stands in."
             )
-        if self.gaps(series):
+        if gaps := self.gaps(series):
             needed = {self._head.sha} if base_sha == self._head.sha else self._commits_down_to(base_sha)
-            for gap in self.gaps(series):
-                if gap.commit in needed or (gap.commit is None and gap.run_id in point.run_ids):
+            for gap in gaps:
+                # What a failed pull or a lost alias would have brought may be nearer than a stand-in.
+                unknown = stands_in and not (gap.commit or gap.run_id)
+                if unknown or gap.commit in needed or (gap.commit is None and gap.run_id in point.run_ids):
                     return NoBaseline("unjudged", describe_gap(gap))
                 if gap.commit:
                     notes.append(f"The level does without {gap.source}, which is damaged.")
@@ -155,12 +164,20 @@ class Baselines:
     def gaps(self, series: Series) -> list[Gap]:
         """What a pull could not read that may concern the series."""
         history, key = self._history, SeriesKey.of(series)
-        open_gaps = (gap for gap in history.gaps if gap.run_id not in history.voided)
+        open_gaps = (
+            gap for gap in history.gaps if gap.run_id not in history.voided and self._could_be_usable(gap)
+        )
         return [
             gap
             for gap in open_gaps
             if gap.series_key is None or renamed_key(gap.series_key, history.aliases) == key
         ]
+
+    def _could_be_usable(self, gap: Gap) -> bool:
+        standing = standing_of(gap)
+        if standing == "aside":
+            return self._explicit and gap.commit == self.start.sha
+        return not (standing == "local" and self._in_ci)
 
     def _explain_absence(self, series: Series) -> NoBaseline:
         ancestors = set(self._ancestry)
@@ -194,6 +211,9 @@ class Baselines:
                 f" The model's other series: {'; '.join(map(str, others))}. After a rename, "
                 "use `perfwatch alias`."
             )
+        root, db_path = self._workspace.root, self._workspace.db_path
+        if not elsewhere and (root / ".git").is_file() and db_path.is_relative_to(root):
+            why += " This work tree has a history of its own; --db or PERFWATCH_DB shares another's."
         return NoBaseline("new", why)
 
     def _earlier_on_main(self, runs: Sequence[RunSummary]) -> RunSummary | None:
@@ -205,16 +225,20 @@ class Baselines:
         for run in runs:
             if run.commit.sha in before_head:
                 return run
+        if repository is None:
+            return None
+        # A run that was given its commit, or made on a detached one, names no branch.
+        refs = repository.main_branch(self._workspace.settings.main_branch)[1]
+        on_main = {sha for ref in refs for sha in Ancestry(ref, repository, self._remembered)}
         older = [
             run
             for run in runs
-            if run.origin.branch
-            and run.origin.branch == self.main_branch
+            if (run.commit.sha in on_main or (run.origin.branch and run.origin.branch == self.main_branch))
             and not (
                 head.committed_at and run.commit.committed_at and run.commit.committed_at > head.committed_at
             )
         ]
-        if older and repository and not repository.is_ancestor(head.sha, older[0].commit.sha):
+        if older and not repository.is_ancestor(head.sha, older[0].commit.sha):
             return older[0]
         return None
 
@@ -229,6 +253,21 @@ class Baselines:
                     nearest = _first_of(commits, {run.commit.sha for run in runs})
                     return [run for run in runs if run.commit.sha == nearest]
         return []
+
+
+def _up_to_environment_of(head_runs: Sequence[RunSummary], points: list[Point]) -> list[Point]:
+    """A commit that was measured again after an upgrade is still its old self to a runner that lacks it."""
+    environments = [run.environment for run in head_runs]
+    alike = [at for at, point in enumerate(points) if (point.tools, point.mode) in environments]
+    return points[: alike[-1] + 1] if alike else points
+
+
+def standing_of(gap: Gap) -> str | None:
+    """What a damaged run's path says of it: `ci`, `local` or `aside`."""
+    from perfwatch.history.records import RunPath
+
+    path = RunPath.parse(gap.source)
+    return path.standing if path else None
 
 
 def _first_of(ordered: Iterable[str], wanted: set[str]) -> str:

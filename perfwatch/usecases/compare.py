@@ -8,20 +8,20 @@ from msgspec.structs import replace
 
 from perfwatch.engine.derive import derive
 from perfwatch.engine.run import Commit, Run, Series
-from perfwatch.engine.stored import RunSummary
+from perfwatch.engine.stored import RunSummary, name_key
 from perfwatch.errors import InputError, UnavailableError
 from perfwatch.gate import acceptance, latency
 from perfwatch.gate.case import Case, Subject
 from perfwatch.gate.judge import judge, judge_alone
+from perfwatch.gate.level import LEVEL_RUNS
 from perfwatch.gate.points import Point, points_of_commit
-from perfwatch.gate.policy import Policy
+from perfwatch.gate.policy import Policy, under_current_names
 from perfwatch.gate.verdict import Comparison, Judgement, Result
 from perfwatch.history.origin import in_ci
-from perfwatch.history.store import History
+from perfwatch.history.store import History, renamed_key
 from perfwatch.settings.accepted import Acceptance
-from perfwatch.settings.project import Settings
 from perfwatch.settings.rules import Rule
-from perfwatch.usecases.baselines import Baselines, NoBaseline, describe_gap
+from perfwatch.usecases.baselines import Baseline, Baselines, NoBaseline, describe_gap, standing_of
 from perfwatch.usecases.workspace import Workspace
 
 
@@ -47,23 +47,39 @@ def compare(workspace: Workspace, request: Request) -> Judgement:
         for run in history.runs(commits=[head.sha], model=model, gpu=gpu):
             if not run.is_foreign(in_ci()):
                 by_series[run.series].append(run)
+        unread = _unread(history, head, [run for runs in by_series.values() for run in runs], request)
         if not by_series:
-            return _no_run_at_head(workspace, history, head, request)
+            return Judgement.of([], unread) if unread else _no_run_at_head(workspace, history, head, request)
         baselines = Baselines(workspace, history, head, base)
         comparisons = [
             _compare_series(workspace, history, baselines, runs, request)
             for _, runs in sorted(by_series.items(), key=str)
         ]
-        comparisons += map(Comparison, _missing(workspace, history, baselines, list(by_series), request))
-        unread = [
-            describe_gap(gap)
-            for gap in history.gaps
-            if gap.commit == head.sha and gap.run_id not in history.voided
-        ]
+        gone, notes = _gone(workspace, history, baselines, list(by_series), request)
+        comparisons += map(Comparison, _missing(workspace, history, gone, list(by_series), request))
         comparisons += (
             Comparison(Result(model=model, gpu=gpu, verdict="unjudged", notes=(why,))) for why in unread
         )
-    return Judgement.of(comparisons)
+    return Judgement.of(comparisons, notes)
+
+
+def _unread(history: History, head: Commit, runs: Sequence[RunSummary], request: Request) -> list[str]:
+    """The damaged records that hold, or retract, a run that was to be judged."""
+    unread = []
+    for gap in history.gaps:
+        if gap.series_key:
+            key = renamed_key(gap.series_key, history.aliases)
+            asked = ((request.model, key.model), (request.gpu, key.gpu))
+            needed = (
+                gap.commit == head.sha
+                and all(name is None or name_key(name) == part for name, part in asked)
+                and not (in_ci() and standing_of(gap) == "local")
+            )
+        else:
+            needed = any(run.run_id == gap.run_id for run in runs)
+        if needed and gap.run_id not in history.voided:
+            unread.append(describe_gap(gap))
+    return unread
 
 
 def _no_run_at_head(workspace: Workspace, history: History, head: Commit, request: Request) -> Judgement:
@@ -83,26 +99,36 @@ def _split_head(
     workspace: Workspace, runs: Sequence[RunSummary]
 ) -> tuple[list[RunSummary], list[RunSummary], list[str]]:
     """The runs to judge, the commit's earlier ones, and a note on the choice."""
-    latest, repository = runs[-1], workspace.repository
-    clean = [run for run in runs if not run.origin.dirty]
+    latest, clean = runs[-1], [run for run in runs if not run.origin.dirty]
     # Each dirty run may be of other code, so only the last counts, and only while the edit is there.
-    if not clean or (
-        latest.origin.dirty
-        and repository
-        and repository.is_dirty()
-        and workspace.commit().sha == latest.commit.sha
-    ):
+    if not clean or (latest.origin.dirty and _is_being_edited(workspace, latest.commit)):
         return [latest], clean, ["Measured with uncommitted changes."]
     last_ids = points_of_commit(clean)[-1].run_ids
     last = [run for run in clean if run.run_id in last_ids]
     return [run for run in last if not run.disturbed] or last, [run for run in clean if run not in last], []
 
 
+def _is_being_edited(workspace: Workspace, commit: Commit) -> bool:
+    repository = workspace.repository
+    return repository is not None and repository.is_dirty() and workspace.commit().sha == commit.sha
+
+
+def _policy(workspace: Workspace, history: History, series: Series, overrides: Mapping[str, Rule]) -> Policy:
+    settings = under_current_names(workspace.settings, history.current_names)
+    return Policy.of(settings, series.model, series.gpu, overrides)
+
+
 def _compare_series(
     workspace: Workspace, history: History, baselines: Baselines, runs: Sequence[RunSummary], request: Request
 ) -> Comparison:
     series = runs[0].series
-    policy = Policy.of(workspace.settings, series.model, series.gpu, request.overrides)
+    if all(run.origin.dirty for run in runs) and not _is_being_edited(workspace, runs[0].commit):
+        why = (
+            f"{runs[0].commit.sha[:7]} was only measured with uncommitted changes, which are not in this "
+            "work tree. Measure the commit itself."
+        )
+        return Comparison(Result(**series._asdict(), verdict="unjudged", notes=(why,)))
+    policy = _policy(workspace, history, series, request.overrides)
     judged, earlier_at_head, notes = _split_head(workspace, runs)
     head = _subject(history, Point.of(judged))
     baseline = baselines.find(series, judged, earlier_at_head)
@@ -112,9 +138,15 @@ def _compare_series(
     else:
         base, notes = _subject(history, baseline.point), baseline.notes + notes
         accepted = acceptance.for_series(workspace.accepted, series, history.current)
-        in_force = _in_force(workspace, accepted, base.point, policy)
+        in_force = _in_force(workspace, history, series, accepted, baseline, policy)
         is_proposal = bool(head.point.confirmations) and baselines.is_proposal(judged[-1].origin)
-        result = judge(Case(head, base, policy, baseline.earlier, accepted, in_force, is_proposal))
+        case = Case(head, base, policy, baseline.earlier, accepted, in_force, is_proposal)
+        result = judge(case)
+        too_slow = any(
+            check.rule == "latency" and check.status in ("fail", "warn") for check in result.checks
+        )
+        if too_slow and (since := _since_accepted(workspace, history, series, case)):
+            result = judge(case._replace(since_accepted=since))
     if len(judged) > 1:
         notes.append(f"The median of {len(judged)} runs of this commit.")
     return Comparison(
@@ -127,39 +159,70 @@ def _subject(history: History, point: Point) -> Subject:
 
 
 def _in_force(
-    workspace: Workspace, entries: list[Acceptance], base: Point, policy: Policy
+    workspace: Workspace,
+    history: History,
+    series: Series,
+    entries: list[Acceptance],
+    baseline: Baseline,
+    policy: Policy,
 ) -> list[Acceptance]:
     """An entry is spent once the baseline contains it."""
     if not entries:
         return []
-    at_baseline = workspace.accepted_at(base.sha)
-    if at_baseline is None:
+    landed = workspace.accepted_at(baseline.point.sha)
+    if landed is None:
         threshold = policy.rules["latency"].threshold
-        return [entry for entry in entries if acceptance.is_for_baseline(entry, base, threshold)]
-    return [entry for entry in entries if entry not in at_baseline]
+        return [
+            entry
+            for entry in entries
+            if acceptance.looks_unspent(entry, baseline.point, baseline.earlier, threshold)
+        ]
+    return acceptance.not_among(entries, acceptance.for_series(landed, series, history.current))
+
+
+def _since_accepted(workspace: Workspace, history: History, series: Series, case: Case) -> int:
+    """The points since an entry on latency landed, while they are too few to move the level's median."""
+    entries = [entry for entry in case.spent if "latency" in entry.rules]
+    for count in range(1, min(LEVEL_RUNS // 2 + 1, len(case.earlier))) if entries else ():
+        before = workspace.accepted_at(case.earlier[-count - 1].sha)
+        if before is None:
+            break
+        if acceptance.not_among(entries, acceptance.for_series(before, series, history.current)):
+            return count
+    return 0
+
+
+def _gone(
+    workspace: Workspace, history: History, baselines: Baselines, present: list[Series], request: Request
+) -> tuple[set[str], list[str]]:
+    """The baseline's models that the head lacks and that nobody took out of the settings; and notes."""
+    at_baseline = baselines.nearest_runs(request.model, request.gpu)
+    listed = under_current_names(workspace.settings, history.current_names).models
+    gone = {run.series.model for run in at_baseline} - {series.model for series in present} - set(listed)
+    if not gone:
+        return gone, []
+    before = workspace.settings_at(at_baseline[0].commit.sha)
+    if before is not None:
+        return gone - set(under_current_names(before, history.current_names).models), []
+    if not listed:
+        return gone, []
+    return set(), [
+        f"The baseline has {', '.join(sorted(gone))}, and this commit has not. That counts as taken out of "
+        "the settings, since the baseline's own cannot be read here."
+    ]
 
 
 def _missing(
-    workspace: Workspace, history: History, baselines: Baselines, present: list[Series], request: Request
+    workspace: Workspace, history: History, gone: set[str], present: list[Series], request: Request
 ) -> Iterator[Result]:
     """Models and GPUs that should have a run at the head, and have none."""
-    settings = workspace.settings
-    at_baseline = baselines.nearest_runs(request.model, request.gpu)
-    here = {series.model for series in present}
-    listed = {history.current_names(name, None)[0] or name: model for name, model in settings.models.items()}
-    gone = {run.series.model for run in at_baseline} - here - set(listed)
-    if gone and set((workspace.settings_at(at_baseline[0].commit.sha) or Settings()).models) != set(
-        settings.models
-    ):
-        gone.clear()  # taken out of the settings on purpose
-
+    settings = under_current_names(workspace.settings, history.current_names)
+    here, listed = {series.model for series in present}, settings.models
     for model in sorted(gone | here | set(listed)):
         if request.model not in (None, model):
             continue
         own_gpus = listed[model].gpus if model in listed else None
-        required = [
-            history.current_names(None, gpu)[1] for gpu in (settings.gpus if own_gpus is None else own_gpus)
-        ]
+        required = settings.gpus if own_gpus is None else own_gpus
         if required and request.gpu and request.gpu not in required:
             continue
         lacking = [
@@ -171,10 +234,14 @@ def _missing(
             why = f"`gpus` requires a run of {model} on {gpu}, and there is none. Check that GPU's job."
             yield Result(model=model, gpu=gpu, verdict="unjudged", notes=(why,))
         if model not in here and not lacking:
-            source = "The settings list" if model in listed else "The baseline has"
+            source, remedy = (
+                ("The settings list", "take it out of the settings")
+                if model in listed
+                else ("The baseline has", "`perfwatch alias` it if it was renamed")
+            )
             why = (
                 f"{source} {model}, but this commit has no run of it. Measure it, "
-                "take it out of the settings, or name the others with --model."
+                f"{remedy}, or name the others with --model."
             )
             yield Result(model=model, gpu=request.gpu, verdict="unjudged", notes=(why,))
 
@@ -191,7 +258,7 @@ def suspect(workspace: Workspace, run: Run) -> Suspicion | None:
         return None
     with workspace.history() as history:
         series = history.current(run.series)
-        policy = Policy.of(workspace.settings, series.model, series.gpu)
+        policy = _policy(workspace, history, series, {})
         fresh = RunSummary.of(run, "", derive(run.measurement).totals)
         try:
             _, earlier_at_head, _ = _split_head(workspace, [*history.runs(series, [run.commit.sha]), fresh])

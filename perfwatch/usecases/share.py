@@ -88,7 +88,7 @@ def pull(
     gpu: str | None = None,
 ) -> Transfer:
     """Fetch what judging HEAD against `base` needs, on `gpu` if one is named; or everything."""
-    source, reader = f"the remote {without_credentials(remote)}", _Reader(workspace)
+    source, reader = _source(remote), _Reader(workspace)
     try:
         with open_remote(remote, workspace.repository) as origin:
             listing = origin.files([records.SERIES, records.AMENDMENTS])
@@ -105,11 +105,27 @@ def pull(
             history.update_gaps([source], [Gap(source=source, cause=str(error).partition(". ")[0])])
         raise
     with workspace.history(write=True) as history:
-        history.update_gaps([source], [])
+        history.update_gaps({source, *_outdated(workspace, history.gaps, source, listing)}, [])
     if reader.newer:
         raise UnavailableError(f"{reader.newer[0].source}: {reader.newer[0].cause}. Upgrade perfwatch.")
     damaged = tuple(f"Skipped the damaged record {gap.source}: {gap.cause}." for gap in reader.gaps)
     return Transfer(runs, amendments, damaged, selection.cut_short)
+
+
+def _source(remote: str) -> str:
+    return f"the remote {without_credentials(remote)}"
+
+
+def _outdated(workspace: Workspace, gaps: list[Gap], source: str, listing: list[str]) -> list[str]:
+    """What no later pull would clear: a mistyped address, and a damaged amendment that was removed."""
+    configured = _source(remote_address(workspace, None)) if workspace.settings.remote else source
+    present = set(listing)
+    return [
+        gap.source
+        for gap in gaps
+        if (gap.source.startswith(_source("")) and gap.source != configured)
+        or (gap.source.startswith(records.AMENDMENTS) and source == configured and gap.source not in present)
+    ]
 
 
 def _needed(

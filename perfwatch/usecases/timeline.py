@@ -7,7 +7,7 @@ from perfwatch.engine.run import Series
 from perfwatch.engine.stored import RunSummary
 from perfwatch.gate.acceptance import for_series
 from perfwatch.gate.points import points_of_commit
-from perfwatch.gate.policy import Policy
+from perfwatch.gate.policy import Policy, under_current_names
 from perfwatch.gate.timeline import Timeline
 from perfwatch.history.ancestry import Ancestry
 from perfwatch.history.origin import in_ci
@@ -30,7 +30,7 @@ def load_timelines(
         else:
             others[run.series].append(run)
 
-    timelines = []
+    timelines, settings = [], under_current_names(workspace.settings, history.current_names)
     for series in sorted({*shaping, *others}, key=str):
         numbered = [
             (number, point)
@@ -40,7 +40,7 @@ def load_timelines(
         timelines.append(
             Timeline(
                 series=series,
-                policy=Policy.of(workspace.settings, series.model, series.gpu),
+                policy=Policy.of(settings, series.model, series.gpu),
                 points=[point for _, point in numbered],
                 commit_numbers=[number for number, _ in numbered],
                 others=others[series],

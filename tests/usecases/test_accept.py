@@ -127,3 +127,91 @@ def test_an_alias_carries_a_history_over_and_back(repo, rename, old):
         assert repo.perfwatch("alias", *names).code == 0
         code, result = verdict(repo)
         assert (code, result[next(iter(rename))]) == (1, names[1])
+
+
+ENTRY = """
+[[accepted]]
+model = "net"
+gpu = "A100"
+reason = "a larger head"
+rules.latency = { base = 1.0, ceiling = 1.25 }
+"""
+
+
+@pytest.mark.parametrize(
+    ("landed_ms", "ms", "code"),
+    [((1.045,), 1.06, 0), ((1.045, 1.04), 1.06, 0), ((1.045,), 1.11, 1), ((1.0, 1.0, 1.045), 1.06, 1)],
+)
+def test_a_slowdown_that_lands_just_under_the_limit_does_not_fail_the_next(repo, landed_ms, ms, code):
+    for _ in range(4):
+        land(repo, 1.0)
+    for each_ms in landed_ms:
+        land(repo, each_ms, {ACCEPTED_FILE: ENTRY})
+    land(repo, ms)
+    assert verdict(repo)[0] == code
+
+
+def test_accepting_again_leaves_only_the_usual_room(repo):
+    land(repo, 1.0)
+    repo.git("switch", "-qc", "slow")
+    for ms in (1.5, 1.6):
+        land(repo, ms)
+        accept(repo)
+    assert check(verdict(repo)[1], "latency")["limit"] == pytest.approx(1.6 * 1.05, rel=1e-4)
+
+
+@pytest.mark.parametrize(("ms", "code"), [(0.75, 0), (1.1, 1)])
+def test_it_does_not_cover_losing_what_main_has_gained_since(slow_branch, ms, code):
+    slow_branch.commit("accepted")
+    slow_branch.git("switch", "-q", "main")
+    land(slow_branch, 0.7)
+    slow_branch.git("merge", "--squash", "slow")
+    land(slow_branch, ms)
+    assert verdict(slow_branch)[0] == code
+
+
+def test_an_entry_that_landed_before_its_slowdown_is_said_to_be_spent(repo):
+    land(repo, 1.0, {ACCEPTED_FILE: ENTRY})
+    land(repo, 1.2)
+    code, result = verdict(repo)
+    assert code == 1
+    assert "spent: a larger head" in result["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("text", "code"),
+    [
+        (ENTRY.replace("larger", "wider"), 1),
+        (ENTRY.replace('"net"', '"renamed"'), 1),
+        (ENTRY + ENTRY.replace("larger", "wider"), 0),
+    ],
+    ids=["reworded", "renamed", "a second one"],
+)
+def test_editing_a_spent_entry_does_not_renew_it(repo, text, code):
+    land(repo, 1.0, {ACCEPTED_FILE: ENTRY})
+    repo.perfwatch("alias", "net", "renamed")
+    land(repo, 1.2, {ACCEPTED_FILE: text})
+    assert verdict(repo)[0] == code
+
+
+def test_a_used_entry_stays_spent_at_depth_one_when_main_is_back_where_it_was(slow_branch, tmp_path):
+    squash(slow_branch, 1.07)
+    land(slow_branch, 1.0)
+    land(slow_branch, 0.99)
+    land(slow_branch, 1.0)
+    land(slow_branch, 1.1)
+    slow_branch.git("clone", "-q", "--depth=1", slow_branch.path.as_uri(), tmp_path / "clone")
+    db = slow_branch.path / ".perfwatch/history.duckdb"
+    assert verdict(Repo(tmp_path / "clone", init=False), "--db", db)[0] == 1
+
+
+@pytest.mark.parametrize(
+    ("table", "old"), [("models.net", "net"), ("on.A100", "A100"), ("models.net.on.A100", "A100")]
+)
+def test_rules_under_an_old_name_still_hold_after_an_alias(repo, table, old):
+    land(repo, 1.0, {"perfwatch.toml": f'[{table}]\nrules.latency.threshold = "1%"'})
+    land(repo, 1.03)
+    repo.perfwatch("alias", old, "new")
+    assert verdict(repo)[0] == 1
+    (series,) = repo.perfwatch("backtest", "--format", "json").json["series"].values()
+    assert series["failed"] == [1]

@@ -283,3 +283,72 @@ def test_a_commit_named_as_its_own_base_is_not_replaced_by_its_parent(repo):
     land(repo, 1.0)
     tip = land(repo, 2.0)
     assert (verdict(repo, "HEAD")[0], base_of(repo, "HEAD")) == (0, tip)
+
+
+def test_adding_a_model_to_the_settings_does_not_excuse_a_missing_one(repo):
+    land(repo)
+    store(repo, model="ingested")
+    land(repo, files={"perfwatch.toml": "[models.net]"})
+    code, result = verdict(repo)
+    assert (code, result["model"]) == (3, "ingested")
+
+
+def test_a_shallow_clone_says_which_models_it_takes_as_removed(repo, tmp_path):
+    land(repo, files={"perfwatch.toml": "[models.net]\n[models.other]"})
+    store(repo, model="other")
+    land(repo, files={"perfwatch.toml": "[models.net]"})
+    clone, db = shallow_clone(repo, tmp_path / "clone")
+    done = clone.perfwatch("compare", *db, "--format", "json")
+    assert done.code == 0
+    assert "The baseline has other" in done.json["notes"][0]
+
+
+def test_an_edit_that_is_gone_does_not_vouch_for_its_commit(repo):
+    land(repo, 1.0)
+    repo.commit("slow", {"model": "slow"})
+    (repo.path / "model").write_text("fast")
+    store(repo, 1.0, dirty=True)
+    assert verdict(repo)[0] == 0
+    repo.git("checkout", "model")
+    code, result = verdict(repo)
+    assert code == 3
+    assert "uncommitted" in result["notes"][0]
+
+
+def test_a_regression_stays_open_when_its_own_commit_is_measured_after_an_upgrade(repo):
+    land(repo, 1.0, driver="550")
+    slow = land(repo, 1.3, driver="550")
+    assert verdict(repo)[1]["open_regressions"] == []
+    store(repo, 1.3, driver="560")
+    assert [found["commit"] for found in verdict(repo)[1]["open_regressions"]] == [slow]
+
+
+@pytest.mark.parametrize(("driver", "code"), [("550", 1), ("560", 0), ("570", 0)])
+def test_a_baseline_measured_in_two_environments_stands_in_the_heads(repo, driver, code):
+    land(repo, 1.0, driver="550")
+    store(repo, 1.3, driver="560")
+    land(repo, 1.25, driver=driver)
+    assert verdict(repo)[0] == code
+
+
+def test_a_branch_from_before_a_backfilled_main_is_not_new(repo):
+    fork_point = repo.commit("unmeasured")
+    store(repo, 1.0, at=repo.commit("measured"))
+    repo.git("switch", "-qc", "slow", fork_point)
+    land(repo, 2.0)
+    assert verdict(repo)[0] == 3
+
+
+def test_a_named_base_that_shapes_no_level_says_where_the_level_is_from(repo):
+    on_main = land(repo, 1.0)
+    land(repo, 1.3, event="pull_request")
+    land(repo, 1.3, event="pull_request")
+    assert f"level at {on_main[:7]}" in verdict(repo, "HEAD~1")[1]["notes"][0]
+
+
+def test_a_linked_work_tree_says_why_it_knows_no_history(repo, tmp_path):
+    land(repo, 1.0)
+    repo.git("worktree", "add", "-q", "-b", "slow", tmp_path / "linked")
+    linked = Repo(tmp_path / "linked", init=False)
+    land(linked, 2.0)
+    assert "PERFWATCH_DB" in verdict(linked)[1]["notes"][0]

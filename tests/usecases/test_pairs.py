@@ -63,3 +63,10 @@ def test_run_suspects_what_is_over_the_threshold(repo, base_run, ms, slower):
     suspicion = suspect(workspace, make_run(workspace, "net", measurement(ms, engine="new")))
     assert (suspicion.baseline_run_id, suspicion.slower) == (base_run, slower)
     assert suspect(workspace, make_run(workspace, "other", measurement(ms))) is None
+
+
+@pytest.mark.parametrize(("alone_ms", "ratio", "failed"), [(1.2, 1.01, []), (1.0, 1.15, [1])])
+def test_the_pair_decides_in_backtest_too(repo, base_run, alone_ms, ratio, failed):
+    land(repo, alone_ms, engine="new", confirmation=in_turns(base_run, ratio))
+    (series,) = repo.perfwatch("backtest", "--format", "json").json["series"].values()
+    assert series["failed"] == failed

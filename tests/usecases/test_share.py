@@ -306,3 +306,62 @@ def test_eight_clones_that_push_at_once_lose_no_run(repo, remote, clone):
     errors = [process.communicate()[1] for process in started]
     assert [process.returncode for process in started] == [0] * 8, errors
     assert moved(repo, "pull", remote) == 8
+
+
+def pulled_with_damage(repo, folder, clone, pattern):
+    moved(repo, "push", folder)
+    (record,) = folder.glob(pattern)
+    record.write_bytes(b"")
+    fresh = clone()
+    moved(fresh, "pull", folder, "--all")
+    return fresh
+
+
+@pytest.mark.parametrize(("event", "env"), [("pull_request", {}), ("local", {"CI": "true"})])
+def test_a_damaged_run_that_would_not_count_is_not_missed(repo, folder, clone, event, env):
+    land(repo, 1.0, event="push")
+    damaged = store(repo, 5.0, event=event)
+    land(repo, 1.0, event="push")
+    assert verdict(pulled_with_damage(repo, folder, clone, f"runs-*/*{damaged}*"), env=env)[0] == 0
+
+
+def test_a_damaged_run_of_the_head_concerns_only_its_own_model(repo, folder, clone):
+    land(repo)
+    land(repo)
+    fresh = pulled_with_damage(repo, folder, clone, f"runs-*/*{store(repo, model='other')}*")
+    assert (verdict(fresh)[0], verdict(fresh, "--model", "net")[0]) == (3, 0)
+    assert "could not be read" in verdict(fresh, "--model", "other")[1]["notes"][0]
+
+
+def test_a_run_whose_retraction_is_damaged_does_not_pass(repo, folder, clone):
+    land(repo, 1.0)
+    repo.commit()
+    repo.perfwatch("void", store(repo, 0.5), "--reason", "wrong clocks")
+    assert verdict(pulled_with_damage(repo, folder, clone, "amendments/*"))[0] == 3
+
+
+def test_a_damaged_alias_is_forgotten_once_it_is_removed(repo, folder, clone):
+    land(repo)
+    repo.perfwatch("alias", "net", "renamed")
+    fresh = pulled_with_damage(repo, folder, clone, "amendments/*")
+    assert verdict(fresh)[0] == 3
+    next(folder.glob("amendments/*")).unlink()
+    moved(fresh, "pull", folder)
+    assert verdict(fresh)[0] == 0
+
+
+def test_after_a_failed_pull_no_ancestor_stands_in(repo, folder):
+    land(repo, 2.0)
+    repo.commit("measured elsewhere")
+    land(repo, 2.0)
+    assert repo.perfwatch("pull", folder).code == 3
+    assert (verdict(repo)[0], verdict(repo, "HEAD~2")[0]) == (3, 0)
+
+
+@pytest.mark.parametrize(("settings", "code"), [("", 0), ('remote = "../absent"', 3)])
+def test_a_pull_makes_up_for_a_mistyped_address_but_not_for_the_settings_remote(repo, folder, settings, code):
+    land(repo, files={"perfwatch.toml": settings})
+    assert repo.perfwatch("pull", *["../absent"] * (not settings)).code == 3
+    folder.mkdir()
+    moved(repo, "pull", folder)
+    assert verdict(repo)[0] == code

@@ -184,7 +184,4 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="perfwatch")
-    try:
-        cli(prog_name="perfwatch", color=False if os.environ.get("NO_COLOR") else None)
-    finally:
-        gc.freeze()  # spares Python's last collections, on the way out
+    cli(prog_name="perfwatch", color=False if os.environ.get("NO_COLOR") else None)

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from perfwatch.settings.rules import Rules, Scope
+from perfwatch.settings.rules import Budget, Rules, Scope
 
 Backend = Literal["tensorrt", "trtexec", "onnxruntime"]
 Precision = Literal["fp32", "fp16", "bf16", "fp8", "int8", "int4"]
@@ -38,7 +38,7 @@ class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     threads: Annotated[int, Meta(gt=0, le=1024)] = 1  # of the onnxruntime backend
 
     rules: Rules = Rules()
-    max_latency_ms: float | None = None
+    max_latency_ms: Budget | None = None
     gpus: list[str] | None = None  # each must have a run; overrides the top-level list
     on: dict[str, Scope] = {}  # by GPU name
 

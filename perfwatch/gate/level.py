@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -63,13 +63,21 @@ def median(values: Iterable[float]) -> float:
 
 
 def noise_factor(values: Sequence[float]) -> float:
-    """How far above its level a run can land by chance. Steps and spikes fall in the ignored top fifth."""
-    recent = [value for value in values[-NOISE_NEIGHBOURS - 1 :] if value > 0]
-    if len(recent) < NOISE_MIN_RUNS:
+    """How far above its level a run can land by chance, after these positive values."""
+    return _noise_factor([_jump(*neighbours) for neighbours in pairwise(values[-NOISE_NEIGHBOURS - 1 :])])
+
+
+def _jump(before: float, after: float) -> float:
+    return abs(math.log(after / before))
+
+
+def _noise_factor(jumps: Collection[float]) -> float:
+    """Steps and spikes fall in the top fifth of the jumps, which is ignored."""
+    if len(jumps) + 1 < NOISE_MIN_RUNS:
         return 1.0
-    jumps = sorted(abs(math.log(after / before)) for before, after in pairwise(recent))
-    below, part = divmod(0.8 * (len(jumps) - 1), 1)
-    p80 = jumps[int(below)] * (1 - part) + jumps[int(below) + 1] * part
+    ordered = sorted(jumps)
+    below, part = divmod(0.8 * (len(ordered) - 1), 1)
+    p80 = ordered[int(below)] * (1 - part) + ordered[int(below) + 1] * part
     return math.exp(SIGMAS * p80 / _SIGMAS_AT_P80)
 
 
@@ -79,6 +87,7 @@ class Level:
     def __init__(self, threshold: float, samples: Iterable[Sample] = ()) -> None:
         self._threshold = threshold
         self._seen_ms: list[float] = []
+        self._jumps: deque[float] = deque(maxlen=NOISE_NEIGHBOURS)
         self._recent_ms: deque[float] = deque(maxlen=LEVEL_RUNS)
         self._fingerprint: Hashable | None = None
         self._unconfirmed: Sample | None = None
@@ -90,7 +99,7 @@ class Level:
         """What the next sample is judged against; None for the first."""
         if not self._recent_ms:
             return None
-        noise = noise_factor(self._seen_ms)
+        noise = _noise_factor(self._jumps)
         band = Band(median(self._recent_ms), max(1 + self._threshold, noise), noise)
         step = self._unconfirmed
         if step and step.fingerprint == sample.fingerprint and _side(sample.ms, band) == _side(step.ms, band):
@@ -102,6 +111,8 @@ class Level:
     def add(self, sample: Sample) -> Band | None:
         """Take a sample in, and return what it was judged against."""
         band, position = self.band_for(sample), len(self._seen_ms)
+        if self._seen_ms and min(self._seen_ms[-1], sample.ms) > 0:
+            self._jumps.append(_jump(self._seen_ms[-1], sample.ms))
         self._seen_ms.append(sample.ms)
         self._unconfirmed = None
         if band and band.confirms_step:

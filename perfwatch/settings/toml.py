@@ -44,6 +44,9 @@ def _explain(table: dict[str, Any], record_type: type, error: msgspec.Validation
         return misspelling
     cause, _, where = str(error).partition(" - at `$.")
     place = where.rstrip("`").replace("[...]", ".*")
-    is_rule = "rules." in place and cause.startswith("Expected")
-    advice = 'Write it like: latency = { threshold = "5%" }' if is_rule else "See docs/settings.md."
+    advice = "See docs/settings.md."
+    if place.startswith("accepted"):
+        advice = "See docs/verdict.md for the form of an entry."
+    elif "rules." in place and cause.startswith("Expected"):
+        advice = 'Write it like: latency = { threshold = "5%" }'
     return f"{place + ': ' if place else ''}{cause}. {advice}"

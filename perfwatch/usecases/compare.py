@@ -1,14 +1,14 @@
 """Judge a commit's stored runs against their baselines."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from perfwatch.engine.derive import derive
 from perfwatch.engine.run import Commit, Run, Series
-from perfwatch.engine.stored import RunSummary, name_key
+from perfwatch.engine.stored import RunSummary
 from perfwatch.errors import InputError, UnavailableError
 from perfwatch.gate import acceptance, latency
 from perfwatch.gate.case import Case, Subject
@@ -18,10 +18,11 @@ from perfwatch.gate.points import Point, points_of_commit
 from perfwatch.gate.policy import Policy, under_current_names
 from perfwatch.gate.verdict import Comparison, Judgement, Result
 from perfwatch.history.origin import in_ci
-from perfwatch.history.store import History, renamed_key
+from perfwatch.history.store import History
 from perfwatch.settings.accepted import Acceptance
 from perfwatch.settings.rules import Rule
-from perfwatch.usecases.baselines import Baseline, Baselines, NoBaseline, describe_gap, standing_of
+from perfwatch.usecases.baselines import Baseline, Baselines, NoBaseline
+from perfwatch.usecases.missing import Asked, missing_runs, models_gone, unread_records
 from perfwatch.usecases.workspace import Workspace
 
 
@@ -42,12 +43,12 @@ def compare(workspace: Workspace, request: Request) -> Judgement:
     base = workspace.commit(request.base) if request.base else None
     with workspace.history() as history:
         model, gpu = history.current_names(request.model, request.gpu)
-        request = request._replace(model=model, gpu=gpu)
+        request, asked = request._replace(model=model, gpu=gpu), Asked(model, gpu)
         by_series: dict[Series, list[RunSummary]] = defaultdict(list)
         for run in history.runs(commits=[head.sha], model=model, gpu=gpu):
             if not run.is_foreign(in_ci()):
                 by_series[run.series].append(run)
-        unread = _unread(history, head, [run for runs in by_series.values() for run in runs], request)
+        unread = unread_records(history, head, [run for runs in by_series.values() for run in runs], asked)
         if not by_series:
             return Judgement.of([], unread) if unread else _no_run_at_head(workspace, history, head, request)
         baselines = Baselines(workspace, history, head, base)
@@ -55,31 +56,12 @@ def compare(workspace: Workspace, request: Request) -> Judgement:
             _compare_series(workspace, history, baselines, runs, request)
             for _, runs in sorted(by_series.items(), key=str)
         ]
-        gone, notes = _gone(workspace, history, baselines, list(by_series), request)
-        comparisons += map(Comparison, _missing(workspace, history, gone, list(by_series), request))
+        gone, notes = models_gone(workspace, history, baselines, list(by_series), asked)
+        comparisons += map(Comparison, missing_runs(workspace, history, gone, list(by_series), asked))
         comparisons += (
             Comparison(Result(model=model, gpu=gpu, verdict="unjudged", notes=(why,))) for why in unread
         )
     return Judgement.of(comparisons, notes)
-
-
-def _unread(history: History, head: Commit, runs: Sequence[RunSummary], request: Request) -> list[str]:
-    """The damaged records that hold, or retract, a run that was to be judged."""
-    unread = []
-    for gap in history.gaps:
-        if gap.series_key:
-            key = renamed_key(gap.series_key, history.aliases)
-            asked = ((request.model, key.model), (request.gpu, key.gpu))
-            needed = (
-                gap.commit == head.sha
-                and all(name is None or name_key(name) == part for name, part in asked)
-                and not (in_ci() and standing_of(gap) == "local")
-            )
-        else:
-            needed = any(run.run_id == gap.run_id for run in runs)
-        if needed and gap.run_id not in history.voided:
-            unread.append(describe_gap(gap))
-    return unread
 
 
 def _no_run_at_head(workspace: Workspace, history: History, head: Commit, request: Request) -> Judgement:
@@ -190,60 +172,6 @@ def _since_accepted(workspace: Workspace, history: History, series: Series, case
         if acceptance.not_among(entries, acceptance.for_series(before, series, history.current)):
             return count
     return 0
-
-
-def _gone(
-    workspace: Workspace, history: History, baselines: Baselines, present: list[Series], request: Request
-) -> tuple[set[str], list[str]]:
-    """The baseline's models that the head lacks and that nobody took out of the settings; and notes."""
-    at_baseline = baselines.nearest_runs(request.model, request.gpu)
-    listed = under_current_names(workspace.settings, history.current_names).models
-    gone = {run.series.model for run in at_baseline} - {series.model for series in present} - set(listed)
-    if not gone:
-        return gone, []
-    before = workspace.settings_at(at_baseline[0].commit.sha)
-    if before is not None:
-        return gone - set(under_current_names(before, history.current_names).models), []
-    if not listed:
-        return gone, []
-    return set(), [
-        f"The baseline has {', '.join(sorted(gone))}, and this commit has not. That counts as taken out of "
-        "the settings, since the baseline's own cannot be read here."
-    ]
-
-
-def _missing(
-    workspace: Workspace, history: History, gone: set[str], present: list[Series], request: Request
-) -> Iterator[Result]:
-    """Models and GPUs that should have a run at the head, and have none."""
-    settings = under_current_names(workspace.settings, history.current_names)
-    here, listed = {series.model for series in present}, settings.models
-    for model in sorted(gone | here | set(listed)):
-        if request.model not in (None, model):
-            continue
-        own_gpus = listed[model].gpus if model in listed else None
-        required = settings.gpus if own_gpus is None else own_gpus
-        if required and request.gpu and request.gpu not in required:
-            continue
-        lacking = [
-            gpu
-            for gpu in required
-            if request.gpu in (None, gpu) and (model, gpu) not in {s[:2] for s in present}
-        ]
-        for gpu in lacking:
-            why = f"`gpus` requires a run of {model} on {gpu}, and there is none. Check that GPU's job."
-            yield Result(model=model, gpu=gpu, verdict="unjudged", notes=(why,))
-        if model not in here and not lacking:
-            source, remedy = (
-                ("The settings list", "take it out of the settings")
-                if model in listed
-                else ("The baseline has", "`perfwatch alias` it if it was renamed")
-            )
-            why = (
-                f"{source} {model}, but this commit has no run of it. Measure it, "
-                f"{remedy}, or name the others with --model."
-            )
-            yield Result(model=model, gpu=request.gpu, verdict="unjudged", notes=(why,))
 
 
 class Suspicion(NamedTuple):

@@ -21,6 +21,7 @@ def test_noise_is_the_80th_percentile_of_the_last_hundred_jumps():
     values = [rng.lognormvariate(0, 0.3 if at < 200 else 0.03) for at in range(400)]
     sigma = numpy.percentile(abs(numpy.diff(numpy.log(values[-101:]))), 80) / 1.81
     assert noise_factor(values) == pytest.approx(math.exp(3 * sigma))
+    assert Level(0, plain(values)).band_for(Sample((1,))).factor == pytest.approx(math.exp(3 * sigma))
     assert sigma == pytest.approx(0.03, rel=0.25)
 
 

@@ -34,6 +34,9 @@ def command(
       perfwatch compare HEAD~1
       perfwatch compare v1.0 main --model resnet --threshold 3%
     """
+    from perfwatch.history.connections import connect_ahead
+
+    connect_ahead()
     from perfwatch.errors import UnavailableError
     from perfwatch.gate.verdict import Judgement
     from perfwatch.usecases.compare import Request, compare

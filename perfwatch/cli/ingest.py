@@ -50,6 +50,9 @@ def command(
     if not paths or model is None:
         raise click.UsageError("Give the files and --model NAME, or --from LIST.csv.")
 
+    from perfwatch.history.connections import connect_ahead
+
+    connect_ahead()
     from perfwatch.usecases.ingest import ingest
 
     run_id, run, engine, is_new = ingest(current_workspace(), paths, model, commit, gpu, onnx)

@@ -12,18 +12,13 @@ from filelock import FileLock, Timeout
 
 from perfwatch.engine.derive import DERIVATION_VERSION
 from perfwatch.errors import UnavailableError
+from perfwatch.history.connections import connect
 from perfwatch.history.store import History, transaction
 
 _PACKAGE = Path(__file__).parent.parent
 # A wheel carries the folder inside the package; a checkout has it at the top.
 SCHEMAS = _PACKAGE / "schemas" if (_PACKAGE / "schemas").is_dir() else _PACKAGE.parent / "schemas"
 LOCK_WAIT_S = 600
-_CONFIG: dict[str, str | bool | int | float | list[str]] = {
-    # Runners are often offline, and older DuckDB releases should open the file too.
-    "autoinstall_known_extensions": False,
-    "storage_compatibility_version": "v1.2.0",
-    "python_enable_replacements": False,
-}
 
 
 @contextmanager
@@ -35,7 +30,7 @@ def open_history(path: Path, write: bool = False) -> Iterator[History]:
                 stack.enter_context(_locked(path, write))
                 connection = _connect(path, write)
             else:
-                connection = duckdb.connect(config=_CONFIG)
+                connection = connect()
                 _migrate(connection)
             stack.callback(connection.close)
             stack.enter_context(_interruptible(connection))
@@ -108,7 +103,7 @@ def _connect(path: Path, write: bool) -> duckdb.DuckDBPyConnection:
 
 def _attach(path: Path, write: bool) -> duckdb.DuckDBPyConnection:
     # Opened directly, the file's own name would become a catalog's, and could clash with a schema's.
-    connection = duckdb.connect(config=_CONFIG)
+    connection = connect()
     # Small row groups keep what a checkpoint rewrites after each run small.
     options = "ROW_GROUP_SIZE 2048, STORAGE_VERSION 'v1.2.0'" if write else "READ_ONLY"
     try:

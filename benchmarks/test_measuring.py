@@ -3,10 +3,14 @@
 import subprocess
 import sys
 from statistics import median
+from timeit import repeat
 
+import numpy
+import onnxruntime
 import pytest
 
-from tests.runners.models import convolutions
+from perfwatch.runners.ort.runner import OnnxRuntimeRunner
+from tests.runners.models import convolutions, job_for
 from tests.support import Repo
 
 DIMS = (1, 16, 48, 48)
@@ -47,7 +51,28 @@ def judge(repo):
     return done.code, done.json["results"][0]["checks"][0]
 
 
-def test_latency_against_a_bare_loop(show, repo):
+def test_latency_against_a_bare_loop_in_short_turns(show, repo):
+    """Turns of 50 ms are shorter than a shared machine's changes of speed, so these cancel."""
+    job, runner, engine = job_for(repo.path, backend="onnxruntime"), OnnxRuntimeRunner(), repo.path / "engine"
+    runner.build(job, {}, engine, repo.path / "timing-cache")
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    bare = onnxruntime.InferenceSession(repo.path / "model.onnx", options, providers=["CPUExecutionProvider"])
+    feed = {"x": numpy.random.default_rng(0).uniform(-1, 1, DIMS).astype("float32")}
+    ours_ms, bare_ms = [], []
+    with runner.load(job, engine, {"x": DIMS}) as session:
+        for _ in range(200):
+            samples_ms = session.time(0.05, 3).samples_ms
+            ours_ms += samples_ms
+            bare_ms += [
+                1000 * s for s in repeat(lambda: bare.run(None, feed), number=1, repeat=len(samples_ms))
+            ]
+    show(
+        "onnxruntime's latency against a bare loop, short turns", median(ours_ms), median(bare_ms), 0.03, "ms"
+    )
+
+
+def test_latency_against_a_bare_loop_as_whole_processes(show, repo):
     repo.commit("short turns", {"perfwatch.toml": SETTINGS + "[runner]\nwarmup_s = 0.2\nduration_s = 0.5\n"})
     bare_ms = []
     for _ in range(25):
@@ -56,7 +81,7 @@ def test_latency_against_a_bare_loop(show, repo):
     ours_ms = repo.perfwatch("sql", "SELECT median(latency_ms) AS ms FROM runs", "--format", "json").json[0][
         "ms"
     ]
-    show("onnxruntime's latency against a bare loop", ours_ms, median(bare_ms), 0.03, "ms")
+    show("  as whole processes", ours_ms, median(bare_ms), 0.03, "ms")
 
 
 def test_false_alarms_and_misses(show, repo):

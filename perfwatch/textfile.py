@@ -24,7 +24,11 @@ _MARKS = (
 
 def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
     """Return the file's text, with Unix line ends. It may be gzipped, and in UTF-8, -16 or -32."""
-    data = _read(path, max_bytes, whole=True)
+    return decode_text(_read(path, max_bytes, whole=True), path)
+
+
+def decode_text(data: bytes, path: Path) -> str:
+    """The text of a file's content, which may come from git. `path` is for messages."""
     if _is_binary(data):
         raise InputError(f"{path}: is not text. Give the file as it was written, plain or gzipped.")
     encoding = _encoding(data)

@@ -3,6 +3,7 @@ import pytest
 from perfwatch.errors import InputError
 from perfwatch.settings.project import Settings
 from perfwatch.settings.toml import read_toml
+from perfwatch.usecases.workspace import Workspace
 from tests.runs import land
 
 TEXT = '[models.resnet]\nonnx = "modèles/resnet.onnx"\nrules.latency = { threshold = "3%" }\n'
@@ -46,3 +47,10 @@ def test_a_mistake_is_refused_with_the_way_out(tmp_path, text, said):
 def test_a_config_that_is_named_must_exist(repo):
     land(repo)
     assert repo.perfwatch("compare", "--config", "absent.toml").code == 2
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+def test_a_commits_settings_read_as_the_work_trees_do(repo, encoding):
+    sha = repo.commit(files={"perfwatch.toml": TEXT.encode(encoding)})
+    settings = Workspace.discover(cwd=repo.path).settings_at(sha)
+    assert settings.models["resnet"].onnx == "modèles/resnet.onnx"

@@ -13,6 +13,7 @@ from perfwatch.history.origin import commit_from_ci
 from perfwatch.settings.accepted import ACCEPTED_FILE, Acceptance, AcceptedFile
 from perfwatch.settings.project import SETTINGS_FILE, Settings
 from perfwatch.settings.toml import parse_toml, read_toml
+from perfwatch.textfile import decode_text
 
 if TYPE_CHECKING:
     from perfwatch.history.store import History
@@ -69,9 +70,8 @@ class Workspace:
         if content is None:
             return record_type() if self.repository.find_commit(sha) else None
         try:
-            encoding = "utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
-            return parse_toml(content.decode(encoding), record_type, f"{sha}:{path.name}")
-        except (InputError, UnicodeError):
+            return parse_toml(decode_text(content, path), record_type, f"{sha}:{path.name}")
+        except InputError:
             return None
 
     @property

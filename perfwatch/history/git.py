@@ -3,7 +3,7 @@
 import os
 import re
 import subprocess
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, timezone
 from functools import cached_property
 from pathlib import Path
@@ -29,6 +29,20 @@ def run_git(
 def complaint(finished: "subprocess.CompletedProcess[bytes]") -> str:
     """What git said, on one line and without credentials."""
     return without_credentials(" ".join(finished.stderr.decode(errors="replace").split()))
+
+
+def batch_objects(output: bytes) -> Iterator[tuple[str, bytes] | None]:
+    """Each answer of `git cat-file --batch`: an object's id and content, or None where it has none."""
+    position = 0
+    while position < len(output):
+        end = output.index(b"\n", position)
+        header, position = output[position:end].split(), end + 1
+        if header[-1].isdigit():
+            size = int(header[-1])
+            yield header[0].decode(), output[position : position + size]
+            position += size + 1
+        else:
+            yield None
 
 
 def without_credentials(text: str) -> str:
@@ -85,14 +99,8 @@ class Repository:
         if finished.returncode:
             self._require("rev-parse", "--git-dir")
             raise InputError(f"git cannot resolve {revisions[0]!r}: {complaint(finished)} Name a commit.")
-        output, position = finished.stdout, 0
-        for revision in revisions:
-            end = output.index(b"\n", position)
-            header, position = output[position:end].split(), end + 1
-            if header[-1].isdigit():
-                size = int(header[-1])
-                found[revision] = _parse_commit(header[0].decode(), output[position : position + size])
-                position += size + 1
+        for revision, answer in zip(revisions, batch_objects(finished.stdout), strict=True):
+            found[revision] = _parse_commit(*answer) if answer else None
         return found
 
     def _beyond_the_edge(self, revision: str) -> Commit:

@@ -1,10 +1,11 @@
 """`perfwatch-accepted.toml`: slowdowns that are intended."""
 
-import json
 from datetime import datetime
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
+
+from perfwatch.settings.toml import quoted
 
 ACCEPTED_FILE = "perfwatch-accepted.toml"
 FILE_HEADER = """\
@@ -41,12 +42,12 @@ class Acceptance(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         texts = ("model", "gpu", "backend", "shapes", "reason", "by", "commit")
         lines = [
             "[[accepted]]",
-            *(f"{key} = {_quoted(text)}" for key in texts if (text := getattr(self, key)) is not None),
+            *(f"{key} = {quoted(text)}" for key in texts if (text := getattr(self, key)) is not None),
         ]
         if self.committed_at:
             lines.append(f"committed_at = {self.committed_at.isoformat()}")
         for rule, allowed in self.rules.items():
-            measure = f", measure = {_quoted(allowed.measure)}" if allowed.measure else ""
+            measure = f", measure = {quoted(allowed.measure)}" if allowed.measure else ""
             lines.append(
                 f"rules.{rule} = {{ base = {allowed.base!r}, ceiling = {allowed.ceiling!r}{measure} }}"
             )
@@ -55,8 +56,3 @@ class Acceptance(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 class AcceptedFile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     accepted: list[Acceptance] = []
-
-
-def _quoted(text: str) -> str:
-    # A JSON string is a TOML string too, but for DEL.
-    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")

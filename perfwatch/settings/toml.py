@@ -1,5 +1,6 @@
-"""Read a TOML file into a typed record, with errors that say how to mend it."""
+"""TOML: read a file into a typed record, with errors that say how to mend it, and quote text."""
 
+import json
 import re
 import sys
 from pathlib import Path
@@ -11,6 +12,11 @@ from perfwatch.errors import InputError
 from perfwatch.textfile import read_text
 
 T = TypeVar("T")
+
+
+def quoted(text: str) -> str:
+    """A TOML string. JSON's is one too, but for DEL."""
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def read_toml(path: Path, record_type: type[T]) -> T:

@@ -184,10 +184,11 @@ def suspect(workspace: Workspace, run: Run) -> Suspicion | None:
     """How a run that is not stored yet stands to its default baseline. None if there is none to time."""
     if run.measurement.health.disturbances:
         return None
+    engine = derive(run.measurement)
     with workspace.history() as history:
         series = history.current(run.series)
         policy = _policy(workspace, history, series, {})
-        fresh = RunSummary.of(run, "", derive(run.measurement).totals)
+        fresh = RunSummary.of(run, "", engine.totals)
         try:
             _, earlier_at_head, _ = _split_head(workspace, [*history.runs(series, [run.commit.sha]), fresh])
             baseline = Baselines(workspace, history, run.commit, None).find(series, [fresh], earlier_at_head)
@@ -196,7 +197,7 @@ def suspect(workspace: Workspace, run: Run) -> Suspicion | None:
         if isinstance(baseline, NoBaseline) or policy.rules["latency"].level == "off":
             return None
         base_run = history.load(baseline.point.run_ids[0])
-    head = Subject(Point.of([fresh]), derive(run.measurement))
+    head = Subject(Point.of([fresh]), engine)
     trace = latency.trace_earlier(
         Case(head, Subject(baseline.point, derive(base_run.measurement)), policy, baseline.earlier)
     )

@@ -1,6 +1,5 @@
 """Write first settings and a GitHub workflow. Nothing that exists is touched."""
 
-import json
 import os
 import re
 from collections import Counter
@@ -12,6 +11,8 @@ from perfwatch.errors import InputError
 from perfwatch.github.workflow import PLACEHOLDER, installed_address, render_workflow
 from perfwatch.readers.onnx_file import load_without_weights
 from perfwatch.runners.source import declared_inputs
+from perfwatch.settings.project import SETTINGS_FILE
+from perfwatch.settings.toml import quoted
 from perfwatch.usecases.workspace import Workspace
 
 WORKFLOW = Path(".github", "workflows", "perfwatch.yml")
@@ -47,7 +48,7 @@ def init(workspace: Workspace, action: str | None = None) -> Setup:
     action = action or installed_address() or PLACEHOLDER
     config = Path(os.path.relpath(workspace.settings_path, workspace.root)).as_posix()
     in_lfs = repository is not None and bool(repository.ask("ls-files", "--", ":(attr:filter=lfs)"))
-    workflow = render_workflow(action, branch, in_lfs, None if config == "perfwatch.toml" else config)
+    workflow = render_workflow(action, branch, in_lfs, None if config == SETTINGS_FILE else config)
 
     if has_settings:
         setup.kept.append(workspace.settings_path)
@@ -83,7 +84,7 @@ def _main_branch(workspace: Workspace) -> str:
 
 
 def _settings(workspace: Workspace, branch: str, to_do: list[str]) -> str:
-    main_branch = "" if branch in ("main", "master") else f"main_branch = {_quoted(branch)}\n"
+    main_branch = "" if branch in ("main", "master") else f"main_branch = {quoted(branch)}\n"
     files = sorted(_onnx_files(workspace.root))
     ignored = _ignored(workspace, files)
     tables = [
@@ -125,7 +126,7 @@ def _names(files: list[Path], root: Path) -> list[str]:
 
 def _table(name: str, file: Path, workspace: Workspace, ignored: bool, to_do: list[str]) -> str:
     written = Path(os.path.relpath(file, workspace.settings_dir)).as_posix()
-    lines = [f"[models.{_key(name)}]", f"onnx = {_quoted(written)}", '# precision = "fp16"']
+    lines = [f"[models.{_key(name)}]", f"onnx = {quoted(written)}", '# precision = "fp16"']
     if ignored:
         lines.append('# prepare = "python export.py"  # git ignores the file, so CI must make it')
         to_do.append(f"Set `prepare` for {name}: git ignores {written}, so CI will not have it.")
@@ -150,8 +151,4 @@ def _table(name: str, file: Path, workspace: Workspace, ignored: bool, to_do: li
 
 
 def _key(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _quoted(name)
-
-
-def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else quoted(name)

@@ -29,7 +29,7 @@ _REFORMAT_RULES = ("reformat_count", "reformat_time")
 _TWO_WAY = ("same_kernel", "tactic", None)
 _COMMIT_DIGITS = 8
 _NEGLIGIBLE_SHARE = 0.02  # of all the slowdowns, or of all the gains
-_NEGLIGIBLE_MS = 0.00005  # prints as zero
+NEGLIGIBLE_MS = 0.00005  # prints as zero
 
 
 class CheckWords(NamedTuple):
@@ -152,7 +152,7 @@ def top_causes(changes: Sequence[Change], limit: int, gains: bool = False) -> li
     groups = [CauseGroup(cause, tuple(members), total_ms(members)) for (cause, _), members in alike.items()]
     if timed:
         whole = fsum(max(sign * (group.delta_ms or 0), 0) for group in groups)
-        least = max(_NEGLIGIBLE_SHARE * whole, _NEGLIGIBLE_MS)
+        least = max(_NEGLIGIBLE_SHARE * whole, NEGLIGIBLE_MS)
         groups = [group for group in groups if sign * (group.delta_ms or 0) >= least]
         groups.sort(key=lambda group: -abs(group.delta_ms or 0))
     return groups[:limit]
@@ -193,7 +193,7 @@ def advice_for(groups: Iterable[CauseGroup]) -> list[str]:
 
 
 def describe_unexplained(result: Result) -> str | None:
-    if result.unexplained_ms is None or result.unexplained_ms < _NEGLIGIBLE_MS:
+    if result.unexplained_ms is None or result.unexplained_ms < NEGLIGIBLE_MS:
         return None
     return (
         f"The layers leave {milliseconds(result.unexplained_ms, signed=True)} ms unexplained: "

@@ -15,7 +15,7 @@ from itertools import islice
 from pathlib import Path
 
 from perfwatch.errors import InputError, UnavailableError
-from perfwatch.history.git import Repository, complaint, run_git
+from perfwatch.history.git import Repository, batch_objects, complaint, run_git
 from perfwatch.history.records import AMENDMENTS, SERIES
 
 _PUSH_TRIES = 40
@@ -122,13 +122,8 @@ class BranchRemote:
         blobs = [self._objects[path] for path in paths]
         self._fetch(blobs)
         output = self._git("cat-file", "--batch", stdin="".join(f"{blob}\n" for blob in blobs).encode())
-        contents, position = [], 0
-        for _ in blobs:
-            start = output.index(b"\n", position) + 1
-            size = int(output[position:start].split()[2])
-            contents.append(output[start : start + size])
-            position = start + size + 1
-        return contents
+        contents = dict(filter(None, batch_objects(output)))
+        return [contents[blob] for blob in blobs]
 
     def write(self, files: Iterable[tuple[str, bytes]]) -> None:
         remaining = iter(files)

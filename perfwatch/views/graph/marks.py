@@ -7,6 +7,7 @@ from perfwatch.gate.verdict import Change
 from perfwatch.views.graph.markup import cell
 from perfwatch.views.palette import FASTER_COLOR, SLOWER_COLOR
 from perfwatch.views.text import milliseconds, shorten
+from perfwatch.views.wording import total_ms
 
 # A rebuild moves every layer's time a little, so time alone marks a layer only beyond this share of the sum.
 _NOTABLE_SHARE = 0.01
@@ -33,8 +34,8 @@ def mark_layers(changes: Sequence[Change], layer_sum_ms: float | None) -> dict[i
 def baseline_captions(changes: Sequence[Change], layer_sum_ms: float | None) -> list[str]:
     """The sum of the changes, and the baseline's layers that have no place in the picture."""
     notable = [change for change in changes if _is_notable(change, layer_sum_ms)]
-    deltas = [change.delta_ms for change in changes if change.delta_ms is not None]
-    total = f", {milliseconds(sum(deltas), signed=True)} ms in all" if deltas else ""
+    delta_ms = total_ms(changes)
+    total = "" if delta_ms is None else f", {milliseconds(delta_ms, signed=True)} ms in all"
     captions = [f"Against the baseline: {len(notable)} change{'' if len(notable) == 1 else 's'}{total}"]
     gone = sorted((change for change in notable if not change.head), key=lambda change: change.delta_ms or 0)
     for change in gone[:_MOST_LISTED]:

@@ -6,9 +6,8 @@ from math import fsum
 from typing import NamedTuple
 
 from perfwatch.gate.verdict import Cause, Result
-from perfwatch.views.wording import CAUSE_LABELS
+from perfwatch.views.wording import CAUSE_LABELS, NEGLIGIBLE_MS
 
-_NEGLIGIBLE_MS = 0.00005  # prints as zero
 _SHARE_OF_AXIS = 0.2  # where the causes span less, an axis from zero would hide them
 
 
@@ -43,9 +42,9 @@ def waterfall(result: Result) -> Waterfall | None:
 
     # Slowdowns go first, so that the running total does not dip below zero on its way.
     moves = [(CAUSE_LABELS[cause], fsum(some), sum(map(bool, some))) for cause, some in deltas.items()]
-    moves = sorted((move for move in moves if abs(move[1]) >= _NEGLIGIBLE_MS), key=lambda move: -move[1])
+    moves = sorted((move for move in moves if abs(move[1]) >= NEGLIGIBLE_MS), key=lambda move: -move[1])
     rest_ms = after - before - fsum(ms for _, ms, _ in moves)
-    if is_latency and abs(rest_ms) >= _NEGLIGIBLE_MS:
+    if is_latency and abs(rest_ms) >= NEGLIGIBLE_MS:
         moves.append(("outside the layers", rest_ms, 0))
     levels = list(accumulate((ms for _, ms, _ in moves), initial=before))
     low, high = min(*levels, after), max(*levels, after)

@@ -4,8 +4,10 @@ import click
 import pytest
 from msgspec.structs import replace
 
-from perfwatch.gate.verdict import Change, Check, Regression, Result, Side, Verdict
+from perfwatch.gate.verdict import Change, Check, Comparison, Judgement, Regression, Result, Side, Verdict
 from perfwatch.metrics import Totals
+from perfwatch.views.html.comparison import comparison_page
+from perfwatch.views.verdict.markdown import render_markdown
 from perfwatch.views.verdict.terminal import render_verdict
 from perfwatch.views.verdict.wording import causes_of, rest_ms
 from tests.support import perfwatch
@@ -200,3 +202,15 @@ def test_series_are_told_apart_by_their_dimensions_names(names, shown):
 def test_onnx_runtime_has_kernels_and_no_tactics():
     result = replace(FAILED, backend="onnxruntime", changes=(change("a", 9, "tactic"),))
     assert [group.label for group in causes_of(result, 2)] == ["kernel changed"]
+
+
+def test_a_pass_lists_no_skipped_rules():
+    others = Check(rule="drift", status="skipped"), Check(rule="flops", status="pass")
+    assert rendered(replace(PASSED, checks=(*PASSED.checks, *others))).splitlines()[2:] == ["  pass  flops"]
+
+
+def test_every_view_makes_the_same_remarks_in_the_same_order():
+    judgement = Judgement.of([Comparison(FAILED)])
+    remarks = ["+0.3500 ms unexplained", "driver (550 → 560)", "Slower since cccccccc", "Weak evidence."]
+    for text in (rendered(FAILED), render_markdown(judgement.verdict), comparison_page(judgement)):
+        assert sorted([*remarks, "perfwatch accept"], key=text.index) == [*remarks, "perfwatch accept"]

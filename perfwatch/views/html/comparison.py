@@ -8,17 +8,17 @@ from typing import NamedTuple
 
 from perfwatch.engine.derive import Engine
 from perfwatch.engine.run import Commit
-from perfwatch.gate.explain.ranking import latency_check, total_ms
+from perfwatch.gate.explain.ranking import latency_check
 from perfwatch.gate.rules.layer_latency import LONGEST_NAME, change_over_limit
-from perfwatch.gate.verdict import Change, Check, Comparison, Judgement, Result, Side
+from perfwatch.gate.verdict import Change, Check, Comparison, Judgement, Result, Side, Verdict
 from perfwatch.views.html.layer_links import LONGEST_IN_A_LIST, LONGEST_IN_A_TABLE, LinkedLayer, linked_layer
 from perfwatch.views.html.page import MOST_ROWS, Links, render
 from perfwatch.views.html.waterfall import Waterfall, waterfall
 from perfwatch.views.text import short_names
 from perfwatch.views.trend.lines import TOTALS
 from perfwatch.views.verdict import wording
+from perfwatch.views.verdict.outline import Outline, outline_of
 
-_MOST_CAUSES = 5
 _MOST_LAYERS_A_CAUSE = 30
 # For rules whose Base and Head are not simply a total of each run.
 _MEANINGS = {
@@ -66,12 +66,10 @@ class OverLimit(NamedTuple):
 
 
 class Section(NamedTuple):
-    result: Result
+    outline: Outline
     latency: Check | None
     over_limit: OverLimit | None
     causes: list[tuple[wording.CauseWords, list[LinkedLayer]]]
-    rest_ms: float | None  # with the causes, it adds up to `layers_ms`
-    layers_ms: float | None
     waterfall: Waterfall | None
     rows: list[Row]
     in_list: dict[str, str]  # short names
@@ -91,7 +89,7 @@ def linked_comparison_page(
         links,
         ["state.js", "tables.js"],
         verdict=judgement.verdict,
-        sections=[_section(comparison, links) for comparison in judgement.comparisons],
+        sections=[_section(comparison, judgement.verdict, links) for comparison in judgement.comparisons],
         commit=commit,
         exports=exports,
         meanings=_MEANINGS,
@@ -137,18 +135,16 @@ class _Halves:
         return Half(linked, [*filter(any, kinds)], fsum(times) if times else None)
 
 
-def _section(comparison: Comparison, links: Links) -> Section:
+def _section(comparison: Comparison, verdict: Verdict, links: Links) -> Section:
     result, halves = comparison.result, _Halves(comparison, links)
-    causes = wording.causes_of(result, _MOST_CAUSES)
+    outline = outline_of(result, verdict.results, names_commit=True)
     names = [name for change in result.changes for name in change.base + change.head]
     return Section(
-        result,
+        outline,
         latency_check(result),
         _over_limit(result, halves),
-        [(cause, [*map(halves.named, cause.changes[:_MOST_LAYERS_A_CAUSE])]) for cause in causes],
-        wording.rest_ms(result.changes, causes),
-        total_ms(result.changes),
-        waterfall(result, causes),
+        [(cause, [*map(halves.named, cause.changes[:_MOST_LAYERS_A_CAUSE])]) for cause in outline.causes],
+        waterfall(result, outline.causes),
         _rows(result.changes, halves),
         short_names(names, LONGEST_IN_A_LIST),
         short_names(names, LONGEST_IN_A_TABLE),

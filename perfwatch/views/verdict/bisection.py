@@ -24,13 +24,8 @@ def _subject(found: Bisection) -> str | None:
 
 
 def _header(found: Bisection) -> list[str]:
-    return [
-        "Commit",
-        "Result",
-        f"Time to {short_commit(found.good)}",
-        *[found.rule] * _has_figures(found),
-        "Subject",
-    ]
+    figures = [found.rule] if _has_figures(found) else []
+    return ["Commit", "Result", f"Time to {short_commit(found.good)}", *figures, "Subject"]
 
 
 def _has_figures(found: Bisection) -> bool:
@@ -39,9 +34,10 @@ def _has_figures(found: Bisection) -> bool:
 
 
 def _cells(found: Bisection, step: Trial) -> list[str]:
-    figures = describe_check(step.check, with_limit=False) if step.check else text.UNKNOWN
-    time = text.percent_change(1, step.ratio)
-    return [short_commit(step.commit), step.status, time, *[figures] * _has_figures(found)]
+    cells = [short_commit(step.commit), step.status, text.percent_change(1, step.ratio)]
+    if _has_figures(found):
+        cells.append(describe_check(step.check, with_limit=False) if step.check else text.UNKNOWN)
+    return cells
 
 
 def _skipped(found: Bisection) -> list[str]:

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Sequence
 from html import escape
 
 from perfwatch.engine.label import Label
-from perfwatch.gate.explain.ranking import is_gain, latency_check, total_ms
-from perfwatch.gate.verdict import Result, Verdict
+from perfwatch.gate.explain.ranking import is_gain, latency_check
+from perfwatch.gate.verdict import Verdict
 from perfwatch.views.text import UNKNOWN, count, milliseconds, printable, short_names, shorten, sparkline
 from perfwatch.views.text.markdown import NAME_WIDTH, code, paragraph, prose, row
 from perfwatch.views.verdict import wording
+from perfwatch.views.verdict.outline import Outline, outline_of
 
 _SIGNS = {"fail": "❌", "unjudged": "❓", "warn": "⚠️", "pass": "✅", "new": "🆕"}
 _HEADLINES = {
@@ -22,10 +23,7 @@ _HEADLINES = {
 _ACCURACY_RULES = {"accuracy", "outputs", "score"}
 _COLUMNS = ("Verdict", "Model", "GPU", "Baseline", "Latency", "Change", "Limit", "Reformats", "Trend")
 _ALIGNMENTS = ("---", "---", "---", "--:", "--:", "--:", "--:", "--:", "---")
-_MOST_CAUSES = 5
 _MOST_LAYERS = 3
-_MOST_REMEDIES = 3
-_MOST_REGRESSIONS = 3
 _MOST_NOTICES = 10
 _COMMAND_WIDTH = 400
 _FOLDED_TITLE_WIDTH = 100
@@ -37,10 +35,10 @@ def render_markdown(verdict: Verdict, notices: Sequence[str] = (), limit: int = 
     blocks = [_headline(verdict), *_warning(notices, limit // 8)]
     blocks += _counted([paragraph(note) for note in verdict.notes], limit // 4, "note(s)")
     room = limit - _size(blocks) - _RESERVED_BYTES
-    labelled = [(result, wording.series_label(result, verdict.results)) for result in verdict.results]
-    sections = [text for result, label in labelled if (text := _section(result, label))]
+    outlines = [outline_of(result, verdict.results) for result in verdict.results]
+    sections = [text for outline in outlines if (text := _section(outline))]
     if verdict.results:
-        rows = [_row(result, label) for result, label in labelled]
+        rows = [_row(outline) for outline in outlines]
         head = [row(*_COLUMNS), row(*_ALIGNMENTS)]
         shown = _fitting(rows, max(room // 2, room - _size(sections)) - _size(head))
         table = ["\n".join(head + shown), *_left_out(len(rows) - len(shown), "row(s)")]
@@ -65,7 +63,7 @@ def _counted(blocks: list[str], room: int, noun: str) -> list[str]:
 
 
 def _left_out(number: int, noun: str) -> list[str]:
-    return [f"*{number:,} more {noun} did not fit.*"] * (number > 0)
+    return [f"*{number:,} more {noun} did not fit.*"] if number > 0 else []
 
 
 def _headline(verdict: Verdict) -> str:
@@ -92,12 +90,8 @@ def _escaped(label: Label) -> Label:
     return Label(model, gpu, backend, shapes, dimensions)
 
 
-def _standing(result: Result) -> str:
-    warned = result.verdict == "pass" and any(check.status == "warn" for check in result.checks)
-    return "warn" if warned else result.verdict
-
-
-def _row(result: Result, label: Label) -> str:
+def _row(outline: Outline) -> str:
+    result, label = outline.result, outline.label
     check, head, base = latency_check(result), result.head, result.base
     figures = [UNKNOWN] * 4
     if check and check.head is not None:
@@ -108,7 +102,7 @@ def _row(result: Result, label: Label) -> str:
         figures[1] = f"{milliseconds(head.totals.latency_ms)} ms"
     reformats = [count(side.totals.reformat_count) for side in (base, head) if side]
     return row(
-        f"{_SIGNS[_standing(result)]} {result.verdict}",
+        f"{_SIGNS[outline.badge]} {result.verdict}",
         code(label.model) if label.model else UNKNOWN,
         _escaped(label).without_model or UNKNOWN,
         *figures,
@@ -117,25 +111,21 @@ def _row(result: Result, label: Label) -> str:
     )
 
 
-def _section(result: Result, label: Label) -> str | None:
+def _section(outline: Outline) -> str | None:
     """What the table cannot say. That of a pass is folded away, unless it warns."""
-    causes = wording.causes_of(result, _MOST_CAUSES)
-    standing = _standing(result)
-    if standing == "pass" and not (causes or result.notes or result.open_regressions or result.input_changes):
+    if outline.badge == "pass" and not (outline.causes or outline.remarks):
         return None
-    title = f"{_SIGNS[standing]} {str(_escaped(label)) or result.verdict}"
-    commits = wording.commit_range(result)
-    why = result.notes[: result.verdict in ("new", "unjudged")]
+    title = f"{_SIGNS[outline.badge]} {str(_escaped(outline.label)) or outline.result.verdict}"
     blocks = [
-        f"### {title}" + (f": {prose(commits)}" if commits else ""),
-        *map(paragraph, why),
-        "\n".join(_checks(result)),
-        _causes(result, causes),
-        "\n".join(_context(result, causes, result.notes[len(why) :])),
+        f"### {title}: {prose(outline.commits)}" if outline.commits else f"### {title}",
+        paragraph(outline.reason or ""),
+        "\n".join(_checks(outline)),
+        _causes(outline),
+        "\n".join(_remarks(outline)),
     ]
     text = "\n\n".join(filter(None, blocks))
-    if standing == "pass":
-        return f"<details><summary>{_folded_title(label)}</summary>\n\n{text}\n\n</details>"
+    if outline.badge == "pass":
+        return f"<details><summary>{_folded_title(outline.label)}</summary>\n\n{text}\n\n</details>"
     return text
 
 
@@ -145,13 +135,13 @@ def _folded_title(label: Label) -> str:
     return f"More on <code>{named}</code>" if named else "More"
 
 
-def _checks(result: Result) -> Iterable[str]:
-    for check in wording.notable_checks(result):
-        said = ". ".join(filter(None, (wording.describe_check(check), check.note)))
-        yield f"- **{check.status}** {code(check.rule)} {prose(said)}".rstrip()
+def _checks(outline: Outline) -> Iterable[str]:
+    for check in outline.checks:
+        yield f"- **{check.status}** {code(check.rule)} {prose(check.text)}".rstrip()
 
 
-def _causes(result: Result, causes: list[wording.CauseWords]) -> str:
+def _causes(outline: Outline) -> str:
+    causes, rest_ms, layers_ms = outline.causes, outline.rest_ms, outline.layers_ms
     if not causes:
         return ""
     lines = [row("Cause", "ms", "Layers", "What happened"), row("---", "--:", "---", "---")]
@@ -159,29 +149,26 @@ def _causes(result: Result, causes: list[wording.CauseWords]) -> str:
     short = short_names(listed, NAME_WIDTH)
     for group in causes:
         names = [code(short[printable(name)]) for name in group.layers[:_MOST_LAYERS]]
-        names += ["…"] * (len(group.layers) > _MOST_LAYERS)
+        if len(group.layers) > _MOST_LAYERS:
+            names.append("…")
         detail = prose(group.detail or "")
         lines.append(
             row(prose(group.label), milliseconds(group.delta_ms, signed=True), ", ".join(names), detail)
         )
-    if (rest_ms := wording.rest_ms(result.changes, causes)) is not None:
+    if rest_ms is not None:
         lines.append(row(wording.OTHER_LAYERS, milliseconds(rest_ms, signed=True), "", ""))
-    if (sum_ms := total_ms(result.changes)) is not None and (causes[1:] or rest_ms is not None):
-        lines.append(row("**all layers**", f"**{milliseconds(sum_ms, signed=True)}**", "", ""))
+    if layers_ms is not None and (causes[1:] or rest_ms is not None):
+        lines.append(row("**all layers**", f"**{milliseconds(layers_ms, signed=True)}**", "", ""))
     return "\n".join(lines)
 
 
-def _context(result: Result, causes: list[wording.CauseWords], notes: Sequence[str]) -> Iterable[str]:
-    labelled = [("Time", wording.describe_unexplained(result)), ("Build", result.input_summary)]
-    labelled += [
-        ("Still slower since", wording.describe_regression(regression))
-        for regression in result.open_regressions[:_MOST_REGRESSIONS]
-    ]
-    labelled += [("Note", note) for note in notes]
-    labelled += [("Try", advice) for advice in wording.advice_for(causes)[:_MOST_REMEDIES]]
-    yield from (f"- **{label}:** {prose(text)}" for label, text in labelled if text)
-    if command := result.try_command:
-        about = wording.describe_try(result) or "It measures the remedies that fit."
-        yield f"- **Next:** {code(command, _COMMAND_WIDTH)} {about}"
-    if wording.can_accept(result):
-        yield '- **If intended:** Run `perfwatch accept --reason "…"` and commit what it writes.'
+def _remarks(outline: Outline) -> Iterable[str]:
+    for label, text in outline.remarks:
+        yield f"- **{label}:** {prose(text)}"
+    for advice in outline.advice:
+        yield f"- **Try:** {prose(advice)}"
+    if outline.try_command:
+        note = outline.try_note or "It measures the remedies that fit."
+        yield f"- **Next:** {code(outline.try_command, _COMMAND_WIDTH)} {note}"
+    if outline.accept_command:
+        yield f"- **If intended:** Run {code(outline.accept_command)} and commit what it writes."

@@ -5,20 +5,20 @@ from typing import NamedTuple
 
 import click
 
-from perfwatch.gate.explain.ranking import is_gain, latency_check, total_ms
-from perfwatch.gate.verdict import Check, Result, Verdict
+from perfwatch.gate.explain.ranking import is_gain, latency_check
+from perfwatch.gate.verdict import Result, Verdict
 from perfwatch.views.text import columns, milliseconds, printable, short_names, shorten, sparkline
 from perfwatch.views.text.wrapping import wrap
 from perfwatch.views.verdict import wording
+from perfwatch.views.verdict.outline import CheckLine, Outline, outline_of
 
 _SCREEN_LINES = 23  # and one for the prompt
 _NARROWEST = 40
 _COLOURS = {"fail": "red", "warn": "yellow", "unjudged": "yellow", "new": "yellow", "pass": "green"}
 _LABEL_WIDTH = 8
 _MOST_DETAIL_LINES = 3
-_MOST_REGRESSIONS = 3
+_MOST_BUILD_LINES = 3
 _RECENT_COMMITS = 20
-_NEW = "No baseline, so nothing was compared."
 
 
 class _Room(NamedTuple):
@@ -57,10 +57,8 @@ def render_verdict(verdict: Verdict, width: int, of_past: bool = False) -> str:
         ending += _labelled("Note", note, width)
     if len(verdict.results) != 1:
         ending += _tally(verdict, width)
-    blocks = [
-        _fitted(result, _title(result, verdict), width, _SCREEN_LINES - len(ending) - bool(ending), of_past)
-        for result in full
-    ]
+    height = _SCREEN_LINES - len(ending) - 1 if ending else _SCREEN_LINES
+    blocks = [_fitted(result, verdict, width, height, of_past) for result in full]
     return "\n\n".join("\n".join(block) for block in (*blocks, ending) if block)
 
 
@@ -68,35 +66,32 @@ def _title(result: Result, verdict: Verdict) -> str:
     return printable(wording.series_title(result, verdict.results))
 
 
-def _fitted(result: Result, title: str, width: int, height: int, of_past: bool) -> list[str]:
+def _fitted(result: Result, verdict: Verdict, width: int, height: int, of_past: bool) -> list[str]:
     # With many results the screen is lost anyway, so keep the explanation useful.
     height = max(height, _SCREEN_LINES - 6)
-    top = [*_heading(result, title, width), *_reason(result, width), *_checks(result, width)]
-    context = _context(result, width)
     for room in _ROOMS:
-        causes = wording.causes_of(result, room.causes)
-        bottom = context + _next_steps(result, causes, room, width, of_past)
-        spare = height - len(_stack(room, top, _causes(result, causes, 0, width), bottom))
-        lines = _stack(room, top, _causes(result, causes, spare, width), bottom)
-        wanted = len(_causes(result, causes, room.detail_lines, width)) - len(
-            _causes(result, causes, 0, width)
-        )
-        if spare >= wanted:
+        outline = outline_of(result, verdict.results, room.causes, names_commit=of_past)
+        top = [*_heading(outline, width), *_reason(outline, width), *_checks(outline, width)]
+        bottom = _remarks(outline, room, width) + _next_steps(outline, width, of_past)
+        bare_causes = _causes(outline, 0, width)
+        spare = height - len(_stack(room, top, bare_causes, bottom))
+        if spare >= len(_causes(outline, room.detail_lines, width)) - len(bare_causes):
             break
-    return lines
+    return _stack(room, top, _causes(outline, spare, width), bottom)
 
 
 def _stack(room: _Room, top: list[str], *sections: list[str]) -> list[str]:
-    return top + [line for section in sections if section for line in [""] * room.spaced + section]
+    gap = [""] if room.spaced else []
+    return top + [line for section in sections if section for line in gap + section]
 
 
 def _badge(outcome: str) -> str:
     return click.style(outcome.upper(), fg=_COLOURS[outcome], bold=True)
 
 
-def _heading(result: Result, title: str, width: int) -> list[str]:
+def _heading(outline: Outline, width: int) -> list[str]:
     """The commits move to a second line before the series' label is cut."""
-    commits = printable(wording.commit_range(result) or "")
+    result, title, commits = outline.result, printable(str(outline.label)), printable(outline.commits or "")
     recent = result.recent_ms[-_RECENT_COMMITS:]
     trend = sparkline(recent) if len(recent) > 2 else ""
     indent = len(result.verdict) + 2
@@ -130,33 +125,26 @@ def _tally(verdict: Verdict, width: int) -> list[str]:
     return [line.replace(word, _badge(verdict.verdict)) for line in lines]
 
 
-def _reason(result: Result, width: int) -> list[str]:
+def _reason(outline: Outline, width: int) -> list[str]:
     """Why there is no judgement, where nobody can miss it."""
-    if result.verdict not in ("new", "unjudged"):
-        return []
-    reason = result.notes[0] if result.notes else _NEW if result.verdict == "new" else ""
-    return [click.style(line, fg="yellow", bold=True) for line in wrap(reason, width, "  ")]
+    return [click.style(line, fg="yellow", bold=True) for line in wrap(outline.reason or "", width, "  ")]
 
 
-def _checks(result: Result, width: int) -> list[str]:
-    checks = wording.notable_checks(result)
-    rule_width = max((len(check.rule) for check in checks), default=0)
-    lines = [line for check in checks for line in _check(result, check, rule_width, width)]
-    if result.verdict == "pass":  # say what the pass rests on
-        others = [check for check in result.checks if check not in checks and not wording.is_idle(check)]
-        for status in ("pass", "skipped"):
-            rules = [check.rule for check in others if check.status == status]
-            lines += _coloured(_rule_names(rules, f"  {status}  ", width), status)
-    return lines
+def _checks(outline: Outline, width: int) -> list[str]:
+    rule_width = max((len(check.rule) for check in outline.checks), default=0)
+    lines = [line for check in outline.checks for line in _check(check, rule_width, width)]
+    return lines + _coloured(_rule_names(outline.other_passes, "  pass  ", width), "pass")
 
 
 def _rule_names(rules: list[str], lead: str, width: int) -> list[str]:
     """One line, however many rules there are."""
-    lines = (
-        lead + ", ".join(rules[:shown]) + f" and {len(rules) - shown} more" * (shown < len(rules))
-        for shown in range(len(rules), 0, -1)
-    )
-    return [line for line in lines if len(line) <= width][:1]
+    for shown in range(len(rules), 0, -1):
+        line = lead + ", ".join(rules[:shown])
+        if shown < len(rules):
+            line += f" and {len(rules) - shown} more"
+        if len(line) <= width:
+            return [line]
+    return []
 
 
 def _coloured(lines: list[str], status: str) -> list[str]:
@@ -164,10 +152,8 @@ def _coloured(lines: list[str], status: str) -> list[str]:
     return [line.replace(status, styled, 1) for line in lines[:1]] + lines[1:]
 
 
-def _check(result: Result, check: Check, rule_width: int, width: int) -> list[str]:
-    figures = wording.describe_check(check)
-    if check.rule == "latency" and is_gain(result):
-        figures = f"{wording.describe_check(check, with_limit=False)}, faster"
+def _check(check: CheckLine, rule_width: int, width: int) -> list[str]:
+    figures = check.figures
     note = printable(check.note or "")
     if check.rule == "layer_latency":  # its note is a layer's name
         note = shorten(note, width - _LABEL_WIDTH - 1)
@@ -180,15 +166,12 @@ def _check(result: Result, check: Check, rule_width: int, width: int) -> list[st
     return _coloured(lines, check.status)
 
 
-def _causes(result: Result, causes: list[wording.CauseWords], detail_lines: int, width: int) -> list[str]:
+def _causes(outline: Outline, detail_lines: int, width: int) -> list[str]:
+    causes, total, rest = outline.causes, outline.layers_ms, outline.rest_ms
     if not causes:
         return []
-    total = total_ms(result.changes)
-    if total is None:
-        lines = [click.style("Layers", bold=True) + "  without timings"]
-    else:
-        lines = [click.style("Layers", bold=True) + f"  {milliseconds(total, signed=True)} ms in all"]
-    rest = wording.rest_ms(result.changes, causes)
+    in_all = "without timings" if total is None else f"{milliseconds(total, signed=True)} ms in all"
+    lines = [f"{click.style('Layers', bold=True)}  {in_all}"]
     figures = ["" if group.delta_ms is None else milliseconds(group.delta_ms, True) for group in causes]
     figure_width = max(map(len, figures))
     label_width = max((len(group.label) for group in causes if not group.is_headline), default=0)
@@ -225,47 +208,40 @@ def _details(causes: list[wording.CauseWords], spare: int, width: int, indent: s
 def _names(names: list[str], among: list[str], width: int) -> str:
     """As many whole names as fit. The first may be cut, but stays apart from the others `among`."""
     more = ", …"
-    text = short_names(among, max(width - len(more) * (len(names) > 1), 2))[printable(names[0])]
-    for index, name in enumerate(names[1:], 2):
+    room = width - len(more)  # for any name but the last
+    text = short_names(among, max(room if names[1:] else width, 2))[printable(names[0])]
+    for count, name in enumerate(names[1:], 2):
         longer = f"{text}, {printable(name)}"
-        if len(longer) + len(more) * (index < len(names)) > width:
+        if len(longer) > (room if count < len(names) else width):
             return text + more
         text = longer
     return text
 
 
-def _context(result: Result, width: int) -> list[str]:
+def _remarks(outline: Outline, room: _Room, width: int) -> list[str]:
     lines = []
-    if unexplained := wording.describe_unexplained(result):
-        lines += _labelled("Time", unexplained, width)
-    raised = any(check.status in ("fail", "warn") for check in result.checks)
-    if result.input_summary and (raised or result.input_changes or is_gain(result)):
-        lines += _labelled("Build", result.input_summary, width, most=3)
-    if regressions := result.open_regressions:
-        listed = [wording.describe_regression(regression) for regression in regressions[:_MOST_REGRESSIONS]]
-        listed += [f"{len(regressions) - len(listed)} more"] * (len(regressions) > len(listed))
-        lines += _labelled("Open", f"Slower since {'; '.join(listed)}.", width)
-    for note in result.notes[result.verdict in ("new", "unjudged") :]:
-        lines += _labelled("Note", note, width)
+    for label, text in outline.remarks:
+        lines += _labelled(label, text, width, most=_MOST_BUILD_LINES if label == "Build" else None)
+    for advice in outline.advice[: room.remedies]:
+        lines += _labelled("Try", advice, width)
     return lines
 
 
-def _next_steps(
-    result: Result, causes: list[wording.CauseWords], room: _Room, width: int, of_past: bool
-) -> list[str]:
-    lines = []
-    for advice in wording.advice_for(causes)[: room.remedies]:
-        lines += _labelled("Try", advice, width)
-    accept, html = "perfwatch accept", "--html FILE"
-    if of_past and result.base and result.head:
-        base, head = (str(side.commit)[:8] for side in (result.base, result.head))
-        accept, html = f"{accept} {head}", f"perfwatch compare {base} {head} {html}"
-    steps = [f'If intended: {accept} --reason "…".'] * wording.can_accept(result)
-    steps += [f"For all layers: {html}."] * (result.verdict == "fail" and bool(result.changes))
-    if result.try_command:  # on a line of its own, to be copied
-        steps = [result.try_command, " ".join(filter(None, (wording.describe_try(result), *steps)))]
-        return lines + _labelled("Next", steps[0], width) + wrap(steps[1], width, " " * _LABEL_WIDTH)
-    return lines + _labelled("Next", " ".join(steps), width)
+def _next_steps(outline: Outline, width: int, of_past: bool) -> list[str]:
+    result = outline.result
+    steps = [outline.try_note] if outline.try_note else []
+    if outline.accept_command:
+        steps.append(f"If intended: {outline.accept_command}.")
+    if result.verdict == "fail" and result.changes:
+        option = "--html FILE"
+        if of_past and result.base and result.head:
+            base, head = (wording.short_commit(str(side.commit)) for side in (result.base, result.head))
+            option = f"perfwatch compare {base} {head} {option}"
+        steps.append(f"For all layers: {option}.")
+    if outline.try_command:  # on a line of its own, to be copied
+        below = wrap(" ".join(steps), width, " " * _LABEL_WIDTH)
+        return _labelled("Next", outline.try_command, width) + below
+    return _labelled("Next", " ".join(steps), width)
 
 
 def _labelled(label: str, text: str, width: int, most: int | None = None) -> list[str]:

@@ -1,14 +1,11 @@
-"""A verdict in words, as plain values for the terminal, Markdown and HTML to lay out.
-
-Names come back as they are. Each view escapes them for its own medium.
-"""
+"""The words for a verdict's parts: a commit, a check, a cause. `outline` puts them together."""
 
 from collections.abc import Iterable, Sequence
 from math import fsum
 from typing import NamedTuple
 
 from perfwatch.engine.label import Label
-from perfwatch.gate.explain.ranking import NEGLIGIBLE_MS, CauseGroup, is_only_tactics, shown_causes, total_ms
+from perfwatch.gate.explain.ranking import NEGLIGIBLE_MS, CauseGroup, shown_causes, total_ms
 from perfwatch.gate.verdict import Cause, Change, Check, Regression, Result
 from perfwatch.metrics import RULES
 from perfwatch.views.text import UNKNOWN, milliseconds, percent_change, units
@@ -84,7 +81,8 @@ def check_words(check: Check) -> CheckWords:
         limit += f" ({units.change(check.base, check.limit, unit)})"
     if check.rule == "reformat_count" and check.base is not None and check.head is not None:
         change = f"{check.head - check.base:+,.0f}"
-    change += ", accepted" * check.accepted
+    if check.accepted:
+        change += ", accepted"
     return CheckWords(
         check.rule, units.figure(check.base, unit), units.with_symbol(check.head, unit), change, limit
     )
@@ -105,14 +103,6 @@ def is_idle(check: Check) -> bool:
     return check.status == "skipped" and check.rule in RULES and RULES[check.rule].is_optional
 
 
-def notable_checks(result: Result) -> list[Check]:
-    """Failures, then warnings, then the latency rule and what was accepted."""
-    raised = [check for status in ("fail", "warn") for check in result.checks if check.status == status]
-    return raised + [
-        check for check in result.checks if (check.rule == "latency" or check.accepted) and not check.objects
-    ]
-
-
 def cause_label(cause: Cause | None, backend: str | None) -> str:
     return "kernel changed" if cause == "tactic" and backend == "onnxruntime" else _CAUSE_LABELS[cause]
 
@@ -129,7 +119,7 @@ def causes_of(result: Result, limit: int) -> list[CauseWords]:
 def _cause_words(group: CauseGroup, backend: str | None) -> CauseWords:
     first, blocks = group.changes[0], group.blocks
     extent = f"in each of {blocks:,} blocks" if blocks else None
-    detail = first.detail and "e.g. " * (len(group.changes) > 1) + first.detail
+    detail = f"e.g. {first.detail}" if first.detail and len(group.changes) > 1 else first.detail
     if group.root_cause:
         label = ", ".join(filter(None, (group.root_cause[0].upper() + group.root_cause[1:], extent)))
         parts = [part for part in group.parts if part.delta_ms is None or abs(part.delta_ms) >= NEGLIGIBLE_MS]
@@ -137,7 +127,9 @@ def _cause_words(group: CauseGroup, backend: str | None) -> CauseWords:
             # The reformats are always counted, since they have rules of their own.
             reformats = [part for part in parts[_MOST_PARTS:] if part.cause == "reformat_added"]
             named = parts[:_MOST_PARTS] + reformats[:1]
-            detail = "; ".join([_part(part, backend) for part in named] + ["…"] * (len(parts) > len(named)))
+            detail = "; ".join(_part(part, backend) for part in named)
+            if len(parts) > len(named):
+                detail += "; …"
     else:
         label = _counted(group, backend)
         detail = "; ".join(filter(None, (extent, detail))) or None
@@ -145,7 +137,8 @@ def _cause_words(group: CauseGroup, backend: str | None) -> CauseWords:
 
 
 def counted_cause(cause: Cause | None, changes: int, backend: str | None) -> str:
-    return cause_label(cause, backend) + f" ({changes:,})" * (changes > 1)
+    label = cause_label(cause, backend)
+    return f"{label} ({changes:,})" if changes > 1 else label
 
 
 def _counted(group: CauseGroup, backend: str | None) -> str:
@@ -156,7 +149,8 @@ def _part(part: CauseGroup, backend: str | None) -> str:
     """`attention: fusion lost (12) +3.9124`."""
     operator = part.changes[0].operator
     cost = "" if part.delta_ms is None else f" {milliseconds(part.delta_ms, signed=True)}"
-    return f"{operator}: " * bool(operator) + _counted(part, backend) + cost
+    counted = _counted(part, backend) + cost
+    return f"{operator}: {counted}" if operator else counted
 
 
 def rest_ms(changes: Sequence[Change], shown: Sequence[CauseWords]) -> float | None:
@@ -167,20 +161,6 @@ def rest_ms(changes: Sequence[Change], shown: Sequence[CauseWords]) -> float | N
     return total - fsum(group.delta_ms or 0 for group in shown)
 
 
-def advice_for(groups: Iterable[CauseWords]) -> list[str]:
-    """Each remedy once, in the order of the causes."""
-    return list(dict.fromkeys(group.advice for group in groups if group.advice))
-
-
-def describe_unexplained(result: Result) -> str | None:
-    if result.unexplained_ms is None or result.unexplained_ms < NEGLIGIBLE_MS:
-        return None
-    return (
-        f"The layers leave {milliseconds(result.unexplained_ms, signed=True)} ms unexplained: "
-        "look at launch overhead, the host and the timing mode."
-    )
-
-
 def describe_regression(regression: Regression) -> str:
     """`1a2b3c4d: 0.5458 → 0.8826 ms (+61.7%)`."""
     before, after = regression.before_ms, regression.after_ms
@@ -188,16 +168,3 @@ def describe_regression(regression: Regression) -> str:
         f"{short_commit(regression.commit)}: {milliseconds(before)} → {milliseconds(after)} ms "
         f"({percent_change(before, after)})"
     )
-
-
-def describe_try(result: Result) -> str | None:
-    """What the `try` command is for, where its arguments do not say."""
-    if is_only_tactics(result):
-        return "Only tactics changed, as in any rebuild: this shows the spread, and can pin the best."
-    return None
-
-
-def can_accept(result: Result) -> bool:
-    """Two exports have no commit to accept, and an absolute budget is changed in the settings."""
-    failed = {check.rule for check in result.checks if check.status == "fail"}
-    return bool(result.head and result.head.commit and failed & RULES.keys())

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from perfwatch.views.text import printable
+from perfwatch.views.text import log_lines, printable
 
 if TYPE_CHECKING:
     from perfwatch.usecases.workspace import Workspace
@@ -57,5 +57,5 @@ def print_result(output_format: str, value: object, sentence: str) -> None:
 
 
 def note(message: str) -> None:
-    """Progress or a warning: one line on standard error."""
-    click.echo(printable(message), err=True)
+    """Progress or a warning, on standard error."""
+    click.echo(log_lines(message), err=True)

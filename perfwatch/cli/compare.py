@@ -39,6 +39,6 @@ def command(output_format: str, html: Path | None, **request: Any) -> None:
         if output_format == "table":
             raise
         # A script that reads the output still gets a verdict.
-        note(f"Error: {error}")
+        note(f"Error: {error.for_log}")
         judgement = Judgement.of([], [str(error)])
     show_and_exit(judgement, output_format, html)

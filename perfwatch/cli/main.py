@@ -14,7 +14,7 @@ from typing import NoReturn
 import click
 
 from perfwatch import __version__
-from perfwatch.errors import InputError, PerfwatchError
+from perfwatch.errors import InputError, explained
 
 BAD_INPUT = 2
 UNJUDGED = 3
@@ -117,21 +117,13 @@ def _exit_codes(ctx: click.Context) -> Iterator[None]:
 
 
 def _fail(error: Exception, debug: bool) -> NoReturn:
-    from perfwatch.views.text import printable
+    from perfwatch.views.text import log_lines
 
     if debug:
         import traceback
 
         traceback.print_exception(error)
-    if isinstance(error, PerfwatchError):
-        message = str(error)
-    elif isinstance(error, OSError):
-        where = f"{error.filename}: " if error.filename else ""
-        message = f"{where}{error.strerror or error}. Check the path, its permissions and the free space."
-    else:
-        message = f"a fault in perfwatch ({type(error).__name__}: {error}). Rerun with --debug and report it."
-    # The bar keeps a quoted line from being read as a CI runner's command.
-    click.echo("Error: " + "\n  | ".join(map(printable, message.split("\n"))), err=True)
+    click.echo(f"Error: {log_lines(explained(error).for_log)}", err=True)
     sys.exit(BAD_INPUT if isinstance(error, InputError) else UNJUDGED)
 
 

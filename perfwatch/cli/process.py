@@ -39,7 +39,7 @@ def command(onnx: Path, outdir: Path, trtexec_args: tuple[str, ...], print_only:
     try:
         lines = process(current_workspace(), onnx, outdir, trtexec_args, steps, note, print_only)
     except NoBackendError as error:  # only trtexec writes these files
-        raise UnavailableError(error.without_cpu_advice) from error
+        raise UnavailableError(error.without_cpu_advice, error.outside) from error
     if not print_only:
         lines = [str(path) for path in sorted(outdir.iterdir()) if path.name.startswith(onnx.name)]
     for line in lines:

@@ -1,11 +1,13 @@
 """Speak to the runner: workflow commands, a step's outputs, and the job's summary."""
 
 import os
+import sys
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 from uuid import uuid4
 
-from perfwatch.views.text import printable, shorten
+from perfwatch.github.credentials import redacted
+from perfwatch.views.text import log_lines, printable, shorten
 
 Level = Literal["error", "warning", "notice"]
 
@@ -32,6 +34,11 @@ class Annotation(NamedTuple):
 def set_outputs(outputs: Mapping[str, object]) -> None:
     end = uuid4().hex
     _append("GITHUB_OUTPUT", "".join(f"{name}<<{end}\n{value}\n{end}\n" for name, value in outputs.items()))
+
+
+def write_log(message: str) -> None:
+    """The one place where GitHub masks secrets, so the only one for what a command or a tool printed."""
+    print(log_lines(redacted(message)), file=sys.stderr, flush=True)
 
 
 def write_summary(markdown: str) -> None:

@@ -6,7 +6,10 @@ from pathlib import Path
 
 import msgspec
 
+from perfwatch.errors import explained
 from perfwatch.gate.verdict import Result
+from perfwatch.github.commands import write_log
+from perfwatch.github.credentials import redacted
 from perfwatch.github.event import Job
 
 RUNS_FOLDER = "runs"
@@ -19,6 +22,14 @@ class Problem(msgspec.Struct, frozen=True):
     why: str
     model: str | None = None
     gpu: str | None = None
+
+    @classmethod
+    def of(cls, error: Exception, model: str | None = None, gpu: str | None = None) -> "Problem":
+        """What may be published of an error. The job's log gets the rest."""
+        known = explained(error)
+        if known.outside:
+            write_log(f"{model}: {known.for_log}" if model else known.for_log)
+        return cls(redacted(str(known)), model, gpu)
 
     def as_result(self) -> Result:
         return Result(model=self.model, gpu=self.gpu, verdict="unjudged", notes=(self.why,))

@@ -76,7 +76,7 @@ class Repository:
         finished = self.git(*arguments, stdin=stdin)
         if finished.returncode:
             raise UnavailableError(
-                f"{self.root}: `git {arguments[0]}` failed: {complaint(finished)} Fix the checkout and retry."
+                f"{self.root}: `git {arguments[0]}` failed. Fix the checkout and retry.", complaint(finished)
             )
         return finished.stdout
 
@@ -105,7 +105,7 @@ class Repository:
         if finished.returncode:
             self._require("rev-parse", "--git-dir")
             failed = revisions[len(list(batch_objects(finished.stdout))) % len(revisions)]
-            raise InputError(f"git cannot resolve {failed!r}: {complaint(finished)} Name a commit.")
+            raise InputError(f"git cannot resolve {failed!r}. Name a commit.", complaint(finished))
         for revision, answer in zip(revisions, batch_objects(finished.stdout), strict=True):
             found[revision] = _parse_commit(*answer) if answer else None
         return found

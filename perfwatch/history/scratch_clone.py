@@ -43,7 +43,7 @@ def check_out(repository: Repository, sha: str, tree: Path, say: Callable[[str],
     def git(*arguments: str) -> bytes:
         finished = run_git(arguments, tree, env=environment)
         if finished.returncode:
-            raise UnavailableError(f"commit {sha[:7]} cannot be checked out: {complaint(finished)}")
+            raise UnavailableError(f"commit {sha[:7]} cannot be checked out.", complaint(finished))
         return finished.stdout
 
     tree.mkdir(parents=True, exist_ok=True)
@@ -65,7 +65,7 @@ def check_out(repository: Repository, sha: str, tree: Path, say: Callable[[str],
             else:
                 git("--literal-pathspecs", "submodule", "update", "--init", "--recursive", "--", path)
         except UnavailableError as error:  # the model may not need it
-            say(f"going on without the submodule {path}: {error}")
+            say(f"going on without the submodule {path}: {error.for_log}")
 
 
 def _submodules(listing: bytes) -> Iterator[tuple[str, str]]:

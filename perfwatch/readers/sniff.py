@@ -195,6 +195,8 @@ def _read_file(path: Path, text: str) -> list[Source]:
         if form is None:
             raise ValueError(_why_not(text))
         return [Source(path, form, parts) for parts in _parse(form, text)]
+    except FailedRunError as error:
+        raise InputError(f"{path}: {error.message}. {_REMEDIES['log']}", error.outside) from error
     except ValueError as error:
         if form == "outputs":  # the rest of the run is still of use
             return [

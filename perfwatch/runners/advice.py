@@ -5,18 +5,16 @@ import sys
 
 from perfwatch.errors import UnavailableError
 
+NO_MEMORY_ADVICE = "The GPU is out of memory: try smaller shapes, or free it."
 CPU_ADVICE = "To measure on the CPU instead, pass --backend onnxruntime, or set the model's `backend`."
 
 
 class NoBackendError(UnavailableError):
-    """The GPU, or TensorRT's library or program, is missing. `said` is what a tool printed, a line each."""
+    """The GPU, or TensorRT's library or program, is missing."""
 
-    def __init__(self, cause: str, said: str = "") -> None:
-        super().__init__(cause, said)
-        self.without_cpu_advice = cause + said
-
-    def __str__(self) -> str:
-        return f"{self.args[0]} {CPU_ADVICE}{self.args[1]}"
+    def __init__(self, cause: str, outside: str = "") -> None:
+        super().__init__(f"{cause} {CPU_ADVICE}", outside)
+        self.without_cpu_advice = cause
 
 
 def install_advice(extra: str) -> str:

@@ -69,7 +69,7 @@ def make_inputs(job: Job, inputs: Mapping[str, DeclaredInput], shapes: Shapes) -
 def from_bytes(raw: NDArray[Any], dtype: str) -> NDArray[Any]:
     """The numbers in an output's bytes."""
     if dtype not in _NATIVE and dtype not in _STORAGE:
-        raise ValueError(f"an output has the type {dtype}. Cast it inside the model")
+        raise InputError(f"an output has the type {dtype}. Cast it inside the model")
     stored = raw.view(_STORAGE.get(dtype, dtype))
     if dtype == "bfloat16":
         return (stored.astype(np.uint32) << 16).view(np.float32)

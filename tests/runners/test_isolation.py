@@ -52,7 +52,7 @@ def test_results_and_steps_come_back_and_prints_do_not(capfd, tmp_path, monkeypa
         ("killed", UnavailableError, "ran out of memory"),
         ("exit", UnavailableError, "exited with code 0 while building"),
         ("memory", UnavailableError, "ran out of memory"),
-        ("bug", UnavailableError, "KeyError: 'oops'"),
+        ("bug", UnavailableError, "KeyError.*\n'oops'"),
         ("input", InputError, "^model.onnx: wrong$"),
     ],
 )

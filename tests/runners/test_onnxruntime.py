@@ -128,7 +128,7 @@ def test_token_ids_are_valid(tmp_path):
 
 def test_data_that_crashes_the_model_is_named_as_a_cause(tmp_path):
     np.save(tmp_path / "ids.npy", np.full((1, 4), 99))
-    with pytest.raises(UnavailableError, match=r"cannot run the model.*out of.*`input_data`"):
+    with pytest.raises(UnavailableError, match=r"cannot run the model.*`input_data`.*\n.*out of"):
         measure(tmp_path, models.embedding(), shapes={"ids": "1x4"}, input_data="ids.npy")
 
 
@@ -157,7 +157,7 @@ def test_the_cached_engine_needs_none_of_the_models_files(tmp_path):
 
 def test_an_unknown_operator_is_a_failed_build(tmp_path):
     content = models.serialized([node("Unheard", ["x"], ["y"])], {"x": [1]})
-    with pytest.raises(UnavailableError, match=r"cannot build .*Unheard"):
+    with pytest.raises(UnavailableError, match=r"cannot build .*\n.*Unheard"):
         measure(tmp_path, content)
     assert list(tmp_path.glob("cache/engines/*")) == list(tmp_path.glob("cache/scratch/*")) == []
 

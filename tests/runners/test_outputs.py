@@ -112,7 +112,7 @@ def test_outputs_that_cannot_be_read_cost_nothing_else(land, monkeypatch):
         "pass",
         "skipped",
     )
-    assert "division by zero" in result["notes"][0]
+    assert "ZeroDivisionError" in result["notes"][0]
 
 
 @pytest.mark.parametrize(

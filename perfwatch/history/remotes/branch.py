@@ -75,9 +75,9 @@ class BranchRemote:
         if finished.returncode:
             said = complaint(finished)
             if advice := self._space_advice(said):
-                raise UnavailableError(f"The remote {self._name} cannot be used: {said} {advice}")
+                raise UnavailableError(f"The remote {self._name} cannot be used. {advice}", said)
             raise UnavailableError(
-                f"The remote {self._name} cannot be reached: {said} Check that `git fetch origin` works here."
+                f"The remote {self._name} cannot be reached. Check that `git fetch origin` works here.", said
             )
         return finished.stdout
 
@@ -178,7 +178,7 @@ class BranchRemote:
         said = complaint(pushed)
         advice = self._space_advice(said) or self._push_advice(said)
         raise UnavailableError(
-            f"The remote {self._name} refused the push: {said} The runs are kept here. {advice}"
+            f"The remote {self._name} refused the push. The runs are kept here. {advice}", said
         )
 
     def _commit_of(self, files: dict[str, bytes]) -> bytes:

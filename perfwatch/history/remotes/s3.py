@@ -42,7 +42,7 @@ class S3Remote:
         except (OSError, BotoCoreError, ClientError) as error:
             advice = space_advice(str(error), "there") or "Check the bucket, the keys and AWS_ENDPOINT_URL."
             raise UnavailableError(
-                f"The remote s3://{self._root} cannot be used ({error}). {advice}"
+                f"The remote s3://{self._root} cannot be used. {advice}", str(error)
             ) from error
 
     def _names(self, folder: str) -> list[str]:

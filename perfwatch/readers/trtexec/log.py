@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from perfwatch.engine.model_graph import Dims
 from perfwatch.engine.outputs import RANDOM
+from perfwatch.errors import InputError
 from perfwatch.readers.parts import Parts
 from perfwatch.readers.trtexec.log_lines import Line, log_lines
 from perfwatch.readers.trtexec.log_results import layer_info_in, profile_in, sizes_in, timing_in
@@ -21,6 +22,10 @@ _INFERENCE_ERROR = re.compile(r"enqueue|execut", re.IGNORECASE)
 _FED = re.compile(r"Using (?:random values|values loaded from (?:.*[/\\])?(.+?)) for input ")
 _NO_GRAPH = "without using CUDA graph"
 _VARIATION = re.compile(r"coefficient of variance = (\d{1,9}(?:\.\d+)?)%")
+
+
+class FailedRunError(InputError, ValueError):
+    """The log is of a run that failed. `outside` has trtexec's first error."""
 
 
 class _Run(NamedTuple):
@@ -83,11 +88,9 @@ def _is_help(run: _Run) -> bool:
 
 def _check_passed(run: _Run) -> None:
     if run.result != "PASSED":
-        error = next(
-            (f" (its first error: {line.text[:200]})" for line in run.lines if line.level in ("E", "F")), ""
-        )
-        raise ValueError(
-            ("trtexec FAILED" if run.result else "it is cut off: it has no `&&&& PASSED` line") + error
+        first_error = next((line.text[:200] for line in run.lines if line.level in ("E", "F")), "")
+        raise FailedRunError(
+            "trtexec FAILED" if run.result else "it is cut off: it has no `&&&& PASSED` line", first_error
         )
     # Older releases ignore a failed inference, time it, and pass.
     is_timing = False
@@ -104,7 +107,7 @@ def _check_passed(run: _Run) -> None:
             # These came from capturing a graph, after which trtexec goes on without one.
             latest = [] if is_timing else [text for text in latest if "captur" not in text]
     if errors := errors + latest:
-        raise ValueError(f"an inference FAILED, though trtexec passed (its error: {errors[0][:200]})")
+        raise FailedRunError("an inference FAILED, though trtexec passed", errors[0][:200])
 
 
 def _parts(lines: Sequence[Line]) -> Parts:

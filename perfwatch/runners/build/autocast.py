@@ -48,7 +48,8 @@ def with_precision_in_file(job: Job, version: str, reporter: Reporter) -> Iterat
             fate = describe_exit(ended.returncode) if ended.returncode else "wrote no model"
             raise UnavailableError(
                 f"AutoCast {fate} while converting {source} to {precision}. It needs "
-                f"nvidia-modelopt[onnx] in {python}, and a valid model without Q/DQ nodes.{last_lines(log)}"
+                f"nvidia-modelopt[onnx] in {python}, and a valid model without Q/DQ nodes.",
+                last_lines(log),
             )
         reporter.say("building the converted model")
         yield replace(job, model=replace(job.model, onnx=str(converted), precision="fp32"))

@@ -24,7 +24,7 @@ def evaluate(job: Job, engine: Path, progress: Callable[[str], None]) -> Score:
             run_command(job, "evaluate", progress, out, log, {"PERFWATCH_ENGINE": str(engine)})
             return Score(value=_last_number(out), lower_is_better=job.model.lower_score_is_better)
         except UnavailableError as error:
-            progress(f"{error}{last_lines(log) or last_lines(out)}")
+            progress(UnavailableError(error.message, last_lines(log) or last_lines(out)).for_log)
             return Score(failure=f"{str(error).partition('. ')[0]}. The log of `perfwatch run` has more.")
 
 

@@ -18,7 +18,7 @@ def prepare(job: Job, progress: Callable[[str], None]) -> None:
             try:
                 run_command(job, "prepare", progress, log, log)
             except UnavailableError as error:
-                raise UnavailableError(f"{error}{last_lines(log)}") from None
+                raise UnavailableError(error.message, last_lines(log)) from None
 
 
 def run_command(
@@ -50,6 +50,5 @@ def run_command(
             ) from None
         if process.returncode:
             raise UnavailableError(
-                f"`{setting}` {describe_exit(process.returncode)}. "
-                f"Run it in {job.folder} to see why: {command}"
+                f"`{setting}` {describe_exit(process.returncode)}. Run it in {job.folder} to see why."
             )

@@ -10,6 +10,7 @@ from perfwatch.engine.derive import derive
 from perfwatch.engine.measurement import Build, Health, Measurement, Timing
 from perfwatch.engine.model_graph import ModelGraph
 from perfwatch.engine.run import digest
+from perfwatch.errors import UnavailableError
 from perfwatch.readers.devices import device_name
 from perfwatch.readers.onnx.model import read_model_graph
 from perfwatch.runners.backends import open_runner
@@ -97,9 +98,12 @@ class Bench:
                 model_graph=model_graph(job, timed.inputs, self._reporter),
                 build=replace(timed.build, device_memory_bytes=seen.device_memory_bytes),
             )
+        except Exception as error:
+            return replace(timed, profile_failure=cause_of(error, self._reporter))
+        try:
             derive(profiled)  # the rows must fit the layers
         except Exception as error:
-            return replace(timed, profile_failure=cause_of(error))
+            return replace(timed, profile_failure=cause_of(UnavailableError(str(error)), self._reporter))
         return profiled
 
     def _timed(self, job: Job, recipe: Recipe, engine: CachedEngine, session: Session) -> Measurement:
@@ -141,5 +145,5 @@ def model_graph(job: Job, inputs: Shapes, reporter: Reporter) -> ModelGraph | No
     try:
         return read_model_graph(job.path(job.model.onnx), measured=inputs)
     except Exception as error:  # whatever it is, it must not cost the measurement
-        reporter.say(f"counting costs from the engine alone, since the model's could not be read: {error}")
+        reporter.say(f"counting costs from the engine alone, since the model's could not be read:\n{error}")
         return None

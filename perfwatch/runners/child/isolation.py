@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, Any, TypeVar
 
-from perfwatch.errors import PerfwatchError, UnavailableError
+from perfwatch.errors import UnavailableError, explained
 from perfwatch.runners.child.processes import Clock, describe_exit, last_lines, process_group
 from perfwatch.runners.protocol import Reporter
 
@@ -72,7 +72,7 @@ def run_isolated(
                     else f"the child process {_fate(child)} while {clock.step}."
                 )
                 yield from kept
-                raise UnavailableError(cause + last_lines(log))
+                raise UnavailableError(cause, last_lines(log))
 
 
 class _ChildError(Exception):
@@ -127,21 +127,11 @@ def serve() -> None:
         for result in task(argument, reporter):
             reporter.send("result", result)
     except Exception as error:
-        reporter.send("error", (_for_users(error), traceback.format_exc()))
+        reporter.send("error", (explained(error), traceback.format_exc()))
     else:
         reporter.send("done")
     # The work is done, and GPU libraries are known to crash or hang as the interpreter shuts down.
     os._exit(0)
-
-
-def _for_users(error: Exception) -> PerfwatchError:
-    if isinstance(error, PerfwatchError):
-        return error
-    if isinstance(error, MemoryError):
-        return UnavailableError("the machine ran out of memory. Try smaller shapes, or a larger machine.")
-    if isinstance(error, OSError):
-        return UnavailableError(f"{error}. Check the path, its permissions and the free space.")
-    return UnavailableError(f"{type(error).__name__}: {error}. Rerun with --debug to see where.")
 
 
 def _die_with_parent() -> None:

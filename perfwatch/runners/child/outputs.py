@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from perfwatch.engine.measurement import Measurement
 from perfwatch.engine.outputs import SEEDED, Outputs, Sketch, counterparts
-from perfwatch.errors import InputError
+from perfwatch.errors import InputError, UnavailableError, explained
 from perfwatch.runners.build.cache import EngineCache
 from perfwatch.runners.build.source import hash_files, hash_weights, read_source
 from perfwatch.runners.protocol import Job, Reporter, Session, Shapes
@@ -14,8 +14,12 @@ from perfwatch.runners.protocol import Job, Reporter, Session, Shapes
 _CAUSE_LENGTH = 500
 
 
-def cause_of(error: Exception) -> str:
-    return " ".join(str(error).split()).rstrip(".")[:_CAUSE_LENGTH] or type(error).__name__
+def cause_of(error: Exception, reporter: Reporter) -> str:
+    """What a run may store of a failure. The log gets the rest."""
+    known = explained(error)
+    if known.outside:
+        reporter.say(known.for_log)
+    return " ".join(str(known).split()).rstrip(".")[:_CAUSE_LENGTH]
 
 
 def take_outputs(
@@ -34,7 +38,7 @@ def take_outputs(
         reporter.say("taking the outputs")
         taken = session.outputs()
         if not taken.sketches:
-            raise ValueError("none of them is a tensor of numbers")
+            raise UnavailableError("none of them is a tensor of numbers")
         source = None if job.prebuilt_engine else job.path(job.model.onnx or "")
         inputs = " ".join(filter(None, (taken.inputs, data_hash)))
         return replace(taken, inputs=inputs, weights_hash=source and hash_weights(source))
@@ -44,14 +48,14 @@ def take_outputs(
         key = (build.cache_key, build.engine_hash, measured.optimization_profile, measured.tools, fed)
         outputs = cache.remember(key, Outputs, take)
     except Exception as error:
-        return Outputs(failure=cause_of(error))
+        return Outputs(failure=cause_of(error, reporter))
     if not job.model.reference:
         return outputs
     keep(replace(outputs, reference_failure="it crashed or hung"))
     try:
         return replace(outputs, reference=_reference(job, outputs, measured, shapes, fed, reporter))
     except Exception as error:
-        return replace(outputs, reference_failure=cause_of(error))
+        return replace(outputs, reference_failure=cause_of(error, reporter))
 
 
 def _reference(

@@ -72,7 +72,7 @@ class Clock:
         self._step_began = self._last_sign = self._last_tick = time.monotonic()
 
     def begin(self, step: str) -> None:
-        self.step = step
+        self.step = step.partition("\n")[0]  # errors name the step, and must not quote outside text
         self._step_began = self._last_sign = time.monotonic()
         self._progress(step)
 
@@ -103,7 +103,7 @@ def describe_exit(code: int) -> str:
 
 
 def last_lines(log: IO[bytes]) -> str:
-    """The end of a process's output, to append to a message."""
+    """The end of a process's output, for an error's `outside`."""
     log.seek(max(0, log.seek(0, os.SEEK_END) - _TAIL_BYTES))
     lines = [line for line in log.read().decode(errors="replace").splitlines() if line.strip()]
-    return "\nIts last output:\n" + "\n".join(lines[-_TAIL_LINES:]) if lines else ""
+    return "Its last output:\n" + "\n".join(lines[-_TAIL_LINES:]) if lines else ""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from perfwatch.engine.measurement import Health, Measurement, Timing
-from perfwatch.errors import UnavailableError
+from perfwatch.errors import UnavailableError, explained
 from perfwatch.readers.shapes import parse_shapes
 from perfwatch.runners.protocol import Job, RefusedEngineError, Reporter, Shapes
 
@@ -152,7 +152,7 @@ def _in_turns(base: Built, head: Built, threshold: float | None, profiles: bool,
                 try:
                     layers_ms = profile_in_turns((before, after), (theirs, own), pace, machine)
                 except Exception as error:  # whatever it is, it must not cost the pair
-                    reporter.say(f"not profiled alternately: {error}")
+                    reporter.say(f"not profiled alternately: {explained(error).for_log}")
     return Timed(head_ms, base_ms, health, timing, layers_ms)
 
 

@@ -33,7 +33,7 @@ def quantized(job: Job, source: Path, is_large: bool) -> Iterator[Path]:
             quantize_dynamic(copy, result, **OPTIONS, use_external_data_format=is_large)
         except Exception as error:  # it raises whatever its parts do
             raise UnavailableError(
-                f"ONNX Runtime cannot quantise {source}: {error}. Remove `dynamic_quantization`."
+                f"ONNX Runtime cannot quantise {source}. Remove `dynamic_quantization`.", str(error)
             ) from error
         finally:
             logging.disable(logging.NOTSET)

@@ -39,7 +39,7 @@ def import_onnxruntime() -> Any:
         import onnxruntime
     except ImportError as error:
         raise UnavailableError(
-            f"ONNX Runtime cannot be imported ({error}). {install_advice('cpu')}"
+            f"ONNX Runtime cannot be imported. {install_advice('cpu')}", str(error)
         ) from error
     onnxruntime.disable_telemetry_events()
     return onnxruntime
@@ -203,4 +203,4 @@ def _failing(what: str, remedy: str) -> Iterator[None]:
     except Exception as error:
         if not type(error).__module__.startswith("onnxruntime"):
             raise
-        raise UnavailableError(f"{what}: {str(error).strip().rstrip('.')}. {remedy}") from error
+        raise UnavailableError(f"{what}. {remedy}", str(error)) from error

@@ -54,7 +54,8 @@ def _build(
         errors = (parser.get_error(at) for at in range(min(parser.num_errors, _PARSER_ERRORS_SHOWN)))
         raise UnavailableError(
             f"TensorRT {lib.version} cannot parse {source}. Replace what it does not support, "
-            "or list a library that does under `plugins`." + "".join(f"\n{error}" for error in errors)
+            "or list a library that does under `plugins`.",
+            "\n".join(map(str, errors)),
         )
     inputs = [network.get_input(at) for at in range(network.num_inputs)]
     outputs = [network.get_output(at) for at in range(network.num_outputs)]

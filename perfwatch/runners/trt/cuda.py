@@ -35,7 +35,7 @@ def _runtime() -> Any:
         from cuda.bindings import runtime
     except ImportError as error:
         raise NoBackendError(
-            f"cuda-bindings cannot be imported ({error}). {install_advice('tensorrt')}"
+            f"cuda-bindings cannot be imported. {install_advice('tensorrt')}", str(error)
         ) from error
     return runtime
 
@@ -53,7 +53,7 @@ def describe_device(index: int) -> CudaDevice:
     try:
         error, count = cuda.cudaGetDeviceCount()
     except (RuntimeError, OSError) as missing:  # some releases raise where the driver's library is missing
-        raise NoBackendError(f"no NVIDIA driver was found ({missing}).") from missing
+        raise NoBackendError("no NVIDIA driver was found.", str(missing)) from missing
     if error or not count:
         raise NoBackendError(_why_no_gpu(error.name))
     if index >= count:

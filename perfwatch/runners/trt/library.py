@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from perfwatch.errors import UnavailableError
-from perfwatch.runners.advice import NoBackendError, install_advice, tells_of_no_memory
+from perfwatch.runners.advice import NO_MEMORY_ADVICE, NoBackendError, install_advice, tells_of_no_memory
 
 _ERRORS_SHOWN = 6
 
@@ -19,7 +19,7 @@ class Library:
             import tensorrt as trt
         except (ImportError, OSError) as error:
             raise NoBackendError(
-                f"TensorRT cannot be imported ({error}). {install_advice('tensorrt')}"
+                f"TensorRT cannot be imported. {install_advice('tensorrt')}", str(error)
             ) from error
         if not hasattr(getattr(trt, "IBuilderConfig", None), "builder_optimization_level"):
             found = getattr(trt, "__version__", None) or trt
@@ -48,7 +48,8 @@ class Library:
                     self._plugins[path] = ctypes.CDLL(str(path))
                 except OSError as error:
                     raise UnavailableError(
-                        f"a plugin cannot be loaded: {error}. Build it for this machine and this TensorRT."
+                        f"the plugin {path} cannot be loaded. Build it for this machine and this TensorRT.",
+                        str(error),
                     ) from error
                 # Most libraries register their plugins as they load. The others wait to be asked.
                 if hasattr(self._plugins[path], "setLoggerFinder"):
@@ -73,10 +74,10 @@ class Library:
 
     def failure(self, what: str, remedy: str, kind: type[UnavailableError] = UnavailableError) -> Exception:
         """TensorRT answers None or False, and tells only its logger why."""
-        said = "".join(f"\n{error}" for error in self._errors)
+        said = "\n".join(self._errors)
         if tells_of_no_memory(said):
-            kind, remedy = UnavailableError, "The GPU is out of memory: try smaller shapes, or free it."
-        return kind(f"{what}. {remedy}{said}")
+            kind, remedy = UnavailableError, NO_MEMORY_ADVICE
+        return kind(f"{what}. {remedy}", said)
 
 
 @cache

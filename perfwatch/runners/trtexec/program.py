@@ -14,7 +14,7 @@ from perfwatch.errors import InputError, UnavailableError
 from perfwatch.readers.trtexec.log import tensorrt_version
 from perfwatch.readers.trtexec.log_lines import log_lines
 from perfwatch.readers.trtexec.settings import device_of, first_number
-from perfwatch.runners.advice import NoBackendError, tells_of_no_memory
+from perfwatch.runners.advice import NO_MEMORY_ADVICE, NoBackendError, tells_of_no_memory
 from perfwatch.runners.child.processes import describe_exit
 from perfwatch.runners.protocol import Platform, RefusedEngineError
 from perfwatch.settings.machine import MachineSettings
@@ -71,8 +71,9 @@ class Trtexec:
         version = tensorrt_version(output)
         if version is None:
             raise UnavailableError(
-                f"`{shlex.join(self.command)} --help` {describe_exit(code)} and named no TensorRT version. "
-                f"Check that it is trtexec, and that it finds its libraries.{_reasons(output)}"
+                f"`trtexec --help` {describe_exit(code)} and named no TensorRT version. "
+                "Check that it is trtexec, and that it finds its libraries.",
+                f"{shlex.join(self.command)} --help\n{_reasons(output)}",
             )
         if release_of(version) < (8, 6):
             raise UnavailableError(f"trtexec 8.6 or later is needed, but this is {version}. Upgrade it.")
@@ -102,11 +103,13 @@ class Trtexec:
             where = f"Its log is {log}." if log else "Check the model and its settings."
             reasons = _reasons(output)
             kind = UnavailableError
-            if "Engine deserialization failed" in output and not tells_of_no_memory(reasons):
+            if tells_of_no_memory(reasons):
+                where = NO_MEMORY_ADVICE
+            elif "Engine deserialization failed" in output:
                 kind = RefusedEngineError
             elif "TimingCache creation failed" in output:
                 kind = RefusedTimingCacheError
-            raise kind(f"trtexec {self.version} {fate} while {purpose}. {where}{reasons}")
+            raise kind(f"trtexec {self.version} {fate} while {purpose}. {where}", reasons)
         return output
 
     def platform(self, arguments: Sequence[str]) -> Platform:
@@ -120,7 +123,7 @@ class Trtexec:
         # From 10.7 to 10.16 it asks for the GPU while it reads its arguments, before it prints them.
         if device is None and "Model Options" not in found and "cuda failure" not in output.lower():
             raise UnavailableError(
-                f"trtexec {version} refuses its arguments. Correct them.{_reasons(output)}"
+                f"trtexec {version} refuses its arguments. Correct them.", _reasons(output)
             )
         if device is None:
             raise NoBackendError(
@@ -161,4 +164,4 @@ def _reasons(output: str) -> str:
         if line.level in ("E", "F") or (line.level != "W" and _CAUSE.search(line.text))
     ]
     shown = list(dict.fromkeys(errors))[:_LINES_SHOWN] or [line.text for line in lines[-_LINES_SHOWN:]]
-    return "".join(f"\n{text[:400]}" for text in shown)
+    return "\n".join(text[:400] for text in shown)

@@ -12,7 +12,7 @@ from perfwatch.engine.outputs import RANDOM, SEEDED, Outputs
 from perfwatch.errors import UnavailableError
 from perfwatch.readers.parts import Parts
 from perfwatch.readers.trtexec import layer_info_text
-from perfwatch.readers.trtexec.log import parse_log
+from perfwatch.readers.trtexec.log import FailedRunError, parse_log
 from perfwatch.readers.trtexec.outputs import parse_outputs
 from perfwatch.readers.trtexec.timings import parse_inferences, parse_profile
 from perfwatch.runners.build.autocast import with_precision_in_file
@@ -108,7 +108,7 @@ class _Session:
         with _readable():
             inferences = parse_inferences(times)
             if not inferences or parts.timing is None:
-                raise ValueError("it timed no inference")
+                raise UnavailableError("trtexec timed no inference. Check `trtexec_args`.")
         throughput = parts.timing.throughput_qps
         # trtexec's clock starts before its first inference and the graph's capture, which can use it all up.
         if (count := _WARM_UP.search(output)) and throughput and not self._setup_ms:
@@ -173,5 +173,11 @@ class _Session:
 def _readable() -> Iterator[None]:
     try:
         yield
+    except FailedRunError as error:
+        raise UnavailableError(
+            f"{error.message}. Check the model and its settings.", error.outside
+        ) from error
     except ValueError as error:
-        raise UnavailableError(f"trtexec's results cannot be read: {error}. Check `trtexec_args`.") from error
+        raise UnavailableError(
+            "trtexec's results cannot be read. Check `trtexec_args`.", str(error)
+        ) from error

@@ -9,12 +9,11 @@ from pathlib import Path
 import msgspec
 
 from perfwatch.engine.run import digest
-from perfwatch.errors import InputError, PerfwatchError
+from perfwatch.errors import InputError
 from perfwatch.gate.verdict import Comparison, Judgement, Verdict
 from perfwatch.github import notices
 from perfwatch.github.api import Api, ApiError
 from perfwatch.github.commands import set_outputs
-from perfwatch.github.credentials import redacted
 from perfwatch.github.event import Event, fetch_pull_request, read_event, read_job
 from perfwatch.github.inputs import Inputs, read_inputs
 from perfwatch.github.legs import RUNS_FOLDER, Leg, Problem, read_legs, shortfalls
@@ -35,9 +34,7 @@ def _noting(problems: list[Problem], model: str | None = None) -> Iterator[None]
     try:
         yield
     except Exception as error:
-        known = isinstance(error, (PerfwatchError, OSError))
-        why = str(error) if known else f"A fault in perfwatch ({type(error).__name__}: {error}). Report it."
-        problems.append(Problem(redacted(why), model))
+        problems.append(Problem.of(error, model))
 
 
 def start(say: Say) -> None:
@@ -101,7 +98,9 @@ def measure(state: State, say: Say) -> None:
             problems += _ingest(workspace, Path(inputs.ingest), inputs.model, inputs.gpu, say)
         else:
             outcomes = measure_models(workspace, Request(model=inputs.model, gpu=inputs.gpu), say)
-            problems += [Problem(one.failure, one.model, inputs.gpu) for one in outcomes if one.failure]
+            problems += [
+                Problem.of(outcome.error, outcome.model, inputs.gpu) for outcome in outcomes if outcome.error
+            ]
     state.problems = problems
     state.save()
 

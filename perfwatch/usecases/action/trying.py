@@ -21,7 +21,7 @@ def experiment(state: State, workspace: Workspace, say: Callable[[str], None]) -
     request = Request(jobs.Request(model=inputs.model, gpu=inputs.gpu), vary, inputs.builds, inputs.budget)
     state.experiment, failures = try_variants(workspace, request, say)
     plot(state.experiment, state.report_folder / "try.png")
-    return [Problem(str(one.failure), one.model, inputs.gpu) for one in failures]
+    return [Problem.of(failure.error, failure.model, inputs.gpu) for failure in failures if failure.error]
 
 
 def report(state: State) -> None:

@@ -100,6 +100,6 @@ class Prepared(ExitStack):
         try:
             [timed] = run_isolated(tasks.time_pair, engines, job.machine.timeout_s, say)
         except PerfwatchError as error:
-            say(f"not timed alternately with {partner.commit.sha[:7]}: {self._old.describe(error)}")
+            say(f"not timed alternately with {partner.commit.sha[:7]}: {self._old.describe(error.for_log)}")
             return run
         return with_pair(run, partner.run_id, timed)

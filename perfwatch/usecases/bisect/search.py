@@ -95,6 +95,7 @@ class _Search(ExitStack):
             try:
                 standing = self._note(at, self._stored(at) or self._measure(at))
             except PerfwatchError as error:
+                self._progress(f"skipped: {error.for_log}")
                 standing = self._note(at, [], str(error))
             if standing == "skipped":
                 skipped.add(at)
@@ -250,7 +251,7 @@ class _Search(ExitStack):
         try:
             self._open(at).measure(self._partners(at - 1), profiles=True)
         except PerfwatchError as error:
-            self._progress(f"not measured again: {error}")
+            self._progress(f"not measured again: {error.for_log}")
 
     def _beside(self, at: int, judgement: Judgement) -> Iterator[str]:
         """Where the first bad commit is not the whole story."""

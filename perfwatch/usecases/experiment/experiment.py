@@ -137,7 +137,7 @@ class _OneModel:
         try:
             job = job_of_variant(self._whole, self._part.part, settings, self._say)
         except PerfwatchError as error:
-            self._say(f"cannot try {spelled(settings)}: {str(error).splitlines()[0]}")
+            self._say(f"cannot try {spelled(settings)}: {error.for_log}")
             return _Planned(settings, error)
         self._say(f"will try {spelled(settings)}" + f": {why}" * bool(why))
         return _Planned(settings, job)

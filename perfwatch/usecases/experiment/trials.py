@@ -43,7 +43,7 @@ class Trials:
         except PerfwatchError as error:
             if not self._base:
                 raise
-            say(str(error))
+            say(error.for_log)
         engines = tuple(derive(one.measured.measurement) for one in self._base)
         self._policy = policy_on(engines[0].measurement.device.name)
         itself = [judge_variant(one, one, {}, Ratio(), self._policy) for one in engines]
@@ -69,7 +69,7 @@ class Trials:
             if self._left_s() <= 0:
                 say("stopped, since the budget is used up")
                 return None
-            say(f"failed: {str(error).splitlines()[0]}")
+            say(f"failed: {error.for_log}")
             return self.failed(settings, error)
         variants, engines = zip(*judged, strict=True)
         shapes = [one.measurement.shapes for one in self.as_it_stands.engines]

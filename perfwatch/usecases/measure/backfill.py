@@ -98,7 +98,9 @@ class _Backfill:
                             workspace, job, request, describe_commit(commit), progress, is_wanted
                         )
                 outcomes = [
-                    one._replace(error=UnavailableError(old.describe(one.error))) if one.error else one
+                    one._replace(error=UnavailableError(old.describe(one.error.message), one.error.outside))
+                    if one.error
+                    else one
                     for one in outcomes
                 ]
         except PerfwatchError as error:

@@ -9,7 +9,7 @@ from perfwatch.engine.derive import derive
 from perfwatch.engine.measurement import PairedProfiles
 from perfwatch.engine.run import Confirmation, Run
 from perfwatch.engine.stored import RunSummary
-from perfwatch.errors import InputError, PerfwatchError, UnavailableError
+from perfwatch.errors import InputError, PerfwatchError, UnavailableError, explained
 from perfwatch.gate.series.points import Pair
 from perfwatch.runners.build.cache import EngineCache
 from perfwatch.runners.child import tasks
@@ -69,7 +69,7 @@ def confirmed(
     try:
         suspicion = suspect(workspace, run)
     except PerfwatchError as error:
-        say(f"not checked against a baseline: {error}")
+        say(f"not checked against a baseline: {error.for_log}")
         return run
     if suspicion is None:
         return run
@@ -97,21 +97,22 @@ def confirmed(
         try:
             return paired(cached.key)
         except PerfwatchError as error:
+            say(f"not paired: {error.for_log}")
             reason = _first_line(error)
     if not suspicion.slower:
         return run
     try:
         key = rebuild_baseline(workspace, suspicion.baseline, job, request, say)
         if cached and key == cached.key:
-            raise UnavailableError(reason)
+            raise UnavailableError(str(reason))
         return paired(key)
     except (PerfwatchError, OSError) as error:
         reason = _first_line(error)
-    say(f"the baseline cannot be built: {reason}")
+        say(f"the baseline cannot be built: {explained(error).for_log}")
     try:
         again = list(run_isolated(tasks.time_again, (job, head), limit_s, say))
     except PerfwatchError as error:
-        say(f"could not be timed again: {_first_line(error)}")
+        say(f"could not be timed again: {error.for_log}")
         return run
     return _with(run, Confirmation(head_ms=tuple(timed.head_ms[0] for timed in again), reason=reason), again)
 
@@ -143,7 +144,7 @@ def _anchor(
             engines = tasks.EnginesToTime(job, head, old.measurement, cached.key)
             [timed] = run_isolated(tasks.time_pair, engines, job.machine.timeout_s, say)
         except PerfwatchError as error:
-            say(f"not paired with an older engine: {_first_line(error)}")
+            say(f"not paired with an older engine: {error.for_log}")
             continue
         pair = Confirmation(head_ms=timed.head_ms, base_ms=timed.base_ms, base_run_id=run_id)
         return None if timed.health.disturbances else pair

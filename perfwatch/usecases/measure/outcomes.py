@@ -40,10 +40,11 @@ def raise_failures(outcomes: Sequence[Outcome]) -> None:
     """One error that names every model that failed."""
     models_by_cause: dict[str, list[str]] = {}
     for outcome in outcomes:
-        if outcome.failure:
+        if outcome.error:
             name = " at ".join(filter(None, (outcome.model, (outcome.commit or "")[:7])))
-            models_by_cause.setdefault(outcome.failure, []).append(name)
+            models_by_cause.setdefault(outcome.error.message, []).append(name)
     if errors := [outcome.error for outcome in outcomes if outcome.error]:
         message = "\n".join(f"{', '.join(models)}: {cause}" for cause, models in models_by_cause.items())
         kind = InputError if all(isinstance(error, InputError) for error in errors) else UnavailableError
-        raise kind(message) from errors[0]
+        outside = "\n".join(dict.fromkeys(error.outside for error in errors))
+        raise kind(message, outside) from errors[0]

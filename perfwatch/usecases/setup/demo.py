@@ -98,7 +98,7 @@ class _Scratch:
         identity = ["-c", "user.name=perfwatch demo", "-c", "user.email=demo@perfwatch.invalid"]
         finished = run_git([*identity, *arguments], self._folder, env=self._environment)
         if finished.returncode:
-            raise UnavailableError(f"{self._folder}: git failed: {complaint(finished)} Try another folder.")
+            raise UnavailableError(f"{self._folder}: git failed. Try another folder.", complaint(finished))
 
     def perfwatch(self, *arguments: str, expect: int = 0) -> None:
         line = " ".join(["perfwatch", *arguments])

@@ -9,7 +9,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from perfwatch.errors import InputError, PerfwatchError, UnavailableError
+from perfwatch.errors import InputError, PerfwatchError, UnavailableError, explained
 from perfwatch.gate.policy import Policy
 from perfwatch.history.git import run_git
 from perfwatch.runners.advice import NoBackendError
@@ -84,7 +84,9 @@ def _try(name: str, check: Callable[[], str], needed: bool = True) -> Finding:
 
 
 def _cause(error: Exception) -> str:
-    return error.without_cpu_advice if isinstance(error, NoBackendError) else str(error)
+    if isinstance(error, NoBackendError):
+        error = UnavailableError(error.without_cpu_advice, error.outside)
+    return explained(error).for_log
 
 
 def _settings(workspace: Workspace) -> str:

@@ -60,7 +60,7 @@ def try_backends(
                 job = replace(blank, model=ModelSettings(onnx=str(onnx), backend=backend))
                 trial = _trial(job, prefixed(backend, say))
         except PerfwatchError as error:
-            trial = Trial(backend=backend, error=str(error))
+            trial = Trial(backend=backend, error=error.for_log)
         trials.append(trial)
     return trials
 
@@ -87,7 +87,7 @@ def _trial(job: Job, say: Callable[[str], None]) -> Trial:
             tasks.time_pair, tasks.EnginesToTime(job, head, measured, key), job.machine.timeout_s, say
         )
     except PerfwatchError as error:
-        return replace(trial, error=f"paired timing failed: {error}")
+        return replace(trial, error=f"paired timing failed: {error.for_log}")
     finally:
         if engine := cache.find(key):  # the next checkup must build too
             cache.discard(engine)

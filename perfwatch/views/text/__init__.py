@@ -25,6 +25,11 @@ def printable(text: str) -> str:
     return "\\" + text.lstrip() if text.lstrip().startswith("::") else text
 
 
+def log_lines(message: str) -> str:
+    """A message of several lines. The bar keeps a quoted line from being read as a CI runner's command."""
+    return "\n  | ".join(map(printable, message.split("\n")))
+
+
 def in_ascii(text: str) -> str:
     return text.translate(_ASCII).encode("ascii", "backslashreplace").decode()
 

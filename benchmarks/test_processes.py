@@ -6,7 +6,6 @@ from itertools import count
 
 import pytest
 
-from benchmarks import inputs
 from benchmarks.turns import Cost, in_turns, perfwatch, python
 from tests.support import SHARED
 
@@ -112,35 +111,3 @@ def test_report(show, history, scratch):
     large, small = in_turns(*reports, 1)
     show("report: 10,000 runs against 1,000", large.seconds, small.seconds, 12)
     show("  its memory", large.megabytes, None, 1000, "MB")
-
-
-def test_report_update(show, history, scratch):
-    """Each round adds a commit and its run, in a copy, so that the other benchmarks keep their history."""
-    filled, repo = history(10_000), scratch / "growing"
-    shutil.copytree(filled.repo, repo)
-    layers, rounds = inputs.make_layers(500), count()
-    update = perfwatch("report", "-o", "site", cwd=repo)
-    update()
-
-    def after_one_more_run():
-        export = scratch / f"new-run-{(number := next(rounds))}"
-        export.mkdir()
-        shutil.copy(filled.exports[-1] / "layers.json", export)
-        inputs.write_timings(export, layers, seed=10_000 + number)
-        identity = ["-c", "user.name=benchmarks", "-c", "user.email="]
-        subprocess.run(
-            ["git", *identity, "commit", "-q", "--allow-empty", "-m", "More"], cwd=repo, check=True
-        )
-        perfwatch("ingest", export, "--model", "net", "--gpu", "A100", cwd=repo)()
-        return update()
-
-    def afresh():
-        shutil.rmtree(repo / "fresh", ignore_errors=True)
-        return perfwatch("report", "-o", "fresh", cwd=repo)()
-
-    show(
-        "report after one new run, against a fresh one",
-        *seconds(after_one_more_run, afresh, 3),
-        0.2,
-        at_most=True,
-    )

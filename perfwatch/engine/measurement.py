@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from statistics import median
 
 from msgspec import Struct
 
@@ -13,11 +14,6 @@ MAX_KEPT_SAMPLES = 100
 MODE_DEFAULTS = {"inference_streams": "1", "idle_time_ms": "0", "implicit_batch": "1"}
 _TAIL_SAMPLES = 100  # of fewer, the 99th percentile is the one slowest
 _OVERLAP = 1.2  # inferences under way at a time, above which there were several
-
-
-def _middle(ordered: Sequence[float]) -> float:
-    """Not `statistics.median`, whose import would slow every command."""
-    return (ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2
 
 
 class Observed(Struct, frozen=True, omit_defaults=True):
@@ -58,7 +54,7 @@ class Timing(Observed, frozen=True, kw_only=True):
         ordered = sorted(samples_ms)
         count = len(ordered)
         return cls(
-            median_ms=_middle(ordered),
+            median_ms=median(ordered),
             mean_ms=math.fsum(ordered) / count,
             min_ms=ordered[0],
             max_ms=ordered[-1],
@@ -67,7 +63,7 @@ class Timing(Observed, frozen=True, kw_only=True):
             count=count,
             throughput_qps=throughput_qps,
             samples_ms=tuple(samples_ms[:: math.ceil(count / MAX_KEPT_SAMPLES)]),
-            host_median_ms=_middle(sorted(host_ms)) if host_ms else None,
+            host_median_ms=median(host_ms) if host_ms else None,
         )
 
 

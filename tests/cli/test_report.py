@@ -6,7 +6,7 @@ import shutil
 import pytest
 from filelock import FileLock
 
-from perfwatch.usecases.trends import report_plan, report_series
+from perfwatch.usecases.trends import report_series
 from perfwatch.usecases.trends.report import forge_commit_url
 from tests.runs import land, measurement, store, verdict
 from tests.support import Repo, perfwatch
@@ -51,8 +51,8 @@ def test_it_works_where_git_lacks_the_commits(repo, tmp_path, place):
 
 
 def test_pages_are_bounded_but_an_old_open_regression_has_one(repo, monkeypatch):
-    monkeypatch.setattr(report_plan, "_COMPARISONS", (4, 1, 4))
-    monkeypatch.setattr(report_plan, "_ENGINES", (3, 1, 3))
+    monkeypatch.setattr(report_series, "_COMPARISONS", (4, 1, 4))
+    monkeypatch.setattr(report_series, "_ENGINES", (3, 1, 3))
     commits = commit_many(repo, 30)
     store_many(repo, (("net", "A100", one, measurement(1 + (at > 2))) for at, one in enumerate(commits)))
     site = write(repo)

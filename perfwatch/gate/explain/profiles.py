@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from math import fsum
+from statistics import median
 
 from msgspec.structs import replace
 
 from perfwatch.engine.derive import Engine, derive
-from perfwatch.gate.series.baseline import median
 from perfwatch.gate.series.points import Point
 from perfwatch.gate.verdict import Change
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from itertools import chain, zip_longest
 
 from perfwatch.history.layer_times import all_times
-from perfwatch.usecases.trends.lineage import KINDS, Lineage, Remember, first_alike, layer_lists
+from perfwatch.usecases.trends.lineage import KINDS, Lineage, first_alike, layer_lists
 from perfwatch.usecases.workspace import Workspace
 from perfwatch.views.html.layers import LayerHistory
 from perfwatch.views.trend.lines import Line
@@ -18,7 +18,7 @@ _LEAST = 10
 
 
 def load_layer_history(
-    workspace: Workspace, line: Line, linked: Collection[str], series_count: int, remember: Remember
+    workspace: Workspace, line: Line, linked: Collection[str], series_count: int
 ) -> LayerHistory:
     """The points whose runs are `linked` are always shown. At least one point must have layer times."""
     points = line.timeline.points
@@ -45,7 +45,7 @@ def load_layer_history(
         index_of = {one.run.run_id: index for index, one in enumerate(lists)}
         list_of = {run.run_id: index_of[alike[run.run_id].run_id] for run in runs}
         times = all_times(history, {run_id: lists[at].profile_rows for run_id, at in list_of.items()})
-    lineage = Lineage(workspace, lists, len(lists), remember, most_leaps=most_lists)
+    lineage = Lineage(workspace, lists, len(lists), most_leaps=most_lists)
     layers = [(at, place) for at, one in enumerate(lineage.lists) for place in range(len(one.names))]
     types = sorted({name for one in lineage.lists for name in one.types if name})
     return LayerHistory(

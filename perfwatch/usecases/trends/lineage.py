@@ -1,9 +1,9 @@
 """Which layers do the same work in each of a series' engines."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, get_args
+from typing import NamedTuple, get_args
 
 from perfwatch.engine.derive import Engine, derive
 from perfwatch.engine.layer import Kind
@@ -16,8 +16,6 @@ from perfwatch.usecases.workspace import Workspace
 from perfwatch.views.trend.lines import Place
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
-# Gives what was kept under a key, as that type, or else what the function makes.
-Remember = Callable[[str, type[Any], Callable[[], Any]], Any]
 Track = dict[int, Place]  # one layer's work, by layer list; absent where an engine lacks it
 _ENGINES_A_TURN = 8  # loaded while other jobs wait for the history
 
@@ -80,11 +78,10 @@ class Lineage:
         workspace: Workspace,
         lists: Sequence[LayerList],
         on_line: int,
-        remember: Remember = lambda key, kind, make: make(),
         most_leaps: float = math.inf,
     ) -> None:
         self.lists = lists
-        self._workspace, self._on_line, self._remember = workspace, on_line, remember
+        self._workspace, self._on_line = workspace, on_line
         self._leaps_left = most_leaps
         self._engines: dict[int, Engine] = {}
         self._matchings: dict[tuple[int, int], Matching] = {}
@@ -92,14 +89,7 @@ class Lineage:
     @cached_property
     def kinds(self) -> list[Mapping[str, Sequence[int]]]:
         """For each list, the positions of each kind of work. A kind that it may hide is left out."""
-        return [
-            self._remember(
-                f"kinds {one.run.run_id}",
-                dict[str, list[int]],
-                lambda at=at: _kinds_of(self._engine(at)),  # type: ignore[misc]
-            )
-            for at, one in enumerate(self.lists)
-        ]
+        return [_kinds_of(self._engine(at)) for at in range(len(self.lists))]
 
     def of_type(self, name: str) -> dict[int, list[int]]:
         """By list, the positions of that `LayerType`. A list of names alone is left out."""
@@ -161,11 +151,7 @@ class Lineage:
             self._matchings[ours, theirs] = (
                 self._matching(theirs, ours).flipped()
                 if theirs < ours
-                else self._remember(
-                    f"matching {self.lists[ours].run.run_id} {self.lists[theirs].run.run_id}",
-                    Matching,
-                    lambda: Matching.of(match_layers(self._engine(ours), self._engine(theirs))),
-                )
+                else Matching.of(match_layers(self._engine(ours), self._engine(theirs)))
             )
         return self._matchings[ours, theirs]
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
 from perfwatch.usecases.trends.report_folder import CHART_LIBRARY, INDEX, ReportFolder
-from perfwatch.usecases.trends.report_memo import Memo
 from perfwatch.usecases.trends.report_series import SeriesPages
 from perfwatch.usecases.trends.trend import describe_empty, load_lines
 from perfwatch.usecases.workspace import Workspace
@@ -36,17 +35,16 @@ def write_report(
         tell("Graphviz is not installed, so the engines' pages have no graph.")
     origin = workspace.repository and workspace.repository.ask("remote", "get-url", "origin")
     commit_url = forge_commit_url(origin or "")
-    memo, standings, links = Memo(folder), [], {}
+    standings, links = [], {}
     for number, line in enumerate(lines, 1):
         tell(f"[{number}/{len(lines)}] {line.label}")
-        pages = SeriesPages(workspace, folder, memo, line, len(lines), commit_url)
+        pages = SeriesPages(workspace, folder, line, len(lines), commit_url)
         standings.append(pages.write())
         links[line.series] = pages.links_from("")
     if any(line.timeline.points for line in lines):
         folder.write(CHART_LIBRARY, chart_library())
     overview = overview_page(workspace.root.name, standings, links, Links(commit_url=commit_url))
     folder.write(INDEX, overview.encode())
-    memo.save()
     folder.remove_stale_pages()
     return folder.page_count
 

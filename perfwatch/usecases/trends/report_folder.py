@@ -1,6 +1,5 @@
 """The report's folder, in which the user may keep files too."""
 
-import hashlib
 import re
 from pathlib import Path
 
@@ -18,12 +17,8 @@ class ReportFolder:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self.written: set[Path] = set()
+        self._written: set[Path] = set()
         self._require_ours(path / INDEX)
-
-    def read(self, name: str) -> bytes:
-        """Empty if there is no such file of ours."""
-        return (self._path / name).read_bytes() if _is_ours(self._path / name) else b""
 
     def write(self, name: str, content: bytes) -> None:
         path = self._path / name
@@ -36,25 +31,18 @@ class ReportFolder:
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
-        self.written.add(path)
-
-    def keep(self, name: str, checksum: str) -> bool:
-        """Leave a page of the report before as it is, if it is still there and untouched."""
-        path = self._path / name
-        if is_intact := path.is_file() and checksum_of(path.read_bytes()) == checksum:
-            self.written.add(path)
-        return is_intact
+        self._written.add(path)
 
     @property
     def page_count(self) -> int:
-        return sum(path.suffix == ".html" for path in self.written)
+        return sum(path.suffix == ".html" for path in self._written)
 
     def remove_stale_pages(self) -> None:
-        if (library := self._path / CHART_LIBRARY) not in self.written and _is_ours(library):
+        if (library := self._path / CHART_LIBRARY) not in self._written and _is_ours(library):
             library.unlink()
         for folder in (SERIES, LAYERS, COMPARISONS, ENGINES):
             for path in (self._path / folder).glob("*.html"):
-                if path not in self.written and _PAGE_NAME.fullmatch(path.name) and _is_ours(path):
+                if path not in self._written and _PAGE_NAME.fullmatch(path.name) and _is_ours(path):
                     path.unlink()
 
     def _require_ours(self, path: Path) -> None:
@@ -63,10 +51,6 @@ class ReportFolder:
                 f"{path} is no page of a perfwatch report, and would be overwritten. "
                 "Move it, or choose another folder with -o."
             )
-
-
-def checksum_of(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
 
 
 def _is_ours(path: Path) -> bool:

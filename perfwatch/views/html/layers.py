@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from math import fsum
+from statistics import median
 from typing import NamedTuple
 
 from perfwatch.engine.layer import Kind
-from perfwatch.gate.series.baseline import median
 from perfwatch.gate.series.points import Point
 from perfwatch.gate.verdict import Outcome
 from perfwatch.views.html.commit_charts import CHART_ASSETS, commits_data, embedded

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
+from statistics import median
 from typing import NamedTuple
 
 from perfwatch.engine.label import Label
 from perfwatch.engine.run import Series
-from perfwatch.gate.series.baseline import Band, median
+from perfwatch.gate.series.baseline import Band
 from perfwatch.gate.series.points import Point
 from perfwatch.gate.series.replay import Judged
 from perfwatch.gate.series.steps import State, Step

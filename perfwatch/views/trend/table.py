@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from statistics import median
 
 import click
 
 from perfwatch.engine.run import PROPOSAL_EVENTS, Commit, Series
 from perfwatch.engine.stored import RunSummary, Void
-from perfwatch.gate.series.baseline import median
 from perfwatch.gate.series.points import Point
 from perfwatch.views.text import UNKNOWN, count, milliseconds, percent_change, sparkline, table
 from perfwatch.views.text.wrapping import wrap

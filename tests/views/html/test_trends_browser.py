@@ -5,7 +5,7 @@ import shlex
 import pytest
 from playwright.sync_api import expect
 
-from perfwatch.usecases.trends import layer_history, report_plan
+from perfwatch.usecases.trends import layer_history, report_series
 from tests.gate.networks import conv, pointwise, pool
 from tests.runs import measurement, store
 from tests.support import Repo
@@ -22,8 +22,8 @@ def team(tmp_path_factory):
     store(repo, 0.7, model="big")
     repo.git("switch", "-q", "main")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(report_plan, "_COMPARISONS", (3, 3, 3))
-        patch.setattr(report_plan, "_ENGINES", (1, 1, 1))
+        patch.setattr(report_series, "_COMPARISONS", (3, 3, 3))
+        patch.setattr(report_series, "_ENGINES", (1, 1, 1))
         return report(repo), commits
 
 
@@ -174,7 +174,7 @@ def test_a_layer_and_a_kind_are_followed_as_the_command_follows_them(page, repo)
 
 def test_a_long_history_of_layers_keeps_its_ends_and_its_step(page, repo, monkeypatch):
     monkeypatch.setattr(layer_history, "_MOST_POINTS", 12)
-    monkeypatch.setattr(report_plan, "_COMPARISONS", (1, 1, 1))
+    monkeypatch.setattr(report_series, "_COMPARISONS", (1, 1, 1))
     times = [(1 + at / 1000) * (2 if at > 37 else 1) for at in range(60)]
     runs = zip(commit_many(repo, 60), times, strict=True)
     store_many(repo, (("net", "A100", one, measurement(ms, layers_ms=ms)) for one, ms in runs))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from perfwatch.cli.common import format_option, note, print_json
-from perfwatch.cli.source import read_source, source_options
+from perfwatch.cli.source import Source, read_source, source_options
 
 if TYPE_CHECKING:
     from perfwatch.views.engine.summary import SortKey
@@ -37,14 +37,20 @@ _PATH = click.Path(path_type=Path)
 @click.option(
     "-gt", "--group_tactics", is_flag=True, help="List tactics, joining those that differ only in a hash."
 )
+@click.option(
+    "--html",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Also write the engine's page: its charts, findings, layers and graph.",
+)
 @format_option()
 def command(
     shapes: str | None,
     all_layers: bool,
     sort_key: "SortKey | None",
     group_tactics: bool,
+    html: Path | None,
     output_format: str,
-    **source: Any,
+    **choice: Any,
 ) -> None:
     """Show an engine's totals, where its time goes, and its slowest layers.
 
@@ -56,6 +62,7 @@ def command(
     Example:
       perfwatch summary --commit HEAD~1 --model resnet
       perfwatch summary model.graph.json model.profile.json
+      perfwatch summary exports/ --html engine.html
       perfwatch summary model.onnx --shapes input:1x3x224x224
       perfwatch summary bert.onnx --shapes batch_size=8,sequence_length=128
     """
@@ -63,7 +70,10 @@ def command(
     from perfwatch.views.engine.summary import render_summary, render_tactics, summary_of, tactic_rows
     from perfwatch.views.text import terminal_width
 
-    engine = read_source(**source, shapes=parse_shapes(shapes) if shapes else None).engine
+    source = read_source(**choice, shapes=parse_shapes(shapes) if shapes else None)
+    engine = source.engine
+    if html:
+        _write_page(source, html)
     tactics = tactic_rows(engine, sort_key or "count", group_tactics) if sort_key or group_tactics else None
     if output_format == "json":
         print_json(summary_of(engine, tactics))
@@ -73,3 +83,15 @@ def command(
         click.echo(render_summary(engine, terminal_width(), all_layers))
     for hint in engine.hints:
         note(hint)
+
+
+def _write_page(source: Source, path: Path) -> None:
+    from perfwatch.views.graph import engine_svg
+    from perfwatch.views.html.engine import EngineSubject, engine_page
+    from perfwatch.views.html.page import Links
+
+    subject = EngineSubject(source.name, run_id=source.run_id)
+    page = engine_page(subject, source.engine, engine_svg(source.engine), Links())
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(page, encoding="utf-8")
+    note(f"Wrote {path}")

@@ -22,7 +22,7 @@ from perfwatch.usecases.trends.standings import judge_point
 from perfwatch.usecases.workspace import Workspace
 from perfwatch.views.graph import engine_svg
 from perfwatch.views.html.comparison import linked_comparison_page
-from perfwatch.views.html.engine import engine_page
+from perfwatch.views.html.engine import EngineSubject, engine_page
 from perfwatch.views.html.layers import layers_page
 from perfwatch.views.html.page import Link, Links
 from perfwatch.views.html.series import series_page
@@ -98,7 +98,8 @@ class SeriesPages:
             # A series' engines are alike, so after one that Graphviz gave up on, none is waited for.
             if graph is None and engine.layers:
                 draws = False
-            page = engine_page(summary.run_id, run, engine, graph, self._links)
+            subject = EngineSubject(str(run.label), run.commit, summary.run_id)
+            page = engine_page(subject, engine, graph, self._links)
             self._folder.write(self._engines[summary.run_id], page.encode())
 
 

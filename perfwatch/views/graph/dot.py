@@ -127,11 +127,18 @@ class _Builder:
         source = link.source
         tag = _tensor_style(tensor) | _TAG
         cells = [*map(cell, wrapped(origin, _TAG_LINES)), *tensor_cells(tensor, self._drawing.region_names)]
-        arrival = self._node_once(link, label=label(cells), **tag)
+        arrival = self._tag(link, source, label=label(cells), **tag)
         self._join(arrival, self._end(link.target, link), tensor, "1", labelled=False)
         if source.role == "layer":
-            departure = self._node_once(("far", source), label="read further down", **tag)
+            departure = self._tag(("far", source), link.target, label="read further down", **tag)
             self._join(self._end(source, link), departure, tensor, "1", labelled=False)
+
+    def _tag(self, key: object, other_end: Node, **attributes: str) -> str:
+        """Its id names the layer that a click on it leads to. Of several readers, that is the first."""
+        if key not in self._ids and other_end.role == "layer":
+            self._ids[key] = f"tag{len(self._ids)}_to_layer{other_end.position}"
+            self._graph.node(self._ids[key], **attributes)
+        return self._node_once(key, **attributes)
 
     def _weight(self, link: Link) -> str:
         """Heavy edges stay straight: the main path runs down the middle, and skips and constants go round."""

@@ -8,6 +8,7 @@ from perfwatch.errors import UnavailableError
 _NAMESPACE = "http://www.w3.org/2000/svg"
 _TOOLTIP = "{http://www.w3.org/1999/xlink}title"
 _LAYER_ID = re.compile(r"layer(\d+)")
+_TAG_ID = re.compile(r"tag\d+_to_layer(\d+)")
 _SHAPES = {"g", "path", "polygon", "polyline", "ellipse", "text"}
 _ATTRIBUTES = {
     *("class", "width", "height", "viewBox", "transform", "d", "points", "x", "y", "cx", "cy", "rx", "ry"),
@@ -19,7 +20,8 @@ _ATTRIBUTES = {
 def clean_svg(svg: bytes) -> bytes:
     """No script, link or id remains: ids would clash between two graphs on one page.
 
-    A layer's group gets its position as `data-layer`.
+    A layer's group gets its position as `data-layer`, and a far link's tag that of its other end as
+    `data-leads-to`.
     """
     try:
         source = ElementTree.fromstring(svg)
@@ -33,8 +35,11 @@ def clean_svg(svg: bytes) -> bytes:
 
 
 def _copy(source: ElementTree.Element, target: ElementTree.Element) -> None:
-    if layer := _LAYER_ID.fullmatch(source.findtext(f"{{{_NAMESPACE}}}title", "")):
+    node_id = source.findtext(f"{{{_NAMESPACE}}}title", "")
+    if layer := _LAYER_ID.fullmatch(node_id):
         target.set("data-layer", layer[1])
+    if far_link := _TAG_ID.fullmatch(node_id):
+        target.set("data-leads-to", far_link[1])
     target.attrib.update({name: value for name, value in source.attrib.items() if name in _ATTRIBUTES})
     if _TOOLTIP in source.attrib:
         ElementTree.SubElement(target, "title").text = source.attrib[_TOOLTIP]

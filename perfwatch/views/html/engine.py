@@ -1,8 +1,11 @@
-"""One run's engine as a page: its totals, charts, findings, layers and graph."""
+"""An engine as a page: its totals, charts, findings, layers and graph."""
+
+from typing import NamedTuple
 
 from perfwatch.engine.derive import Engine
 from perfwatch.engine.layer import Layer
-from perfwatch.engine.run import Run
+from perfwatch.engine.run import Commit
+from perfwatch.engine.work import work_of
 from perfwatch.gate.explain.lint_groups import by_remedy, group_findings
 from perfwatch.views.engine.lint import describe_extent
 from perfwatch.views.html import engine_charts
@@ -19,12 +22,20 @@ _LONGEST_ON_A_BAR = 52
 _LONGEST_TACTIC = 44
 
 
-def engine_page(run_id: str, run: Run, engine: Engine, graph_svg: str | None, links: Links) -> str:
+class EngineSubject(NamedTuple):
+    """Whose engine a page shows. An export has only a name."""
+
+    name: str
+    commit: Commit | None = None
+    run_id: str | None = None
+
+
+def engine_page(subject: EngineSubject, engine: Engine, graph_svg: str | None, links: Links) -> str:
     """`graph_svg` comes from `engine_svg`."""
     layers = engine.layers
     names = [layer.name for layer in layers]
     graph_page = "" if graph_svg else None
-    linked = [linked_layer(links, run_id, at, layer, graph_page) for at, layer in enumerate(layers)]
+    linked = [linked_layer(links, subject.run_id, at, layer, graph_page) for at, layer in enumerate(layers)]
     by_time = sorted(enumerate(layers), key=lambda pair: -(pair[1].latency_ms or 0))
     written = [_written_bytes(layer) for layer in layers]
     weights = [layer.weight_bytes for layer in layers]
@@ -37,16 +48,16 @@ def engine_page(run_id: str, run: Run, engine: Engine, graph_svg: str | None, li
         "engine.html",
         links,
         ["state.js", "tables.js", "charts.js", "graph.js"],
-        run_id=run_id,
-        run=run,
+        subject=subject,
         engine=engine,
         totals=TOTALS,
         kind_colors=KIND_COLORS,
         kinds=[kind for kind in KIND_COLORS if any(layer.kind == kind for layer in layers)],
         rows=sorted(by_time[:MOST_ROWS], key=lambda pair: pair[0]),
+        work=work_of(layers),
         written=written,
         linked=linked,
-        linked_by_name={one.name: one for one in reversed(linked)},
+        linked_by_name={layer.name: layer for layer in reversed(linked)},
         in_table=short_names(names, LONGEST_IN_A_TABLE),
         in_list=short_names(names, LONGEST_IN_A_LIST),
         in_bars=short_names(names, _LONGEST_ON_A_BAR),
@@ -54,9 +65,11 @@ def engine_page(run_id: str, run: Run, engine: Engine, graph_svg: str | None, li
         types=sorted({layer.type for layer in layers if layer.type}),
         slowest=[pair for pair in by_time[:_SLOWEST] if pair[1].latency_ms],
         time_by_layer=engine_charts.time_by_layer(layers),
-        by_type=engine_charts.breakdown(layers, lambda one: one.type, lambda one: KIND_COLORS[one.kind]),
+        by_type=engine_charts.breakdown(
+            layers, lambda layer: layer.type, lambda layer: KIND_COLORS[layer.kind]
+        ),
         by_precision=engine_charts.breakdown(
-            layers, lambda one: one.precision, lambda one: precision_color(one.precision)
+            layers, lambda layer: layer.precision, lambda layer: precision_color(layer.precision)
         ),
         distribution=engine_charts.distribution(layers),
         treemap=engine_charts.treemap(layers),

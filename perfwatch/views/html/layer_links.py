@@ -18,9 +18,9 @@ class LinkedLayer(NamedTuple):
 
 
 def linked_layer(
-    links: Links, run_id: str, position: int, layer: Layer, graph_page: str | None
+    links: Links, run_id: str | None, position: int, layer: Layer, graph_page: str | None
 ) -> LinkedLayer:
     """`graph_page` is the page with that run's graph: empty for this one, and None if there is none."""
     is_drawn = graph_page is not None and not is_folded(layer, constants=False)
     graph = f"{graph_page}#node-{position}" if is_drawn else None
-    return LinkedLayer(layer.name, graph, links.layer(run_id, position))
+    return LinkedLayer(layer.name, graph, links.layer(run_id, position) if run_id else None)

@@ -44,10 +44,10 @@ def test_the_layer_table_sorts_and_filters(page, site):
     page.get_by_role("button", name="Time").click()
     assert list(map(float, column(page, 3))) == sorted(times)
     page.get_by_role("button", name="Parameters").click()
-    assert column(page, 9)[0] == "2.36 M"  # 512 x 512 x 9, by its value and not its text
+    assert column(page, 10)[0] == "2.36 M"  # 512 x 512 x 9, by its value and not its text
 
     page.select_option("#layers select", "Reformat")
-    assert page.inner_text("#layers output") == "12 of 37"
+    assert page.inner_text("#layers output") == "12 of 37, 0.2785 ms"
     page.fill("#layers input", "COPYNODE maxpool")
     assert layer_names(page) == ["Reformatting CopyNode for Output Tensor 0 to MaxPool_12"]
     page.locator(".treemap a").first.click()

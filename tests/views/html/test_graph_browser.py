@@ -7,7 +7,7 @@ import pytest
 
 from perfwatch.engine.measurement import Profile
 from tests.runs import layer_info, store
-from tests.support import Repo, require
+from tests.support import Repo, perfwatch, require
 from tests.views.html.browsing import HOSTILE, report
 
 CASE = "controlnet-trt8-commits/c"
@@ -176,3 +176,38 @@ def test_an_engine_with_nothing_to_draw_has_a_page(page, repo):
     store(repo, layer_info=json.dumps(info), profile=None)
     page.goto(only_engine(repo) + "#node-1")
     assert "conv_b" in page.inner_text("tr:target")
+
+
+@pytest.fixture(scope="module")
+def depth_pro(tmp_path_factory, corpus):
+    """The page of an export, made where there is no repository, and the summary printed with it."""
+    require(shutil.which("dot"), "needs Graphviz")
+    folder = tmp_path_factory.mktemp("depth-pro")
+    done = perfwatch("summary", corpus / "depth-pro-trt10", "--html", "pages/engine.html", cwd=folder)
+    assert done.code == 0, done.err
+    assert [path.name for path in folder.rglob("*")] == ["pages", "engine.html"]
+    return (folder / "pages/engine.html").as_uri(), done.out
+
+
+def test_a_kind_of_work_finds_the_layers_that_the_summary_counts(page, depth_pro):
+    url, summary = depth_pro
+    page.goto(url)
+    for word, layers in (("reformat", 154), ("Attention", 72)):
+        row = next(line.split() for line in summary.splitlines() if line.startswith(word.lower()))
+        assert row[1] == str(layers)
+        page.fill("#layers input", word)
+        assert page.inner_text("#layers output") == f"{layers} of 732, {row[2]} ms"
+        page.fill("#graph input", word)
+        assert page.inner_text("#graph output") == f"1 of {layers}"
+
+
+def test_the_tags_of_a_far_link_lead_to_its_other_end(page, depth_pro, corpus):
+    graph = corpus / "depth-pro-trt10/net.graph.json"
+    layers = {layer["Name"]: layer for layer in json.loads(graph.read_text())["Layers"]}
+    page.goto(depth_pro[0])
+    departure = page.locator(".sheet .node", has_text="read further down").first
+    tensor = departure.locator("title").first.text_content().splitlines()[0]
+    departure.click()
+    assert tensor in [read["Name"] for read in layers[shown_layer(page)]["Inputs"]]
+    page.locator(".sheet [data-leads-to]", has_text=tensor).filter(has_text="from ").first.click()
+    assert tensor in [written["Name"] for written in layers[shown_layer(page)]["Outputs"]]

@@ -183,3 +183,11 @@ def test_a_long_history_of_layers_keeps_its_ends_and_its_step(page, repo, monkey
     assert len(drawn) == 12
     assert {times[at] for at in (0, 37, 38, 58, 59)} <= set(drawn)
     assert "12 of 60 commits" in page.inner_text("#followed")
+
+
+def test_the_overview_sorts_by_state_with_the_worst_first(page, team):
+    page.goto((team[0] / "index.html").as_uri())
+    page.get_by_role("button", name="Model").click()
+    page.get_by_role("button", name="State").click()
+    states = page.locator("#series .states a:first-child").all_text_contents()
+    assert [state.split()[0] for state in states] == ["slower", "slower", "drift", "warn", "pass"]

@@ -28,6 +28,7 @@
     return { node, position, ...facts[position], ...placeOf(box.x + box.width / 2, box.y + box.height / 2) };
   });
   layers.sort((a, b) => a.position - b.position);
+  const layerAt = (position) => layers.find((layer) => layer.position === Number(position));
   for (const layer of layers) {
     layer.tick = element("i", { style: `top:${100 * layer.y}%` });
     for (const part of [layer.node, layer.tick]) part.style.setProperty("--share", layer.share);
@@ -97,13 +98,13 @@
     show(order.at(at < 0 ? Math.min(by, 0) : (at + by) % order.length));
   };
   const find = () => {
-    const words = searchWords(search);
+    const isFound = searchFor(search, layers.map((layer) => rowOf(layer.position)));
     for (const layer of layers) {
       layer.text ??= `${searchText(rowOf(layer.position).querySelector(".name"))} ${layer.words.toLowerCase()}`;
-      layer.isFound = words.every((word) => layer.text.includes(word));
+      layer.isFound = isFound(rowOf(layer.position), layer.text);
       for (const part of [layer.node, layer.tick]) {
         part.classList.toggle("missed", !layer.isFound);
-        part.classList.toggle("found", layer.isFound && words.length > 0);
+        part.classList.toggle("found", layer.isFound && search.value.trim() !== "");
       }
     }
     found = layers.filter((layer) => layer.isFound);
@@ -157,7 +158,10 @@
     bring(held.place, [event.x, event.y]);
   });
   svg.addEventListener("click", (event) => {
-    if (!held?.isDragged) pick(layers.find((layer) => layer.node.contains(event.target)));
+    if (held?.isDragged) return;
+    const farEnd = event.target.closest("[data-leads-to]")?.dataset.leadsTo;
+    if (farEnd) show(layerAt(farEnd));
+    else pick(layers.find((layer) => layer.node.contains(event.target)));
   });
   const onZoomWheel = (event) => {
     if (!event.ctrlKey && !event.metaKey) return;
@@ -192,7 +196,6 @@
   const highest = layers.reduce((a, b) => (b.y < a.y ? b : a));
   zoom(readableScale(), inFrame(0.5, 0), { x: highest.x, y: 0 });
 
-  const layerAt = (position) => layers.find((layer) => layer.position === Number(position));
   keepState("graph", {
     read: () => ({
       text: search.value,

@@ -6,8 +6,16 @@ function searchText(element) {
   return element.matches(".to") ? "" : [...element.childNodes].map(searchText).join(" ");
 }
 
-function searchWords(input) {
-  return input.value.toLowerCase().split(/\s+/).filter(Boolean);
+// Gives a test of a row and its text. A word that names a kind of work, such as "attention", finds the rows
+// that do that work and no others: a fused kernel's name lacks the word, and every layer of its module has it.
+function searchFor(input, rows) {
+  const kindsOfWork = new Set(rows.map((row) => row.dataset.work));
+  const words = input.value.toLowerCase().split(/\s+/).filter(Boolean);
+  const tests = words.map((word) => {
+    const work = [word, `${word}s`].find((name) => kindsOfWork.has(name));
+    return work ? (row) => row.dataset.work === work : (row, text) => text.includes(word);
+  });
+  return (row, text) => tests.every((test) => test(row, text));
 }
 
 function makeSortable(table, key) {
@@ -55,12 +63,14 @@ function makeFilterable(table, controls, key) {
   const [search, choice, tally] = ["input", "select", "output"].map((name) => controls.querySelector(name));
   let texts;
   const filter = () => {
-    const words = searchWords(search);
-    if (words.length) texts ??= rows.map(searchText);
+    const isFound = searchFor(search, rows);
+    if (search.value) texts ??= rows.map(searchText);
     const chosen = (row) => !choice?.value || row.cells[choice.dataset.column].firstChild.textContent === choice.value;
-    rows.forEach((row, index) => (row.hidden = !(chosen(row) && words.every((word) => texts[index].includes(word)))));
-    const shown = rows.filter((row) => !row.hidden).length;
-    tally.value = `${shown.toLocaleString("en")} of ${rows.length.toLocaleString("en")}`;
+    rows.forEach((row, index) => (row.hidden = !(chosen(row) && isFound(row, texts?.[index]))));
+    const shown = rows.filter((row) => !row.hidden);
+    tally.value = `${shown.length.toLocaleString("en")} of ${rows.length.toLocaleString("en")}`;
+    const times = shown.filter((row) => row.dataset.ms).map((row) => Number(row.dataset.ms));
+    if (times.length) tally.value += `, ${times.reduce((sum, ms) => sum + ms).toFixed(4)} ms`;
   };
   const filterBy = (text, chosen) => {
     search.value = text;

@@ -11,6 +11,7 @@ from perfwatch.readers import json_text, torch_trace
 from perfwatch.readers.onnx.file import looks_like_onnx
 from perfwatch.readers.parts import Parts
 from perfwatch.readers.trtexec import layer_info_text
+from perfwatch.readers.trtexec.log import FailedRunError
 from perfwatch.readers.trtexec.timings import parse_profile, parse_times
 from perfwatch.textfile import peek_text, read_text
 

@@ -53,7 +53,8 @@ def judge(repo):
 
 def test_latency_against_a_bare_loop_in_short_turns(show, repo):
     """Turns of 50 ms are shorter than a shared machine's changes of speed, so these cancel."""
-    job, runner, engine = job_for(repo.path, backend="onnxruntime"), OnnxRuntimeRunner(), repo.path / "engine"
+    job, engine = job_for(repo.path, backend="onnxruntime"), repo.path / "engine"
+    runner = OnnxRuntimeRunner(job, None)
     runner.build(job, {}, engine, repo.path / "timing-cache")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING
 
 from msgspec.structs import asdict
 
+from perfwatch.backends import BACKENDS, BackendName
 from perfwatch.engine.derive import Engine
 from perfwatch.engine.model_graph import Dims
 from perfwatch.errors import InputError, UnavailableError
 from perfwatch.gate.verdict import Verdict
 from perfwatch.readers.export import read_export
 from perfwatch.readers.shapes import format_dims, parse_dims, parse_shapes
-from perfwatch.settings.model import Backend
 from perfwatch.usecases.judge.diff import diff_engines
 from perfwatch.usecases.workspace import PathLike, Workspace
 
@@ -41,7 +41,7 @@ def run(
     path: PathLike | None = None,
     *,
     model: str | None = None,
-    backend: Backend | None = None,
+    backend: BackendName | None = None,
     shapes: Shapes | None = None,
     gpu: str | None = None,
     db: PathLike | None = None,
@@ -55,8 +55,8 @@ def run(
     from perfwatch.usecases.measure.models import measure_models
     from perfwatch.usecases.measure.outcomes import MeasuredRun, raise_failures
 
-    if backend not in (None, *get_args(Backend)):
-        raise InputError(f"{backend!r} is no backend. Use one of: {', '.join(get_args(Backend))}.")
+    if backend not in (None, *BACKENDS):
+        raise InputError(f"{backend!r} is no backend. Use one of: {', '.join(BACKENDS)}.")
     request = Request(None if path is None else Path(path), model, backend, _parsed(shapes), gpu)
     outcomes = measure_models(Workspace.discover(db, config), request)
     raise_failures(outcomes)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from perfwatch.backends import BACKENDS
 from perfwatch.views.text import log_lines, printable
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ def output_option(default: str, help: str, folder: bool = False) -> Callable[[F]
 
 
 def backend_option(help: str) -> Callable[[F], F]:
-    return click.option("--backend", type=click.Choice(["tensorrt", "trtexec", "onnxruntime"]), help=help)
+    return click.option("--backend", type=click.Choice(list(BACKENDS)), help=help)
 
 
 def series_options(function: F) -> F:

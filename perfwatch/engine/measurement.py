@@ -6,6 +6,7 @@ from statistics import median
 
 from msgspec import Struct
 
+from perfwatch.backends import EXPORTS_BACKEND
 from perfwatch.engine.model_graph import ModelGraph
 from perfwatch.engine.outputs import Outputs, Score
 
@@ -132,7 +133,7 @@ class Health(Observed, frozen=True, kw_only=True):
 class Measurement(Observed, frozen=True, kw_only=True):
     """One engine, measured once. Any part may be missing."""
 
-    backend: str = "trtexec"
+    backend: str = EXPORTS_BACKEND.name
     layer_info: str | None = None  # valid JSON in TensorRT's schema, as exported
     profile: Profile | None = None
     paired_profiles: PairedProfiles | None = None

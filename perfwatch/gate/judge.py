@@ -162,15 +162,18 @@ def _compare(
     if case and not doubts and not _has_evidence(checks, policy):
         doubts.append(_NO_EVIDENCE)
     used = acceptance.not_among(judged.measured.entries, case.accepted) if case else []
+    verdict, reason = otherwise
+    if any(check.status == "fail" for check in checks):
+        verdict, reason = "fail", None
+    elif doubts:
+        verdict, reason = "unjudged", doubts[0]
     result = Result(
         model=None,
         gpu=None,
+        backend_name=head.measurement.backend,
         dimensions=point.run.dimensions,
-        verdict="fail"
-        if any(one.status == "fail" for one in checks)
-        else "unjudged"
-        if doubts
-        else otherwise[0],
+        verdict=verdict,
+        reason=reason,
         base=side(case.base) if case else None,
         head=side(point),
         checks=checks,

@@ -101,10 +101,12 @@ class Result(Struct, frozen=True, kw_only=True):
 
     model: str | None
     gpu: str | None
-    backend: str | None = None
+    backend: str | None = None  # with all that makes a series of its own: `trtexec, 4 streams`
+    backend_name: str | None = None
     shapes: str | None = None
     dimensions: str | None = None  # the same by name, as `batch_size=8, sequence_length=128`; only a label
     verdict: Outcome
+    reason: str | None = None  # of `unjudged` and `new`: the one of the notes that decided
     base: Side | None = None
     head: Side | None = None
     checks: tuple[Check, ...] = ()
@@ -114,8 +116,13 @@ class Result(Struct, frozen=True, kw_only=True):
     unexplained_ms: float | None = None  # growth in latency that the layers do not account for
     open_regressions: tuple[Regression, ...] = ()
     recent_ms: tuple[float, ...] = ()  # the last commits' latencies, ending with the head's
-    notes: tuple[str, ...] = ()  # for `unjudged` and `new`, the first says why
+    notes: tuple[str, ...] = ()
     try_command: str | None = None  # measures the remedies that fit a failure's first cause
+
+    @classmethod
+    def unjudged(cls, reason: str, model: str | None, gpu: str | None) -> "Result":
+        """For where there is nothing to apply the rules to."""
+        return cls(model=model, gpu=gpu, verdict="unjudged", reason=reason, notes=(reason,))
 
     @property
     def label(self) -> Label:

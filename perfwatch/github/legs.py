@@ -32,7 +32,7 @@ class Problem(msgspec.Struct, frozen=True):
         return cls(redacted(str(known)), model, gpu)
 
     def as_result(self) -> Result:
-        return Result(model=self.model, gpu=self.gpu, verdict="unjudged", notes=(self.why,))
+        return Result.unjudged(self.why, self.model, self.gpu)
 
 
 class Leg(msgspec.Struct, kw_only=True):

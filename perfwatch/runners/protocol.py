@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 
+from perfwatch.backends import BACKENDS, Backend
 from perfwatch.engine.measurement import Device, Profile
 from perfwatch.engine.outputs import Outputs
 from perfwatch.errors import UnavailableError
@@ -39,13 +40,17 @@ class Job(Struct, frozen=True, kw_only=True):
     fresh_build: str | None = None  # a name for a build that uses no cached engine and no cached timings
     wall_clock: bool = False  # even for one thread on a CPU, since it is compared with several
 
+    @property
+    def backend(self) -> Backend:
+        return BACKENDS[self.model.backend]
+
     def path(self, written: str) -> Path:
         return self.folder / Path(written).expanduser()
 
     @property
     def prebuilt_engine(self) -> Path | None:
-        uses_it = self.model.engine and self.model.backend != "onnxruntime"
-        return self.path(self.model.engine or "") if uses_it else None
+        written = self.model.prebuilt_engine
+        return self.path(written) if written else None
 
     @property
     def plugin_paths(self) -> list[Path]:

@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from perfwatch.backends import BACKENDS, DEFAULT_BACKEND, BackendName
 from perfwatch.settings.rules import Budgets, Rules, Scope
 
-Backend = Literal["tensorrt", "trtexec", "onnxruntime"]
 Precision = Literal["fp32", "fp16", "bf16", "fp8", "int8", "int4"]
 WrittenShapes = dict[str, str | int]  # an input's dimensions, or a named dimension's size
 
@@ -17,7 +17,7 @@ class ModelSettings(Budgets, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     onnx: str | None = None
     engine: str | None = None  # measured as it is; `onnx` then only gives the costs
     prepare: str | None = None  # a shell command that makes the files
-    backend: Backend = "tensorrt"
+    backend: BackendName = DEFAULT_BACKEND.name
     shapes: WrittenShapes | list[WrittenShapes] = {}  # a list measures several, a series each
     min_shapes: WrittenShapes = {}
     opt_shapes: WrittenShapes = {}
@@ -56,6 +56,11 @@ class ModelSettings(Budgets, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     rules: Rules = Rules()
     gpus: list[str] | None = None  # each must have a run; overrides the top-level list
     on: dict[str, Scope] = {}  # by GPU name
+
+    @property
+    def prebuilt_engine(self) -> str | None:
+        """`engine`, where the backend measures that instead of building from `onnx`."""
+        return self.engine if BACKENDS[self.backend].runs_plans else None
 
     @property
     def reduced_precisions(self) -> list[str]:

@@ -30,7 +30,7 @@ def state(hub, tmp_path, monkeypatch):
 
 def test_a_huge_verdict_is_cut_to_each_of_githubs_limits(state, hub, tmp_path):
     results = [
-        Result(model=f"{outcome}-{number}", gpu="显卡" * 30, verdict=outcome, notes=("Why. " * 1000,))
+        Result(model=f"{outcome}-{number}", gpu="显卡" * 30, verdict=outcome, reason="Why. " * 1000)
         for outcome in ("new", "unjudged")
         for number in range(600)
     ]

@@ -94,8 +94,8 @@ def test_an_unchanged_model_is_flat_and_seven_small_steps_add_up(machine, repo):
 def test_a_change_of_tools_is_still_a_step(machine, monkeypatch):
     make = OnnxRuntimeRunner.__init__
 
-    def with_driver(runner):
-        make(runner)
+    def with_driver(runner, *given):
+        make(runner, *given)
         runner.platform.tools["driver"] = str(machine.driver_cost)
 
     monkeypatch.setattr(OnnxRuntimeRunner, "__init__", with_driver)

@@ -55,7 +55,7 @@ def test_series_of_one_model_and_gpu_are_told_apart():
 
 @pytest.mark.parametrize("outcome", ["new", "unjudged"])
 def test_no_judgement_says_why(outcome):
-    alone = Result(model="m", gpu=None, verdict=outcome, notes=("Because of this.",))
+    alone = Result(model="m", gpu=None, verdict=outcome, reason="Because of this.")
     text = render_markdown(Verdict.of([alone]))
     assert "Because of this." in text
     assert "✅" not in text

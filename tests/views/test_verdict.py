@@ -124,7 +124,11 @@ def test_a_budget_cannot_be_accepted():
 
 def test_new_is_said_loudly():
     new = Result(
-        model="bert", gpu="L4", verdict="new", notes=("No earlier run.", "Other series: bert on T4.")
+        model="bert",
+        gpu="L4",
+        verdict="new",
+        reason="No earlier run.",
+        notes=("No earlier run.", "Other series: bert on T4."),
     )
     assert click.style("  No earlier run.", fg="yellow", bold=True) in render_verdict(Verdict.of([new]), 80)
     assert rendered(new) == "NEW  bert on L4\n  No earlier run.\n\nNote    Other series: bert on T4."
@@ -200,7 +204,7 @@ def test_series_are_told_apart_by_their_dimensions_names(names, shown):
 
 
 def test_onnx_runtime_has_kernels_and_no_tactics():
-    result = replace(FAILED, backend="onnxruntime", changes=(change("a", 9, "tactic"),))
+    result = replace(FAILED, backend_name="onnxruntime", changes=(change("a", 9, "tactic"),))
     assert [group.label for group in causes_of(result, 2)] == ["kernel changed"]
 
 

@@ -80,6 +80,7 @@ class Findings(Struct, frozen=True, kw_only=True):
     model: str
     gpu: str | None = None
     backend: str | None = None
+    backend_name: str | None = None
     shapes: str | None = None
     dimensions: str | None = None
     best: Varied | None = None

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
+from perfwatch.backends import backend_named
 from perfwatch.engine.hints import caveats
 from perfwatch.engine.measurement import Measurement
 from perfwatch.engine.stored import environment_of, with_idle_time
@@ -104,12 +105,12 @@ def _knows_model(base: Measurement, head: Measurement) -> bool:
 
 def _nothing_changed(base: Measurement, head: Measurement, layers: Sequence[Change]) -> str:
     old, new = base.build, head.build
-    on_cpu = base.backend == "onnxruntime"
+    backend = backend_named(base.backend)
     if old.engine_hash and old.engine_hash == new.engine_hash:
-        return f"The {'optimised model' if on_cpu else 'engine'} is the same, byte for byte."
+        return f"The {backend.built} is the same, byte for byte."
     recorded = {
         "the model": _knows_model(base, head),
-        "the build options": on_cpu
+        "the build options": not backend.runs_plans
         or (old.options_hash and new.options_hash)
         or (old.options and new.options),
         "the tool versions": base.tools and base.tools.keys() == head.tools.keys(),
@@ -122,7 +123,9 @@ def _nothing_changed(base: Measurement, head: Measurement, layers: Sequence[Chan
         return f"The layers changed. {cause}"
     if any(caveats(base)) or any(caveats(head)):
         cause = ""  # the verdict names a likelier one
-    elif on_cpu or (base.layer_info == head.layer_info and '"Tactic' in (base.layer_info or "")):
+    elif not backend.has_tactics or (
+        base.layer_info == head.layer_info and '"Tactic' in (base.layer_info or "")
+    ):
         cause = "The layers and kernels are the same, which points to the machine."
     else:
         cause = "" if missing else "Either the builder chose other tactics, or the machine changed."

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from math import fsum
 from typing import NamedTuple
 
+from perfwatch.backends import backend_named
 from perfwatch.gate.verdict import Cause, Change, Check, Result
 
 NEGLIGIBLE_MS = 0.00005  # prints as zero
@@ -84,7 +85,7 @@ def shown_causes(result: Result, limit: int) -> list[CauseGroup]:
 def is_only_tactics(result: Result) -> bool:
     """The builder chose other kernels for the same work, as it may in any build."""
     causes = {change.cause for group in shown_causes(result, len(result.changes)) for change in group.changes}
-    return result.backend != "onnxruntime" and causes - {"same_kernel"} == {"tactic"}
+    return backend_named(result.backend_name).has_tactics and causes - {"same_kernel"} == {"tactic"}
 
 
 def top_causes(changes: Sequence[Change], gains: bool = False) -> list[CauseGroup]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from math import prod
 
+from perfwatch.backends import backend_named
 from perfwatch.engine.derive import Engine
 from perfwatch.engine.layer import Layer, Tensor
 
@@ -36,7 +37,7 @@ class Dataflow:
         self.engine = engine
         self.layers = engine.layers
         self.is_chain = as_chain or not has_tensors(engine)
-        self.on_cpu = engine.measurement.backend == "onnxruntime"
+        self.on_cpu = backend_named(engine.measurement.backend).device == "CPU"
         self.input_names, self.output_names = frozenset(engine.input_names), frozenset(engine.output_names)
 
     @cached_property

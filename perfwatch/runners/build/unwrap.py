@@ -23,7 +23,7 @@ from perfwatch.settings.model import ModelSettings
 def split(job: Job) -> list[Job]:
     """A job for each engine, named `MODEL/PART` where there are several. Call it after `prepare`."""
     model = job.model
-    if model.onnx and model.backend == "onnxruntime":
+    if model.onnx and not job.backend.runs_plans:
         return [replace(job, model=replace(model, engine=None))]
     if model.onnx and not model.engine and context_nodes(job.path(model.onnx))[0]:
         job = replace(job, model=replace(model, engine=model.onnx, onnx=None))
@@ -54,7 +54,7 @@ def unwrap(job: Job, say: Callable[[str], None]) -> Job:
             if getattr(model, key) == getattr(defaults, key)
         },
     )
-    if found.calibration and model.backend == "trtexec":
+    if found.calibration and "trtexec_args" in job.backend.honours:
         # Relative, since the arguments are stored, and must be the same in another checkout.
         calibration = [f"--calib={os.path.relpath(found.calibration, job.folder)}"]
         has_own = any(argument.startswith("--calib=") for argument in model.trtexec_args)
@@ -62,7 +62,7 @@ def unwrap(job: Job, say: Callable[[str], None]) -> Job:
     if not model.shapes:
         shapes = _shapes(found, job.path(model.onnx) if model.onnx else None)
         is_open = any(-1 in dims for dims in shapes.values())
-        if is_open and found.plan and model.backend == "trtexec":  # which would take each open size as 1
+        if is_open and found.plan and not job.backend.is_in_process:  # trtexec would take each open size as 1
             pattern = ",".join(
                 f"{name}:{format_dims(dims).replace('-1', 'N')}" for name, dims in shapes.items()
             )

@@ -67,5 +67,9 @@ def trtexec(job: Job, reporter: Reporter) -> Iterator[str]:
 def onnxruntime(job: Job, reporter: Reporter) -> Iterator[str]:
     from perfwatch.runners.ort.runner import OnnxRuntimeRunner
 
-    platform = OnnxRuntimeRunner().platform
+    platform = OnnxRuntimeRunner(job, reporter).platform
     yield f"{platform.tools['onnxruntime']} on {platform.device.name}"
+
+
+# By the names in a backend's `needs`.
+CHECKS = {"GPU": gpu, "TensorRT": tensorrt, "trtexec": trtexec, "ONNX Runtime": onnxruntime}

@@ -25,7 +25,16 @@ from perfwatch.runners.ort.optimized import settle
 from perfwatch.runners.ort.provenance import BLOCKED_DOMAIN
 from perfwatch.runners.ort.quantize import quantized
 from perfwatch.runners.ort.trace import read_trace
-from perfwatch.runners.protocol import IN_PROCESS_PACE, Inspection, Job, Platform, Round, ShapeRange, Shapes
+from perfwatch.runners.protocol import (
+    IN_PROCESS_PACE,
+    Inspection,
+    Job,
+    Platform,
+    Reporter,
+    Round,
+    ShapeRange,
+    Shapes,
+)
 
 _PROVIDERS = ["CPUExecutionProvider"]
 _ONE_FILE_BYTES = 2**30  # protobuf stops at twice this, and blocked weights are padded
@@ -66,7 +75,7 @@ class OnnxRuntimeRunner:
 
     pace = IN_PROCESS_PACE
 
-    def __init__(self) -> None:
+    def __init__(self, job: Job, reporter: Reporter) -> None:
         self._ort = import_onnxruntime()
         name, version = cpu_name(), self._ort.__version__
         self.platform = Platform(

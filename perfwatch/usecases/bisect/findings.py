@@ -74,7 +74,7 @@ class Gate(NamedTuple):
         if not check:
             reason = f"it is measured as {run.label}, which GOOD is not"
         elif status == "skipped":
-            why = result.notes[0] if run.disturbed else check.note
+            why = result.reason if run.disturbed else check.note
             reason = f"`{self.asked}` cannot be judged for {run.label}: {why}"
         is_paired = is_same or bool(case and case.pair)
         return Finding(series, run, status, check, 1.0 if is_same else ratio, is_paired, reason, is_noisy)

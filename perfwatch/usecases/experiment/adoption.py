@@ -48,7 +48,7 @@ def adoption_of(
     tables += [_table("runner", {TRTEXEC: settings[TRTEXEC]})] if TRTEXEC in settings else []
     return Adoption(
         toml="\n\n".join(tables),
-        commands=() if job.model.backend == "onnxruntime" else tuple(_commands(job, settings, measured)),
+        commands=tuple(_commands(job, settings, measured)) if job.backend.runs_plans else (),
         caller=tuple(_for_the_caller(settings, measured)),
     )
 

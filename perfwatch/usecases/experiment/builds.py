@@ -28,8 +28,8 @@ class Rebuilt(NamedTuple):
 def check_can_rebuild(job: Job, timing_cache: Path | None) -> None:
     if job.prebuilt_engine:
         raise InputError("--builds needs an ONNX file to build from, and this model is a built engine.")
-    if timing_cache and job.model.backend == "onnxruntime":
-        raise InputError("ONNX Runtime has no timing cache. Leave out --save-timing-cache.")
+    if timing_cache and "timing_cache" not in job.backend.honours:
+        raise InputError(f"{job.backend.title} has no timing cache. Leave out --save-timing-cache.")
 
 
 def build_afresh(trials: Trials, count: int, timing_cache: Path | None, say: Say) -> Rebuilt:

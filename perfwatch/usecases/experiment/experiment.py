@@ -198,6 +198,7 @@ class _OneModel:
             model=self._part.name,
             gpu=self._gpu or measured.device.name,
             backend=measured.workload,
+            backend_name=measured.backend,
             shapes=measured.shapes,
             dimensions=measured.model_graph.label if measured.model_graph else None,
             best=best.settings if best else None,

@@ -12,13 +12,10 @@ from perfwatch.runners.protocol import Job
 from perfwatch.runners.trtexec.program import find_trtexec
 from perfwatch.usecases.experiment.values import TRTEXEC
 
-_ONLY_ON_CPU = {"threads", "graph_optimization_level", "dynamic_quantization"}
-_ON_CPU = {*_ONLY_ON_CPU, "onnx", "backend", "input_data", "shapes", "opt_shapes"}
 _WITHOUT_BUILDING = {
     *("engine", "backend", "input_data", "shapes", "plugins", "dla_core", TRTEXEC, "trtexec_args"),
     *("cuda_graph", "data_transfers", "inference_streams"),
 }
-_ON_CPU_INSTEAD = {"precision": "dynamic_quantization", "optimization_level": "graph_optimization_level"}
 
 
 def varied(job: Job, settings: Varied) -> Job:
@@ -54,12 +51,12 @@ def job_of_variant(whole: Job, part: str | None, settings: Varied, say: Callable
 
 
 def why_ignored(job: Job, key: str) -> str | None:
-    backend = job.model.backend
-    if key not in _ON_CPU if backend == "onnxruntime" else key in _ONLY_ON_CPU:
-        instead = f" Its own is `{_ON_CPU_INSTEAD[key]}`." if key in _ON_CPU_INSTEAD else ""
-        return f"the {backend} backend ignores `{key}`.{instead}"
-    if key == TRTEXEC and backend != TRTEXEC:
-        return f"the {backend} backend does not use trtexec. Add --backend trtexec."
+    backend = job.backend
+    if key == TRTEXEC and key not in backend.honours and backend.runs_plans:
+        return f"the {backend.name} backend does not use trtexec. Add --backend trtexec."
+    if key != "backend" and key not in backend.honours:
+        instead = f" Its own is `{backend.instead_of[key]}`." if key in backend.instead_of else ""
+        return f"the {backend.name} backend ignores `{key}`.{instead}"
     if job.prebuilt_engine and key not in _WITHOUT_BUILDING:
         return f"the model is a built engine, which `{key}` cannot change. Try its ONNX file instead."
     return None

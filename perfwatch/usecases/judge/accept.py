@@ -37,7 +37,7 @@ def accept(workspace: Workspace, request: Request, reason: str) -> list[tuple[La
         _append(workspace, [entry for _, entry in entries])
         return entries
     if verdict.verdict == "unjudged":
-        why = (verdict.notes or verdict.results[0].notes)[0]
+        why = verdict.results[0].reason if verdict.results else " ".join(verdict.notes)
         raise UnavailableError(
             f"There is no verdict to accept. {why} If CI measured it, `perfwatch pull` first."
         )

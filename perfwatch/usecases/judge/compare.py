@@ -48,7 +48,7 @@ def compare(workspace: Workspace, request: Request) -> Judgement:
         replays = replay_up_to(ancestors, runs, request.overrides)
         comparisons = [_compare_series(ancestors, *replayed, request) for replayed in replays.items()]
         results, notes = missing.missing_runs(ancestors, list(replays), model, gpu)
-        results += (Result(model=model, gpu=gpu, verdict="unjudged", notes=(why,)) for why in unread)
+        results += (Result.unjudged(why, model, gpu) for why in unread)
         notes += missing.unknown_names(workspace, history)
     return Judgement.of([*comparisons, *map(Comparison, results)], notes)
 
@@ -113,7 +113,7 @@ def _compare_series(ancestors: Ancestors, series: Series, replay: Replay, reques
             f"{judged.point.sha[:7]} was only measured with uncommitted changes, which are not in this "
             "work tree. Measure the commit itself."
         )
-        return Comparison(Result(**series._asdict(), verdict="unjudged", notes=(why,)))
+        return Comparison(replace(Result.unjudged(why, None, None), **series._asdict()))
     parent = next((point for point in reversed(replay.points) if point.sha != judged.point.sha), None)
     if gap := evidence.gap_before(ancestors, series, parent or base):
         doubt = "unjudged", gap.describe()

@@ -46,8 +46,8 @@ def diff_engines(
     )
     if mismatches:
         sides = [side(point) for point in replay.points]
-        result = Result(
-            model=None, gpu=None, verdict="unjudged", base=sides[0], head=sides[1], notes=mismatches
+        result = replace(
+            Result.unjudged(mismatches[0], model, gpu), base=sides[0], head=sides[1], notes=mismatches
         )
     else:
         result = judge(replay, 1, lambda point: base if point is replay.points[0] else head).result

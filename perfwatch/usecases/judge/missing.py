@@ -70,7 +70,7 @@ def missing_runs(
         lacking = [gpu for gpu in required if only_gpu in (None, gpu) and gpu not in measured]
         for gpu in lacking:
             why = f"`gpus` requires a run of {model} on {gpu}, and there is none. Check that GPU's job."
-            results.append(Result(model=model, gpu=gpu, verdict="unjudged", notes=(why,)))
+            results.append(Result.unjudged(why, model, gpu))
         if not (measured or lacking):
             source, remedy = (
                 ("The settings list", ", take it out of the settings,")
@@ -81,7 +81,7 @@ def missing_runs(
                 f"{source} {model}, but this commit has no run of it. "
                 f"Measure it{remedy} or name the others with --model."
             ) + _alias_advice(ancestors, model, present)
-            results.append(Result(model=model, gpu=only_gpu, verdict="unjudged", notes=(why,)))
+            results.append(Result.unjudged(why, model, only_gpu))
     return results, notes
 
 

@@ -4,6 +4,7 @@ import shlex
 
 from msgspec.structs import replace
 
+from perfwatch.backends import DEFAULT_BACKEND, backend_named
 from perfwatch.engine.derive import Engine
 from perfwatch.gate.verdict import Result
 from perfwatch.settings.project import Settings
@@ -18,9 +19,9 @@ def with_try_command(result: Result, head: Engine | None, settings: Settings) ->
         return result
     name, backend = settings.table_of(result.model or ""), head.measurement.backend
     model, graph = settings.models.get(name), head.measurement.model_graph
-    is_built_here = model and model.onnx and (backend == "onnxruntime" or not model.engine)
+    is_built_here = model and model.onnx and not (model.engine and backend_named(backend).runs_plans)
     words = ["perfwatch", "try", *["MODEL.onnx"] * (not is_built_here), *["--model", name] * bool(name)]
-    if name and backend != (model.backend if model else "tensorrt"):
+    if name and backend != (model.backend if model else DEFAULT_BACKEND.name):
         words += ["--backend", backend]
     if graph and graph.label and not (model and (model.shapes or model.opt_shapes)):
         words += ["--shapes", graph.label.replace(", ", ",")]

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterator
 
+from perfwatch.backends import DEFAULT_BACKEND, backend_named
 from perfwatch.engine.run import Series
 from perfwatch.gate.policy import Overrides
 from perfwatch.gate.verdict import Result
@@ -30,7 +31,7 @@ def bisect_advice(
     model = workspace.settings.models.get(workspace.settings.table_of(series.model))
     if not (model and (model.onnx or model.engine)):
         words += ["--onnx", "PATH"]
-    backend = series.backend.partition(",")[0]
-    words += ["--backend", backend] * (backend != (model.backend if model else "tensorrt"))
+    backend = backend_named(result.backend_name).name
+    words += ["--backend", backend] * (backend != (model.backend if model else DEFAULT_BACKEND.name))
     count = f"{len(between) + 1} commits" if between else "the commits since the baseline"
     yield f"`{shlex.join(words)}` finds which of {count} is the cause."

@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from perfwatch.backends import BackendName
 from perfwatch.errors import InputError
 from perfwatch.readers.shapes import format_dims
 from perfwatch.readers.wrappers import triton
 from perfwatch.readers.wrappers.unwrap import is_engine_path, repository_models
 from perfwatch.runners.build.cache import cache_folder
 from perfwatch.runners.protocol import Job
-from perfwatch.settings.model import Backend, ModelSettings
+from perfwatch.settings.model import ModelSettings
 from perfwatch.usecases.workspace import Workspace
 
 
@@ -22,7 +23,7 @@ class Request(NamedTuple):
 
     onnx: Path | None = None  # or an engine, as any tool keeps it
     model: str | None = None
-    backend: Backend | None = None
+    backend: BackendName | None = None
     shapes: Mapping[str, tuple[int, ...]] | None = None
     gpu: str | None = None
 

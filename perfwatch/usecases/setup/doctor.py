@@ -9,6 +9,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from perfwatch.backends import BACKENDS, BackendName
 from perfwatch.errors import InputError, PerfwatchError, UnavailableError, explained
 from perfwatch.gate.policy import Policy
 from perfwatch.history.git import run_git
@@ -18,7 +19,7 @@ from perfwatch.runners.build.source import MissingFileError
 from perfwatch.runners.child import checkup
 from perfwatch.runners.child.isolation import run_isolated
 from perfwatch.runners.protocol import Job, Reporter
-from perfwatch.settings.model import Backend, ModelSettings
+from perfwatch.settings.model import ModelSettings
 from perfwatch.settings.project import Settings
 from perfwatch.usecases.measure.jobs import Request, choose_jobs
 from perfwatch.usecases.setup.model_checks import check_model
@@ -34,7 +35,7 @@ class Finding(Struct, frozen=True):
     detail: str
 
 
-def examine(workspace: Workspace, backend: Backend | None = None) -> Iterator[Finding]:
+def examine(workspace: Workspace, backend: BackendName | None = None) -> Iterator[Finding]:
     """`backend` is used instead of each model's own, as in `run`."""
     settings, job = usable_settings(workspace), blank_job(workspace)
     has_files = any(model.onnx or model.engine for model in settings.models.values())
@@ -51,10 +52,9 @@ def examine(workspace: Workspace, backend: Backend | None = None) -> Iterator[Fi
     yield _try("database", lambda: _database(workspace))
     yield _try("cache", lambda: _writable(job.cache_dir, "Set PERFWATCH_CACHE_DIR."), bool(backends))
     yield _try("driver", isolated(checkup.driver), needed=False)
-    yield _try("GPU", isolated(checkup.gpu), "tensorrt" in backends)
-    yield _try("TensorRT", isolated(checkup.tensorrt), "tensorrt" in backends)
-    yield _try("trtexec", isolated(checkup.trtexec), "trtexec" in backends)
-    yield _try("ONNX Runtime", isolated(checkup.onnxruntime), "onnxruntime" in backends)
+    needed = {name for backend in backends for name in BACKENDS[backend].needs}
+    for name, check in checkup.CHECKS.items():
+        yield _try(name, isolated(check), name in needed)
     yield _try("Graphviz", _graphviz, needed=False)
 
 

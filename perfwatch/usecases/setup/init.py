@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
+from perfwatch.backends import BACKENDS, DEFAULT_BACKEND, BackendName, backend_named
 from perfwatch.errors import InputError, PerfwatchError
 from perfwatch.github.workflow import PLACEHOLDER, installed_address, render_workflow
 from perfwatch.readers.onnx.file import load_without_weights
@@ -14,7 +15,6 @@ from perfwatch.readers.shapes import format_dims
 from perfwatch.runners.build.source import declared_inputs
 from perfwatch.runners.trtexec.program import find_trtexec
 from perfwatch.settings.machine import MachineSettings
-from perfwatch.settings.model import Backend
 from perfwatch.settings.project import SETTINGS_FILE
 from perfwatch.settings.toml import quoted
 from perfwatch.usecases.setup.first_shapes import first_shapes
@@ -48,7 +48,7 @@ class Setup(NamedTuple):
     to_do: list[str]  # what only the user can settle
 
 
-def init(workspace: Workspace, action: str | None = None, backend: Backend | None = None) -> Setup:
+def init(workspace: Workspace, action: str | None = None, backend: BackendName | None = None) -> Setup:
     repository, setup = workspace.repository, Setup([], [], [], [])
     has_settings = os.path.lexists(workspace.settings_path)
     branch = _main_branch(workspace)
@@ -72,7 +72,11 @@ def init(workspace: Workspace, action: str | None = None, backend: Backend | Non
     elif _create(path, workflow, setup):
         if action == PLACEHOLDER:
             setup.to_do.append(f"Replace {PLACEHOLDER[:14]}… in {WORKFLOW} with perfwatch's address.")
-        runner = "an idle machine" if backend == "onnxruntime" else "a runner with a GPU and TensorRT"
+        runner = (
+            "an idle machine"
+            if backend_named(backend).device == "CPU"
+            else "a runner with a GPU and TensorRT"
+        )
         setup.to_do.append(f"Check that `runs-on` in {WORKFLOW} picks {runner}.")
         setup.to_do.append("Make the jobs `Gate` and `Fork not measured` required checks.")
     if setup.written:
@@ -80,7 +84,7 @@ def init(workspace: Workspace, action: str | None = None, backend: Backend | Non
     return setup
 
 
-def _installed_backend(workspace: Workspace, choices: list[str]) -> Backend:
+def _installed_backend(workspace: Workspace, choices: list[str]) -> BackendName:
     """Chosen once, and written down: no later command falls back on another."""
     if find_spec("tensorrt") and find_spec("cuda"):
         choices.append("Backend: tensorrt, which is installed here.")
@@ -123,7 +127,7 @@ def _main_branch(workspace: Workspace) -> str:
     return found or configured or "main"
 
 
-def _settings(workspace: Workspace, branch: str, backend: Backend, setup: Setup) -> str:
+def _settings(workspace: Workspace, branch: str, backend: BackendName, setup: Setup) -> str:
     main_branch = "" if branch in ("main", "master") else f"main_branch = {quoted(branch)}\n"
     models = find_models(workspace.root)
     files = [model.path for model in models]
@@ -165,7 +169,7 @@ def _names(files: list[Path], root: Path) -> list[str]:
 
 
 def _table(
-    name: str, model: ModelFiles, workspace: Workspace, backend: Backend, ignored: bool, setup: Setup
+    name: str, model: ModelFiles, workspace: Workspace, backend: BackendName, ignored: bool, setup: Setup
 ) -> str:
     def relative(path: Path) -> str:
         return Path(os.path.relpath(path, workspace.settings_dir)).as_posix()
@@ -173,12 +177,12 @@ def _table(
     written = relative(model.path)
     lines = [f"[models.{_key(name)}]"]
     lines += [f"{key} = {quoted(relative(path))}" for key, path in model._asdict().items() if path]
-    if backend == "onnxruntime" and not model.onnx:
-        backend = "tensorrt"
+    if not (BACKENDS[backend].runs_plans or model.onnx):
+        backend = DEFAULT_BACKEND.name
         setup.choices.append(f"{name} is a TensorRT engine, so its backend is tensorrt and it needs a GPU.")
     lines.append(f'backend = "{backend}"')
-    builds = backend == "onnxruntime" or not model.engine
-    if builds and backend != "onnxruntime":
+    builds = not (model.engine and BACKENDS[backend].runs_plans)
+    if builds and "precision" in BACKENDS[backend].honours:
         lines.append('# precision = "fp16"  # up to TensorRT 10; from 11 the ONNX file decides')
     if ignored:
         lines.append('# prepare = "python export.py"  # git ignores the file, so CI must make it')

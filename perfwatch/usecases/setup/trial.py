@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from perfwatch.backends import BACKENDS, BackendName
 from perfwatch.engine.derive import derive
 from perfwatch.errors import PerfwatchError
 from perfwatch.gate.series.points import Pair
@@ -12,17 +13,12 @@ from perfwatch.runners.build.cache import EngineCache
 from perfwatch.runners.child import tasks
 from perfwatch.runners.child.isolation import run_isolated
 from perfwatch.runners.protocol import Job
-from perfwatch.settings.model import Backend, ModelSettings
+from perfwatch.settings.model import ModelSettings
 from perfwatch.usecases.measure.models import prefixed
 from perfwatch.usecases.setup.demo_model import make_model
 from perfwatch.usecases.setup.doctor import Finding, blank_job
 from perfwatch.usecases.workspace import Workspace
 
-_BACKENDS: dict[Backend, tuple[str, ...]] = {
-    "tensorrt": ("GPU", "TensorRT"),
-    "trtexec": ("trtexec",),
-    "onnxruntime": ("ONNX Runtime",),
-}
 _GPU_BATCH = 32  # so that the fastest GPU takes far longer than the launch does
 
 
@@ -45,18 +41,21 @@ class Trial(Struct, frozen=True, kw_only=True):
 
 
 def try_backends(
-    workspace: Workspace, findings: Sequence[Finding], say: Callable[[str], None], only: Backend | None = None
+    workspace: Workspace,
+    findings: Sequence[Finding],
+    say: Callable[[str], None],
+    only: BackendName | None = None,
 ) -> list[Trial]:
     working = {finding.name for finding in findings if finding.status == "ok"}
     blank, trials = blank_job(workspace), []
-    for backend, needs in _BACKENDS.items():
-        if only not in (None, backend) or not working.issuperset(needs):
+    for backend, known in BACKENDS.items():
+        if only not in (None, backend) or "onnx" not in known.honours or not working.issuperset(known.needs):
             continue
         try:
             # In the cache, which a trtexec in a container can see too.
             with EngineCache(blank.cache_dir).scratch() as scratch:
                 onnx = scratch / "model.onnx"
-                onnx.write_bytes(make_model(blocks=4, batch=1 if backend == "onnxruntime" else _GPU_BATCH))
+                onnx.write_bytes(make_model(blocks=4, batch=1 if known.device == "CPU" else _GPU_BATCH))
                 job = replace(blank, model=ModelSettings(onnx=str(onnx), backend=backend))
                 trial = _trial(job, prefixed(backend, say))
         except PerfwatchError as error:

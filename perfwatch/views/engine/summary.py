@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec import UNSET, Struct, UnsetType
 
+from perfwatch.backends import backend_named
 from perfwatch.engine.derive import Engine
 from perfwatch.engine.layer import Layer
 from perfwatch.engine.work import work_of
@@ -200,7 +201,7 @@ def _totals(engine: Engine) -> str:
             f" ({_ms(totals.reformat_ms)}, {totals.reformat_ms / totals.layer_sum_ms:.1%} of the layer sum)"
         )
     lines = {
-        "CPU" if measurement.backend == "onnxruntime" else "GPU": measurement.device.name,
+        backend_named(measurement.backend).device: measurement.device.name,
         "TensorRT": measurement.tools.get("TensorRT"),
         "ONNX Runtime": measurement.tools.get("onnxruntime"),
         "Input shapes": measurement.shapes,

@@ -34,8 +34,8 @@ def _blocks(found: Findings) -> Iterator[str]:
     for name, why in wording.reasons(found):
         yield f"{code(name)}: {paragraph(why)}"
     if builds := found.builds:
-        yield from map(prose, wording.builds_words(builds, found.backend))
-        yield from [_table(wording.tactics_table(builds, found.backend))] * bool(builds.other_tactics)
+        yield from map(prose, wording.builds_words(builds, found.backend_name))
+        yield from [_table(wording.tactics_table(builds, found.backend_name))] * bool(builds.other_tactics)
     for note in wording.notes_of(found):
         yield f"**Note:** {prose(note)}"
 

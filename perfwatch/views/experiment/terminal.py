@@ -22,8 +22,12 @@ def _render(found: Findings, width: int) -> str:
     below = [line for name, why in remarks for line in _remark(name, why, width)]
     blocks = [_bold(str(found.label), width) + _table(table, width), below]
     if builds := found.builds:
-        blocks += [[line for one in wording.builds_words(builds, found.backend) for line in wrap(one, width)]]
-        blocks += [_table(wording.tactics_table(builds, found.backend), width)] * bool(builds.other_tactics)
+        blocks += [
+            [line for one in wording.builds_words(builds, found.backend_name) for line in wrap(one, width)]
+        ]
+        blocks += [_table(wording.tactics_table(builds, found.backend_name), width)] * bool(
+            builds.other_tactics
+        )
     blocks += [_bold(wording.headline(found), width) + _adoption(found.adoption, width)]
     blocks += [[line for note in wording.notes_of(found) for line in wrap(note, width, "Note    ", " " * 8)]]
     return "\n\n".join("\n".join(block) for block in blocks if block)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from perfwatch.backends import backend_named
 from perfwatch.gate.experiment.findings import Builds, Findings, Variant, spelled
 from perfwatch.views.text import UNKNOWN, milliseconds, units
 from perfwatch.views.verdict.wording import cause_label
@@ -78,7 +79,7 @@ def variants_table(found: Findings) -> Table:
 def _cause(found: Findings, variant: Variant) -> str:
     if variant.cause == "same_kernel":  # a verdict would blame the machine, which a pair rules out
         return "the same kernels"
-    return variant.root_cause or (cause_label(variant.cause, found.backend) if variant.cause else "")
+    return variant.root_cause or (cause_label(variant.cause, found.backend_name) if variant.cause else "")
 
 
 def reasons(found: Findings) -> list[tuple[str, str]]:
@@ -118,7 +119,7 @@ def builds_words(builds: Builds, backend: str | None) -> Iterator[str]:
             f"The timing cache of build {builds.quickest} is in {builds.timing_cache}. "
             "Commit it, and name it as the model's `timing_cache`."
         )
-    elif builds.other_tactics and backend != "onnxruntime":
+    elif builds.other_tactics and backend_named(backend).has_tactics:
         yield "To give every runner the quickest build's kernels, add --save-timing-cache FILE."
 
 

@@ -13,6 +13,7 @@ import jinja2
 from markupsafe import Markup
 
 from perfwatch import __version__
+from perfwatch.backends import backend_named
 from perfwatch.engine.layer import Kind
 from perfwatch.views import text
 from perfwatch.views.trend import lines
@@ -94,6 +95,7 @@ def _environment() -> jinja2.Environment:
         cut=text.shorten,
         short=wording.short_commit,
         cause=wording.cause_label,
+        built=lambda backend: backend_named(backend).built,
         state=lines.state_word,
         size=byte_size,
         share=share,

@@ -76,7 +76,7 @@ def _by_cause(result: Result) -> list[tuple[str, float]]:
         if change.delta_ms:
             deltas[change.cause].append(change.delta_ms)
     moves = [
-        (wording.counted_cause(cause, len(some), result.backend), fsum(some))
+        (wording.counted_cause(cause, len(some), result.backend_name), fsum(some))
         for cause, some in deltas.items()
     ]
     return sorted((move for move in moves if abs(move[1]) >= NEGLIGIBLE_MS), key=lambda move: -move[1])

@@ -58,7 +58,7 @@ class Standing(NamedTuple):
     @property
     def doubt(self) -> str | None:
         """Why there is no verdict."""
-        return self.result.notes[0] if self.result and self.result.verdict == "unjudged" else None
+        return self.result.reason if self.result and self.result.verdict == "unjudged" else None
 
     @property
     def is_troubled(self) -> bool:

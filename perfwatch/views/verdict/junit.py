@@ -50,4 +50,4 @@ def _test_case(result: Result, verdict: Verdict) -> Element:
 def _reason(result: Result) -> str:
     failed = [check for check in result.checks if check.status == "fail"]
     figures = "; ".join(f"{check.rule}: {wording.describe_check(check)}" for check in failed)
-    return figures or next(iter(result.notes), result.verdict)
+    return figures or result.reason or " ".join(result.notes) or result.verdict

@@ -63,16 +63,14 @@ def outline_of(
     """`names_commit` is for a reader whose HEAD may be another commit than the one that was judged."""
     checks = _notable_checks(result)
     causes = wording.causes_of(result, most_causes)
-    reason, notes = None, result.notes
-    if result.verdict in _NO_REASON:
-        reason, notes = next(iter(notes), _NO_REASON[result.verdict]), notes[1:]
+    notes = [note for note in result.notes if note != result.reason]
     is_warned_pass = result.verdict == "pass" and any(check.status == "warn" for check in checks)
     return Outline(
         result=result,
         badge="warn" if is_warned_pass else result.verdict,
         label=wording.series_label(result, among),
         commits=wording.commit_range(result),
-        reason=reason,
+        reason=result.reason or _NO_REASON.get(result.verdict),
         checks=[_check_line(result, check) for check in checks],
         other_passes=_other_passes(result, checks),
         causes=causes,

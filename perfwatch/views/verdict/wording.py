@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from math import fsum
 from typing import NamedTuple
 
+from perfwatch.backends import backend_named
 from perfwatch.engine.label import Label
 from perfwatch.gate.explain.ranking import NEGLIGIBLE_MS, CauseGroup, shown_causes, total_ms
 from perfwatch.gate.verdict import Cause, Change, Check, Regression, Result
@@ -104,7 +105,11 @@ def is_idle(check: Check) -> bool:
 
 
 def cause_label(cause: Cause | None, backend: str | None) -> str:
-    return "kernel changed" if cause == "tactic" and backend == "onnxruntime" else _CAUSE_LABELS[cause]
+    return (
+        "kernel changed"
+        if cause == "tactic" and not backend_named(backend).has_tactics
+        else _CAUSE_LABELS[cause]
+    )
 
 
 def layer_name(change: Change) -> str:
@@ -113,7 +118,7 @@ def layer_name(change: Change) -> str:
 
 
 def causes_of(result: Result, limit: int) -> list[CauseWords]:
-    return [_cause_words(group, result.backend) for group in shown_causes(result, limit)]
+    return [_cause_words(group, result.backend_name) for group in shown_causes(result, limit)]
 
 
 def _cause_words(group: CauseGroup, backend: str | None) -> CauseWords:

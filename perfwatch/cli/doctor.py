@@ -23,7 +23,8 @@ _INDENT = 20
 def command(backend: Any, measure: bool, output_format: str) -> None:
     """Check that this machine can measure your models.
 
-    It checks the settings, each model's files and shapes, git, the history, the GPU and the backends.
+    It checks the settings, each model's files and shapes, git, the history and the backends,
+    and the GPU if a model runs on one.
     It exits 3 if something that you need is missing, and only warns about the rest.
     For a bug report, paste what `--measure --format json` prints.
 

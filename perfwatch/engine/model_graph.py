@@ -25,6 +25,13 @@ class Node(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     conditional: bool = False  # the data decide how often it runs
 
 
+class Authoring(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What lets a verdict speak of a model as its author does. Both are by node name."""
+
+    attributes: dict[str, dict[str, str]] = {}  # such as `kernel_shape`: `[3, 3]`
+    activations: dict[str, str] = {}  # `SiLU`, for the Sigmoid and the Mul that make one up
+
+
 class ModelGraph(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What is kept of an ONNX model, so that its costs can be counted again by a later release."""
 
@@ -34,6 +41,7 @@ class ModelGraph(Struct, frozen=True, kw_only=True, omit_defaults=True):
     weights: tuple[Weight, ...] = ()
     dimensions: dict[str, int] = {}  # the inputs' dynamic dimensions, where the model names them all
     opset: int | None = None  # of ONNX's own domain
+    authoring: Authoring | None = None  # earlier releases kept none
 
     @property
     def label(self) -> str | None:
@@ -41,5 +49,10 @@ class ModelGraph(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return ", ".join(f"{name}={size}" for name, size in sorted(self.dimensions.items())) or None
 
     def unlabelled(self) -> "ModelGraph":
-        """What decides whether two graphs are one: earlier releases kept neither of these."""
-        return replace(self, dimensions={}, opset=None)
+        """What decides whether two graphs are one: earlier releases kept none of these."""
+        return replace(self, dimensions={}, opset=None, authoring=None)
+
+    def operator_of(self, node: Node) -> str:
+        """In its author's words."""
+        activation = self.authoring.activations.get(node.name) if self.authoring else None
+        return activation or node.op.rpartition(".")[2]

@@ -70,6 +70,7 @@ class Change(Struct, frozen=True, kw_only=True):
     operator: str | None = None  # of the model, where the layers changed
     block: str | None = None  # which of the model's repeated blocks holds them
     root_cause: str | None = None  # the same sentence in all changes that have one reason
+    origin: str | None = None  # of more or less work: the attribute or the tensor where it starts
 
 
 class InputChange(Struct, frozen=True, kw_only=True):

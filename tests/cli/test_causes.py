@@ -47,3 +47,15 @@ def test_a_cause_has_one_figure_and_the_causes_add_up(corpus, base, head):
     for figures in (rows, terminal, [total]):
         assert sum(map(float, figures)) == pytest.approx(moved_ms, abs=3e-4)
     assert terminal[:-1] == rows[: len(terminal) - 1]
+
+
+def test_a_gain_is_the_first_cause_though_its_reformats_fail(corpus):
+    sides = [corpus / f"resnet18-a100-{precision}" for precision in ("fp32", "fp16")]
+    finished = perfwatch("diff", *sides)
+    causes = re.findall(r"^ +([-+][\d.]+)  (.*?)(?:  |$)", finished.out, re.MULTILINE)
+    assert finished.code == 1
+    assert causes == [
+        ("-1.1950", "The engine runs in FP16 instead of FP32"),
+        ("+0.0881", "reformat added (2)"),
+    ]
+    assert "--vary input_formats=" in finished.out

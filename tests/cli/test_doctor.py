@@ -28,7 +28,8 @@ def test_a_machine_without_a_gpu_is_told_what_to_do(repo):
     assert [found[name][0] for name in ("git", "database", "cache", "ONNX Runtime")] == ["ok"] * 4
     assert repo.git("status", "--porcelain", "--ignored") == ""
     advised = repo.perfwatch("doctor", "--backend", "onnxruntime", env={"CUDA_VISIBLE_DEVICES": ""})
-    assert (advised.code, "warn  GPU" in advised.out) == (0, True)
+    assert (advised.code, "ok    ONNX Runtime" in advised.out) == (0, True)
+    assert [name for name in ("driver", "GPU", "TensorRT", "trtexec") if f"  {name} " in advised.out] == []
 
 
 @pytest.mark.parametrize(

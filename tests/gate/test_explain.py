@@ -293,9 +293,10 @@ def test_any_two_engines_are_accounted_for(base, head):
 @given(st.lists(steps, min_size=1, max_size=16))
 def test_renaming_changes_nothing(some):
     engine = chain(some)
-    for change in explain_changes(engine, anonymous(engine, 0)):
-        assert change.base_positions == change.head_positions
-        assert change.cause in ("same_kernel", None)
+    changes = explain_changes(engine, anonymous(engine, 0))
+    pairs = sorted((change.base_positions, change.head_positions) for change in changes)
+    assert pairs == [((position,), (position,)) for position in range(len(some))]
+    assert {change.cause for change in changes} <= {"same_kernel", None}
 
 
 def test_counting_one_side_on_its_model_changes_no_work():

@@ -143,7 +143,7 @@ def test_minilm_from_int8_to_fp32(measure_minilm, in_fp32):
 def test_minilm_with_a_clip_in_its_gelu(measure_minilm, in_fp32):
     changes = explain_changes(in_fp32, measure_minilm(after="Erf", steps=[("Clip", ["low"], {})]))
     lost = [change for change in changes if change.cause == "fusion_lost"]
-    assert {change.root_cause for change in lost} == {"a new Clip breaks the fused BiasGelu"}
+    assert {change.root_cause for change in lost} == {"a new Clip breaks the fused Gelu"}
     assert repeats([change.block for change in lost]) == 6
     assert not any("machine" in (change.advice or "") for change in changes)
 

@@ -183,7 +183,7 @@ def test_noise_in_many_layers_does_not_outrank_one_real_cause():
     changes = sorted([change("stem", 0.1, "precision"), *noise], key=lambda one: -one.delta_ms)
     shown = causes_of(replace(FAILED, changes=changes), 5)
     assert [group.label for group in shown] == ["precision changed"]
-    assert rest_ms(changes, shown) == pytest.approx(0)
+    assert rest_ms(changes, shown) is None
 
 
 def test_a_failed_reformat_rule_always_shows_the_reformats():

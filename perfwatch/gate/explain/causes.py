@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from perfwatch.engine.layer import Layer
 from perfwatch.engine.precision_mix import bits
+from perfwatch.gate.explain.growth import window_size
 from perfwatch.gate.explain.operators import computing, joined, missing_from, operator_name, surely_alike
 from perfwatch.gate.explain.precisions import is_quantized, main_position, written
 from perfwatch.gate.explain.reformats import conversion, describe_reformat
@@ -60,13 +61,13 @@ def find_cause(base: Dataflow, head: Dataflow, old: Sequence[int], new: Sequence
         added = operator_name(head, new) or "layer"
         return Explanation(
             "layer_added",
-            _summary(after[0]),
+            _summary(head, new[0]),
             f"Check that the model was meant to gain this {added}, and that the export did not add it.",
         )
     if not new:
         if before[0].is_reformat:
             return Explanation("reformat_removed", describe_reformat(base, old[0]).detail)
-        return Explanation("layer_removed", _summary(before[0]))
+        return Explanation("layer_removed", _summary(base, old[0]))
     if len(old) != len(new) and (base.is_chain or head.is_chain) and not _share_an_operation(before, after):
         return Explanation(None, "their names alone do not tell which of these layers belong together")
     found = (
@@ -75,7 +76,7 @@ def find_cause(base: Dataflow, head: Dataflow, old: Sequence[int], new: Sequence
         else dict(_differences(before, after)) or _other_kernel(before, after)
     )
     if not found and len(old) == 1:
-        found = _other_operators(base, head, old[0], new[0])
+        found = _other_operators(base, head, old[0], new[0]) or _other_window(base, head, before[0], after[0])
     if not found:
         if any(layer.kind == "opaque" for layer in after):
             return Explanation(None, "TensorRT does not list the kernels inside this subgraph")
@@ -109,8 +110,11 @@ def _share_an_operation(before: list[Layer], after: list[Layer]) -> bool:
     )
 
 
-def _summary(layer: Layer) -> str | None:
+def _summary(flow: Dataflow, position: int) -> str | None:
+    layer = flow.layers[position]
     cost = f" with {layer.macs:,} MACs" if layer.macs else ""
+    if flow.on_cpu:  # ONNX Runtime's types, such as QuickGelu, name its kernels and not the model's operators
+        return f"a layer that runs {operator_name(flow, [position])}{cost}"
     return f"a layer of type {layer.type}{cost}" if layer.type else None
 
 
@@ -147,6 +151,16 @@ def _other_operators(base: Dataflow, head: Dataflow, old: int, new: int) -> dict
     if not (lost or gained) or set(before.onnx_nodes).isdisjoint(after.onnx_nodes):
         return {}
     return {"more_work": f"also runs {gained}"} if gained else {"less_work": f"no longer runs {lost}"}
+
+
+def _other_window(base: Dataflow, head: Dataflow, old: Layer, new: Layer) -> dict[Cause, str]:
+    """A pooling has no MACs, and padding can keep its output the same size."""
+    if new.kind != "pooling":
+        return {}
+    was, now = window_size(base, old), window_size(head, new)
+    if not (was and now) or was == now:
+        return {}
+    return {"more_work" if now > was else "less_work": f"a window of {now:,} elements, was {was:,}"}
 
 
 def _names(layers: list[Layer]) -> str:
@@ -186,9 +200,8 @@ def _contrast(was: str, now: str) -> str:
     old, new = was.split("_"), now.split("_")
     start = equal_run(old[:-1], new[:-1])
     end = equal_run(old[:start:-1], new[:start:-1])
-    was, now = (
-        "…" * bool(start) + "_".join(name[start : len(name) - end]) + "…" * bool(end) for name in (old, new)
-    )
+    opening, closing = "…" if start else "", "…" if end else ""
+    was, now = (opening + "_".join(name[start : len(name) - end]) + closing for name in (old, new))
     return f"runs {now}, was {was}"
 
 

@@ -7,7 +7,9 @@ from typing import get_args
 from msgspec.structs import replace
 
 from perfwatch.engine.derive import Engine, derive
+from perfwatch.engine.model_graph import ModelGraph
 from perfwatch.gate.explain.causes import Explanation, find_cause
+from perfwatch.gate.explain.growth import with_origins
 from perfwatch.gate.explain.machine import with_machine_blamed
 from perfwatch.gate.explain.operators import is_replaced
 from perfwatch.gate.matching.dataflow import Dataflow
@@ -29,8 +31,7 @@ def explain_changes(base: Engine, head: Engine) -> tuple[Change, ...]:
     The deltas add up to the change in `layer_sum_ms`. They are None unless both engines were
     profiled.
     """
-    if (base.measurement.model_graph is None) != (head.measurement.model_graph is None):
-        base, head = _counted_without_model(base), _counted_without_model(head)
+    base, head = _comparable(base, head)
     timed = base.totals.layer_sum_ms is not None and head.totals.layer_sum_ms is not None
     flows = Dataflow(base), Dataflow(head)
     groups = match_layers(base, head)
@@ -58,7 +59,7 @@ def explain_changes(base: Engine, head: Engine) -> tuple[Change, ...]:
     else:
         from perfwatch.gate.explain.root_causes import with_root_causes
 
-        changes = with_root_causes(*flows, changes)
+        changes = with_origins(*flows, with_root_causes(*flows, changes))
     changes.sort(key=lambda change: (-(change.delta_ms or 0), _RANK[change.cause]))
     return tuple(changes)
 
@@ -77,6 +78,22 @@ def _explained(
             yield old, (), find_cause(base, head, old, ())
         else:
             yield old, new, found
+
+
+def _comparable(base: Engine, head: Engine) -> tuple[Engine, Engine]:
+    """Without what only one of the two knows of its model, which would look like a change."""
+    old, new = base.measurement.model_graph, head.measurement.model_graph
+    if (old is None) != (new is None):
+        return _counted_without_model(base), _counted_without_model(head)
+    if old and new and (old.authoring is None) != (new.authoring is None):
+        return _without_authoring(base, old), _without_authoring(head, new)
+    return base, head
+
+
+def _without_authoring(engine: Engine, graph: ModelGraph) -> Engine:
+    return replace(
+        engine, measurement=replace(engine.measurement, model_graph=replace(graph, authoring=None))
+    )
 
 
 def _counted_without_model(engine: Engine) -> Engine:

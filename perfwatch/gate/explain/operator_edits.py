@@ -55,7 +55,7 @@ def _positions(side: Side, indices: list[int]) -> list[int]:
 
 
 def _replacement(matched: Matched, anchor: int, followers: list[int]) -> RootCause | None:
-    own = [anchor] * (anchor != _NETWORK_INPUT)
+    own = [] if anchor == _NETWORK_INPUT else [anchor]
     sides = matched.base, matched.head
     was, now = (computing(side.flow, _positions(side, own + followers)) for side in sides)
     if was == now:
@@ -70,7 +70,7 @@ def _replacement(matched: Matched, anchor: int, followers: list[int]) -> RootCau
     if missing_from(fused_before, now) and (is_split or not missing_from(fused_now, was)):
         headline += ", which is not fused"
         advice = f"Go back to {old}, or use another operator that fuses: {new} runs as a kernel of its own."
-    return RootCause(headline, advice, own * (fused_before != fused_now) + followers)
+    return RootCause(headline, advice, followers if fused_before == fused_now else own + followers)
 
 
 def _obstacle(matched: Matched, anchor: int, followers: list[int]) -> RootCause | None:

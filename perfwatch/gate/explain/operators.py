@@ -9,6 +9,7 @@ from perfwatch.gate.matching.dataflow import Dataflow, is_pass_through, is_produ
 from perfwatch.gate.matching.names import spelt_operations
 
 _MOST_NAMED = 3
+_GELU_PARTS = ("div", "erf", "add", "mul")  # as it is exported before opset 20
 # Exporters add and drop these freely, so they say little about a layer.
 _PLUMBING = (
     *("cast", "reshape", "transpose", "squeeze", "unsqueeze", "flatten", "identity", "expand", "shuffle"),
@@ -32,9 +33,13 @@ def operator_name(flow: Dataflow, positions: Sequence[int]) -> str | None:
     first = flow.layers[positions[0]]
     if any(flow.layers[position].kind == "attention" for position in positions):
         return "attention"
-    if first.kind == "opaque" or (flow.on_cpu and len(positions) == 1 and not is_product(first)):
+    if first.kind == "opaque":
         return first.type
     found = [word for position in positions for word in operators(flow, position)]
+    # For a long formula, such as a norm that is written out, ONNX Runtime's name says more than its parts.
+    is_one_kernel = flow.on_cpu and len(positions) == 1 and not is_product(first)
+    if is_one_kernel and not 0 < len(_distinct(found)) <= _MOST_NAMED:
+        return first.type
     found = found or [word for node in first.onnx_nodes if _is_operator(word := node.rpartition("/")[2])]
     if found:
         return joined([word for word in found if not is_plumbing(word)] or found)
@@ -68,8 +73,18 @@ def computing(flow: Dataflow, positions: Sequence[int]) -> list[str]:
 
 
 def joined(words: Iterable[str]) -> str:
-    distinct = list(dict.fromkeys(words))
-    return " + ".join(distinct[:_MOST_NAMED] + ["…"] * (len(distinct) > _MOST_NAMED))
+    distinct = _distinct(words)
+    return " + ".join([*distinct[:_MOST_NAMED], "…"] if len(distinct) > _MOST_NAMED else distinct)
+
+
+def _distinct(words: Iterable[str]) -> list[str]:
+    """Each operator once, however it is spelt."""
+    spellings: dict[str, str] = {}
+    for word in words:
+        spellings.setdefault(_plain(word), word)
+    is_gelu = {"erf", "mul"} <= spellings.keys()
+    named = ("Gelu" if is_gelu and plain in _GELU_PARTS else word for plain, word in spellings.items())
+    return list(dict.fromkeys(named))
 
 
 def missing_from(words: Iterable[str], others: Iterable[str]) -> list[str]:

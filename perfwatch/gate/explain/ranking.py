@@ -10,6 +10,7 @@ from perfwatch.gate.verdict import Cause, Change, Check, Result
 
 NEGLIGIBLE_MS = 0.00005  # prints as zero
 _NEGLIGIBLE_SHARE = 0.02  # of all the slowdowns, or of all the gains
+_WORTH_A_REMEDY = 0.02  # of the layers' time
 # Slower layers explain none of these.
 _NOT_OF_LAYERS = {"accuracy", "outputs", "score", "p99", "device_memory", "engine_size", "build_time"}
 _REFORMAT_RULES = frozenset(("reformat_count", "reformat_time"))
@@ -51,35 +52,50 @@ class CauseGroup(NamedTuple):
         """By cause and operator, those that matter most first."""
         alike: dict[Hashable, list[Change]] = {}
         for change in self.changes:
-            alike.setdefault((change.cause, change.operator), []).append(change)
+            alike.setdefault((change.cause, (change.operator or "").casefold()), []).append(change)
         sign = -1 if (self.delta_ms or 0) < 0 else 1
         parts = [CauseGroup(tuple(members)) for members in alike.values()]
         return sorted(parts, key=lambda part: -sign * (part.delta_ms or 0))
 
 
 def shown_causes(result: Result, limit: int) -> list[CauseGroup]:
-    """Why it failed; else why it is faster; else why it warned; else nothing."""
+    """Why it is faster, unless more than the reformats fail; else why it failed or warned; else nothing.
+
+    A cause is the same group at any limit, so that every view gives it the same figure.
+    """
     failed, warned = (
         {check.rule for check in result.checks if check.status == status} - _NOT_OF_LAYERS
         for status in ("fail", "warn")
     )
-    gains = not failed and is_gain(result)
-    ranked = top_causes(result.changes, gains) if failed or warned or gains else []
-    groups = ranked[:limit]
-    if _REFORMAT_RULES.isdisjoint(failed | warned):
-        return groups
-    # A rule on reformats must be answered with reformats, however small beside the rest.
+    raised, gains = failed | warned, is_gain(result) and failed <= _REFORMAT_RULES
+    if not (raised or gains):
+        return []
     added = tuple(change for change in result.changes if change.cause == "reformat_added")
-    # The answer is the same group at any limit, so that every view gives it the same figure.
-    holders = [group for group in ranked if any(one.cause == "reformat_added" for one in group.changes)]
-    if holders or added:
-        answer = holders[0] if holders else CauseGroup(added)
-        others = [group for group in groups if group is not answer]
-        if not gains and (failed or warned) <= _REFORMAT_RULES:
-            return [answer, *others][:limit]
-        if not any(group is answer for group in groups):
-            return [*others[: max(limit - 1, 1)], answer][:limit]
-    return groups
+    if not added or _REFORMAT_RULES.isdisjoint(raised):
+        return top_causes(result.changes, gains)[:limit]
+    # A rule on reformats must be answered with reformats, however small beside the rest.
+    if gains:
+        ranked = top_causes([change for change in result.changes if change.cause != "reformat_added"], gains)
+        answer = CauseGroup(added)
+        if failed:
+            return [*ranked[:1], answer, *ranked[1:]][:limit] if limit > 1 else [answer]
+    else:
+        ranked = top_causes(result.changes)
+        holders = (group for group in ranked if any(c.cause == "reformat_added" for c in group.changes))
+        answer = next(holders, CauseGroup(added))
+    if not gains and raised <= _REFORMAT_RULES:
+        return [answer, *(group for group in ranked if group is not answer)][:limit]
+    if any(group is answer for group in ranked[:limit]):
+        return ranked[:limit]
+    return [*ranked[: max(limit - 1, 1)], answer][:limit]
+
+
+def is_worth_a_remedy(result: Result, group: CauseGroup) -> bool:
+    """On a pass, nobody acts on a cause that costs next to nothing."""
+    layer_sum_ms = result.base.totals.layer_sum_ms if result.base else None
+    if result.verdict != "pass" or group.delta_ms is None or not layer_sum_ms:
+        return True
+    return group.delta_ms >= _WORTH_A_REMEDY * layer_sum_ms
 
 
 def is_only_tactics(result: Result) -> bool:
@@ -114,13 +130,14 @@ def _is_unchanged(group: CauseGroup) -> bool:
 
 
 def _grouped(changes: Sequence[Change], sign: int) -> list[CauseGroup]:
+    """Case is ignored, since an exporter may call one node `Relu` and the next `relu`."""
     alike: dict[Hashable, list[Change]] = {}
     netted: dict[Cause | None, list[Change]] = {}
     for change in changes:
         if change.root_cause:
-            alike.setdefault(change.root_cause, []).append(change)
+            alike.setdefault(change.root_cause.casefold(), []).append(change)
         elif not sign or sign * (change.delta_ms or 0) > 0:
-            members = alike.setdefault((change.cause, change.advice), [])
+            members = alike.setdefault((change.cause, (change.advice or "").casefold()), [])
             members.append(change)
             if change.cause in _TWO_WAY:
                 netted.setdefault(change.cause, members)

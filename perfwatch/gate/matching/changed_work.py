@@ -12,6 +12,8 @@ from perfwatch.gate.matching.same_work import unique_names, work_of
 def pair_changed_work(pairing: Pairing) -> None:
     """Products go first, since the layers that fuse into them need their groups."""
     for gap in pairing.gaps():
+        # Before any sum of MACs, which a layer that grew can equal by chance.
+        pairing.pair_anywhere(gap, _same_name_and_weights)
         group_split_products(pairing, gap)
         group_subgraph(pairing, gap)
         _pair_by_source(pairing, gap, numbered_too=True)
@@ -50,6 +52,11 @@ def _pair_by_source(pairing: Pairing, gap: Gap, numbered_too: bool) -> None:
         alike = is_product(old) == is_product(new) or old.macs is None or new.macs is None
         if alike and (numbered_too or not is_numbered(source)):
             pairing.add([x], [y])
+
+
+def _same_name_and_weights(flow: GroupedFlow, position: int) -> Hashable:
+    layer = flow.layers[position]
+    return (layer.name, layer.params) if is_product(layer) and layer.params else None
 
 
 def _same_weights(flow: GroupedFlow, position: int) -> Hashable:

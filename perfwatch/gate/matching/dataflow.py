@@ -55,7 +55,7 @@ class Dataflow:
     @cached_property
     def operator_of_node(self) -> dict[str, str]:
         graph = self.engine.measurement.model_graph
-        return {node.name: node.op.rpartition(".")[2] for node in graph.nodes} if graph else {}
+        return {node.name: graph.operator_of(node) for node in graph.nodes} if graph else {}
 
     @cached_property
     def writers(self) -> list[list[int]]:

@@ -36,6 +36,7 @@ def read_model_graph(
     `shapes` name the model's inputs or dimensions. `measured` are an engine's inputs, and fill in for them.
     So, last, do `seen`: tensors that its layers read, where they fit an input of the same name.
     """
+    from perfwatch.readers.onnx.authoring import read_authoring
     from perfwatch.readers.onnx.shapes import value_of_type
     from perfwatch.readers.onnx.walk import Walk
 
@@ -76,6 +77,7 @@ def read_model_graph(
         weights=tuple(walk.weights[index] for index in used),
         dimensions=symbols if None not in declared.values() and _tell_all(symbols, axes) else {},
         opset=next((one.version for one in model.opset_import if one.domain in ("", "ai.onnx")), None),
+        authoring=read_authoring(model.graph),
     )
 
 

@@ -7,6 +7,8 @@ from typing import Any
 BLOCKED_DOMAIN = "com.microsoft.nchwc"
 _TOKEN = re.compile(r"(?:_token_\d+)+$")
 _BLOCKED_NAME = re.compile(r"(.*?)(?:_bn|_mul)?_nchwc(?:_token_\d+)?", re.DOTALL)
+_FUSED_ACTIVATIONS = ("QuickGelu", "Gelu", "FastGelu")
+_FORMULA_STEPS = ("Sigmoid", "Erf", "Tanh", "Pow", "Div", "Mul", "Add")
 
 
 def source_positions(optimized: Any, source: Any) -> list[list[int]]:
@@ -38,6 +40,8 @@ class _Source:
         self._nodes = list(graph.node)
         self.producer = {name: at for at, node in enumerate(self._nodes) for name in node.output if name}
         self._named = {node.name: node for node in self._nodes if node.name}
+        self._constants = {tensor.name for tensor in graph.initializer}
+        self._constants.update(node.output[0] for node in self._nodes if node.op_type == "Constant")
         self._readers = defaultdict(list)
         for node in self._nodes:
             for name in node.input:
@@ -57,7 +61,19 @@ class _Source:
             return self._quantized(named)
         if node.name in self._named:
             return list(self._named[node.name].output)
+        if first and node.op_type in _FUSED_ACTIVATIONS:
+            return self._read_by(first, node.op_type) or [self._end_of_formula(first)]
         return self._read_by(first, node.op_type)
+
+    def _end_of_formula(self, tensor: str) -> str:
+        """The result of an activation that is written out: elementwise steps on it and on constants."""
+        known = [tensor]
+        for computed in known:  # which grows on the way
+            for node in self._readers.get(computed, ()):
+                is_step = node.op_type in _FORMULA_STEPS and node.output[0] not in known
+                if is_step and all(name in known or name in self._constants for name in node.input):
+                    known.append(node.output[0])
+        return known[-1]
 
     def _quantized(self, node: Any) -> list[str]:
         """An integer kernel is named after its float node, and ends with the next QuantizeLinear."""

@@ -41,7 +41,7 @@ def examine(workspace: Workspace, backend: BackendName | None = None) -> Iterato
     has_files = any(model.onnx or model.engine for model in settings.models.values())
     models = choose_jobs(workspace, Request(backend=backend)) if has_files else []
     yield _with_models(_try("settings", lambda: _settings(workspace)), models)
-    backends = {one.model.backend for one in models}
+    backends = {model_job.model.backend for model_job in models}
     if backend or not settings.models:
         backends = {backend or job.model.backend}
 
@@ -51,10 +51,13 @@ def examine(workspace: Workspace, backend: BackendName | None = None) -> Iterato
     yield _try("git", lambda: _git(workspace))
     yield _try("database", lambda: _database(workspace))
     yield _try("cache", lambda: _writable(job.cache_dir, "Set PERFWATCH_CACHE_DIR."), bool(backends))
-    yield _try("driver", isolated(checkup.driver), needed=False)
-    needed = {name for backend in backends for name in BACKENDS[backend].needs}
+    uses_gpu = any(BACKENDS[name].device == "GPU" for name in backends)
+    if uses_gpu:
+        yield _try("driver", isolated(checkup.driver), needed=False)
+    needed = {check for name in backends for check in BACKENDS[name].needs}
     for name, check in checkup.CHECKS.items():
-        yield _try(name, isolated(check), name in needed)
+        if uses_gpu or name in needed:
+            yield _try(name, isolated(check), name in needed)
     yield _try("Graphviz", _graphviz, needed=False)
 
 

@@ -77,11 +77,19 @@ def outline_of(
         rest_ms=wording.rest_ms(result.changes, causes),
         layers_ms=total_ms(result.changes),
         remarks=[*_remarks(result), *(Remark("Note", note) for note in notes)],
-        advice=list(dict.fromkeys(cause.advice for cause in causes if cause.advice))[:_MOST_REMEDIES],
+        advice=_distinct_advice(causes)[:_MOST_REMEDIES],
         try_command=result.try_command,
         try_note=_ONLY_TACTICS if result.try_command and is_only_tactics(result) else None,
         accept_command=_accept_command(result, names_commit),
     )
+
+
+def _distinct_advice(causes: list[wording.CauseWords]) -> list[str]:
+    distinct: dict[str, str] = {}
+    for cause in causes:
+        if cause.advice:
+            distinct.setdefault(cause.advice.casefold(), cause.advice)
+    return list(distinct.values())
 
 
 def _notable_checks(result: Result) -> list[Check]:

@@ -6,7 +6,13 @@ from typing import NamedTuple
 
 from perfwatch.backends import backend_named
 from perfwatch.engine.label import Label
-from perfwatch.gate.explain.ranking import NEGLIGIBLE_MS, CauseGroup, shown_causes, total_ms
+from perfwatch.gate.explain.ranking import (
+    NEGLIGIBLE_MS,
+    CauseGroup,
+    is_worth_a_remedy,
+    shown_causes,
+    total_ms,
+)
 from perfwatch.gate.verdict import Cause, Change, Check, Regression, Result
 from perfwatch.metrics import RULES
 from perfwatch.views.text import UNKNOWN, milliseconds, percent_change, units
@@ -118,11 +124,11 @@ def layer_name(change: Change) -> str:
 
 
 def causes_of(result: Result, limit: int) -> list[CauseWords]:
-    return [_cause_words(group, result.backend_name) for group in shown_causes(result, limit)]
+    return [_cause_words(group, result) for group in shown_causes(result, limit)]
 
 
-def _cause_words(group: CauseGroup, backend: str | None) -> CauseWords:
-    first, blocks = group.changes[0], group.blocks
+def _cause_words(group: CauseGroup, result: Result) -> CauseWords:
+    first, blocks, backend = group.changes[0], group.blocks, result.backend_name
     extent = f"in each of {blocks:,} blocks" if blocks else None
     detail = f"e.g. {first.detail}" if first.detail and len(group.changes) > 1 else first.detail
     if group.root_cause:
@@ -137,8 +143,9 @@ def _cause_words(group: CauseGroup, backend: str | None) -> CauseWords:
                 detail += "; …"
     else:
         label = _counted(group, backend)
-        detail = "; ".join(filter(None, (extent, detail))) or None
-    return CauseWords(label, bool(group.root_cause), group.changes, detail, group.advice, group.delta_ms)
+        detail = "; ".join(filter(None, (first.origin or extent, detail))) or None
+    advice = group.advice if is_worth_a_remedy(result, group) else None
+    return CauseWords(label, bool(group.root_cause), group.changes, detail, advice, group.delta_ms)
 
 
 def counted_cause(cause: Cause | None, changes: int, backend: str | None) -> str:
@@ -159,11 +166,12 @@ def _part(part: CauseGroup, backend: str | None) -> str:
 
 
 def rest_ms(changes: Sequence[Change], shown: Sequence[CauseWords]) -> float | None:
-    """What the changes outside `shown` add up to. None if there are none, or no timings."""
+    """What the changes outside `shown` add up to. None if that is nothing, or there are no timings."""
     total = total_ms(changes)
-    if total is None or sum(len(group.changes) for group in shown) == len(changes):
+    if total is None:
         return None
-    return total - fsum(group.delta_ms or 0 for group in shown)
+    rest = total - fsum(group.delta_ms or 0 for group in shown)
+    return rest if abs(rest) >= NEGLIGIBLE_MS else None
 
 
 def describe_regression(regression: Regression) -> str:

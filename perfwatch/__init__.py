@@ -9,6 +9,7 @@ __all__ = [
     "InputError",
     "PerfwatchError",
     "UnavailableError",
+    "benchmark",
     "compare",
     "compare_exports",
     "layers_frame",
@@ -16,6 +17,7 @@ __all__ = [
     "load_run",
     "run",
     "runs_frame",
+    "stage",
 ]
 
 if TYPE_CHECKING:
@@ -28,11 +30,15 @@ if TYPE_CHECKING:
         run,
         runs_frame,
     )
+    from perfwatch.program.serving import benchmark
+    from perfwatch.program.stages import stage
 else:
     # On first use, since every command imports this module.
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'perfwatch' has no attribute {name!r}")
-        from perfwatch import library
+        from importlib import import_module
 
-        return getattr(library, name)
+        home = {"benchmark": "program.serving", "stage": "program.stages"}.get(name, "library")
+        globals()[name] = getattr(import_module(f"perfwatch.{home}"), name)
+        return globals()[name]

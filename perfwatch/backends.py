@@ -17,6 +17,8 @@ _BUILDING_A_PLAN = frozenset(
 )
 _TENSORRT = _SHAPES | _RUNNING_A_PLAN | _BUILDING_A_PLAN
 _ONNX_RUNTIME = _SHAPES | {"onnx", "threads", "graph_optimization_level", "dynamic_quantization"}
+_PROVIDERS = frozenset({"providers", "provider_options"})
+_RATE = frozenset({"rate_hz", "arrivals"})
 
 
 class Backend(NamedTuple):
@@ -36,11 +38,16 @@ class Backend(NamedTuple):
         """Whether it takes an engine that TensorRT built."""
         return "engine" in self.honours
 
+    @property
+    def is_program(self) -> bool:
+        """Whether it times the user's own command, which has stages in place of layers, and no build."""
+        return "command" in self.honours
+
 
 BACKENDS = {
     backend.name: backend
     for backend in (
-        Backend("tensorrt", "perfwatch.runners.trt.runner:TensorRTRunner", _TENSORRT, ("GPU", "TensorRT")),
+        Backend("tensorrt", "perfwatch.runners.trt.runner:TensorRTRunner", _TENSORRT | _RATE, ("GPU", "TensorRT")),
         Backend(
             "trtexec",
             "perfwatch.runners.trtexec.runner:TrtexecRunner",
@@ -51,7 +58,7 @@ BACKENDS = {
         Backend(
             "onnxruntime",
             "perfwatch.runners.ort.runner:OnnxRuntimeRunner",
-            _ONNX_RUNTIME,
+            _ONNX_RUNTIME | _PROVIDERS | _RATE,
             ("ONNX Runtime",),
             title="ONNX Runtime",
             built="model",
@@ -62,9 +69,19 @@ BACKENDS = {
                 "optimization_level": "graph_optimization_level",
             },
         ),
+        Backend(
+            "command",
+            "perfwatch.runners.command.runner:CommandRunner",
+            _RATE | {"command"},
+            (),
+            title="A program",
+            built="program",
+            has_tactics=False,
+        ),
     )
 }
 DEFAULT_BACKEND = BACKENDS["tensorrt"]
+PROGRAM_BACKEND = BACKENDS["command"]
 EXPORTS_BACKEND = BACKENDS["trtexec"]  # whose files `ingest` reads
 
 if TYPE_CHECKING:

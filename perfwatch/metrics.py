@@ -6,12 +6,12 @@ from typing import Annotated, Literal, NamedTuple, get_args
 from msgspec import Struct
 
 Level = Literal["off", "warn", "fail"]
-Unit = Literal["ms", "count", "share", "bytes", "s", "ratio", "number"]
-TIMED_UNITS = (
-    "ms",
-    "s",
-    "ratio",
-)  # they have noise, and say nothing of an unchanged engine or a busy machine
+Unit = Literal["ms", "count", "share", "bytes", "s", "ratio", "number", "qps"]
+# They have noise, and say nothing of an unchanged engine or a busy machine.
+TIMED_UNITS = ("ms", "s", "ratio", "qps")
+RISING_UNITS = ("qps",)  # more is better, so a budget is the least that passes
+# By MLPerf Inference's rule, so many inferences with none late show a 99th percentile, with 99% confidence.
+P99_INFERENCES = 459
 WHOLE_UNITS = ("count", "bytes")
 DIFFERENCE_UNITS = ("share", "number")  # they may be 0 or below, so a ratio of two means nothing
 SCALES = {"bytes": 2**20}  # people read and write MiB
@@ -33,7 +33,7 @@ class Metric(NamedTuple):
     unit: Unit
     rule: Rule | None = None  # objects when the total grows by more than the threshold
     observed: str | None = None  # where a measurement has it, as `timing.median_ms`; else `derive` counts it
-    budget: str | None = None  # the setting that caps it, with or without a baseline
+    budget: str | None = None  # the setting that bounds it, with or without a baseline
     coverage: str | None = None  # of a cost: the total that, below 1, makes it a lower bound
 
 
@@ -58,7 +58,9 @@ class Totals(Struct, frozen=True, kw_only=True):
     ] = None
     interval_ms: Annotated[float | None, Metric("1 / throughput", "ms", observed="interval_ms")] = None
     params_coverage: Annotated[float | None, Metric("Parameter coverage", "share")] = None
-    p99_ms: Annotated[float | None, Metric("99th percentile", "ms", observed="timing.p99_ms")] = None
+    p99_ms: Annotated[
+        float | None, Metric("99th percentile", "ms", observed="timing.p99_ms", budget="max_p99_ms")
+    ] = None
     tail_ratio: Annotated[
         float | None, Metric("p99 / median", "ratio", Rule("p99", 0.20, "warn"), "timing.tail_ratio")
     ] = None
@@ -91,6 +93,22 @@ class Totals(Struct, frozen=True, kw_only=True):
         float | None, Metric("Error against the reference", "share", observed="outputs.reference_error")
     ] = None
     score: Annotated[float | None, Metric("Score", "number", observed="score.value")] = None
+    inferences: Annotated[int | None, Metric("Inferences timed", "count", observed="timing.count")] = None
+    throughput_qps: Annotated[
+        float | None,
+        Metric("Throughput", "qps", observed="timing.throughput_qps", budget="min_throughput_qps"),
+    ] = None
+    peak_memory_bytes: Annotated[
+        int | None,
+        Metric("Peak memory", "bytes", Rule("peak_memory", 0.10, "warn"), "process.peak_memory_bytes"),
+    ] = None
+    first_answer_s: Annotated[
+        float | None,
+        Metric("First answer", "s", Rule("first_answer", 0.50, "warn"), "process.first_answer_s"),
+    ] = None
+    fallback_count: Annotated[int | None, Metric("Operators outside the provider", "count")] = None
+    fallback_ms: Annotated[float | None, Metric("Time outside the provider", "ms")] = None
+    partitions: Annotated[int | None, Metric("Partitions", "count")] = None
 
     def is_lower_bound(self, total: str) -> bool:
         coverage = METRICS[total].coverage
@@ -109,6 +127,7 @@ RULES = {
         Rule("latency", 0.05, "fail", total="latency_ms"),
         Rule("reformat_count", 0.01, "fail", "count", "reformat_count"),  # of the baseline's layer time
         Rule("reformat_time", 0.20, "fail", total="reformat_ms"),
+        Rule("fallback", 0, "fail", "count", "fallback_count", is_optional=True),
         Rule("host_latency", 0.05, "warn", total="host_latency_ms", is_optional=True),
         Rule("accuracy", _TOLERANCES["FP32"], "fail", "share", "reference_error", True, _TOLERANCES),
         Rule("outputs", 0.01, "warn", "share", is_optional=True),

@@ -33,7 +33,8 @@ def command(
     """Store one run from trtexec's files, or a folder of them.
 
     Give any of the layer info, the profile, the times, the log and TREx's metadata. Their names and
-    their order do not matter.
+    their order do not matter. A program's result file is a run too, and pytest-benchmark's JSON is one
+    for each test, named NAME/TEST.
 
     \b
     Example:
@@ -55,22 +56,21 @@ def command(
     connect_ahead()
     from perfwatch.usecases.measure.ingest import ingest
 
-    run_id, run, engine, is_new = ingest(current_workspace(), paths, model, commit, gpu, onnx)
-    for hint in engine.hints:
-        note(hint)
-    if run.origin.dirty:
+    stored = ingest(current_workspace(), paths, model, commit, gpu, onnx)
+    results, lines = [], []
+    for run_id, run, engine, is_new in stored:
+        for hint in engine.hints:
+            note(hint)
+        names = {"run_id": run_id, "new": is_new, "commit": run.commit.sha, **run.series._asdict()}
+        results.append({**names, "totals": engine.totals})
+        done = "Stored" if is_new else "Already had"
+        lines.append(f"{done} run {run_id[:12]}: {run.label} at {run.commit.sha[:7]}")
+    if stored[0].run.origin.dirty:
         note(
             "Tracked files differ from HEAD, so this run will be no baseline. Commit first, or give --commit."
         )
-    result = {
-        "run_id": run_id,
-        "new": is_new,
-        "commit": run.commit.sha,
-        **run.series._asdict(),
-        "totals": engine.totals,
-    }
-    done = "Stored" if is_new else "Already had"
-    print_result(output_format, result, f"{done} run {run_id[:12]}: {run.label} at {run.commit.sha[:7]}")
+    is_by_test = stored[0].run.model != model
+    print_result(output_format, {"runs": results} if is_by_test else results[0], "\n".join(lines))
 
 
 def _backfill(from_list: Path, gpu: str | None, output_format: str) -> None:

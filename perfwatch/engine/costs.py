@@ -34,7 +34,7 @@ class CostCounter:
         self._counted: set[tuple[str, int | None]] = set()
 
     def count(self, entry: Entry, kind: Kind) -> Cost:
-        if entry.type is None or kind in ("plugin", "opaque"):
+        if entry.type is None or kind in ("plugin", "opaque", "stage"):
             return Cost(kind)
         params, size = _listed_weights(entry.exported)
         if kind == "other":

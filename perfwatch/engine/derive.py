@@ -12,6 +12,8 @@ from perfwatch.engine.hints import hints_for
 from perfwatch.engine.layer import Layer
 from perfwatch.engine.measurement import Measurement
 from perfwatch.engine.precision_mix import share_of
+from perfwatch.engine.providers import fallback_layers, partition_count
+from perfwatch.engine.stages import are_stages
 from perfwatch.engine.structure import Structure, structure_of
 from perfwatch.metrics import METRICS, Totals
 
@@ -42,6 +44,8 @@ def derive(measurement: Measurement) -> Engine:
     layer_sum_ms = (math.fsum(profile.mean_ms) or None) if profile else None
     reformats = [layer.latency_ms or 0 for layer in layers if layer.kind == "reformat"]
     macs = structure.macs_by_type
+    has_kernels = bool(layers) and not are_stages(layers)
+    outside, partitions = fallback_layers(measurement, layers), partition_count(measurement, layers)
     totals = Totals(
         layers=len(layers) or None,
         params=structure.params,
@@ -49,8 +53,11 @@ def derive(measurement: Measurement) -> Engine:
         flops=None if structure.macs is None else 2 * structure.macs,
         cost_coverage=_coverage(structure, layers, layer_sum_ms),
         params_coverage=structure.params_coverage,
-        reformat_count=len(reformats) if layers and structure.is_engine else None,
-        reformat_ms=math.fsum(reformats) if layer_sum_ms else None,
+        reformat_count=len(reformats) if has_kernels and structure.is_engine else None,
+        reformat_ms=math.fsum(reformats) if has_kernels and layer_sum_ms else None,
+        fallback_count=None if outside is None else len(outside),
+        fallback_ms=None if outside is None else math.fsum(layer.latency_ms or 0 for layer in outside),
+        partitions=partitions,
         layer_sum_ms=layer_sum_ms,
         fp32_share=share_of(macs, 32),
         quantized_share=1 - (share_of(macs, 16) or 0) if macs else None,
@@ -100,6 +107,8 @@ def _coverage(structure: Structure, layers: Sequence[Layer], layer_sum_ms: float
 
 
 def _known_share(layers: Sequence[Layer], layer_sum_ms: float | None) -> float | None:
+    if are_stages(layers):
+        return None
     unknown = [layer.latency_ms or 0 for layer in layers if layer.macs is None]
     if len(unknown) == len(layers):
         return 0.0 if layers else None

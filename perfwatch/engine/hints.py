@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from perfwatch.backends import backend_named
 from perfwatch.engine.measurement import Measurement
 from perfwatch.engine.model_graph import ModelGraph
 from perfwatch.engine.outputs import remarks
@@ -10,6 +11,7 @@ from perfwatch.metrics import Totals
 
 # A layer's mean this far above its median, by this share of all layers' time.
 _SPIKE, _SPIKE_SHARE = 1.5, 0.02
+_LONG_QUEUE = 5  # inferences that are due and not yet answered
 
 
 def hints_for(measurement: Measurement, structure: Structure, totals: Totals) -> Iterator[str]:
@@ -19,7 +21,7 @@ def hints_for(measurement: Measurement, structure: Structure, totals: Totals) ->
         return
     yield from caveats(measurement)
     yield from remarks(measurement.outputs)
-    if measurement.profile_failure:
+    if measurement.profile_failure or backend_named(measurement.backend).is_program:
         return
     if measurement.layer_info is None:
         yield (
@@ -66,6 +68,12 @@ def caveats(measurement: Measurement, subject: str = "The run") -> Iterator[str]
             f"{subject} was bound by the host's enqueue time ({timing.enqueue_bound_ms:.3g} ms, beside "
             f"{timing.median_ms:.3g} ms of GPU compute), so its latency measures the CPU. "
             + ("Try a larger batch." if in_graph else "Time it with --useCudaGraph (`cuda_graph = true`).")
+        )
+    rate_hz = float(measurement.mode.get("rate_hz", 0))
+    if timing and timing.throughput_qps and timing.median_ms * rate_hz / 1000 > _LONG_QUEUE:
+        yield (
+            f"{subject} gave {timing.throughput_qps:.3g} answers a second, at {rate_hz:g} Hz. "
+            "Most of its latency is the wait in the queue, which grows for as long as it falls behind."
         )
     if measurement.mode.get("layer_times") == "summed":
         yield (

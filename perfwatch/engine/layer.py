@@ -18,6 +18,7 @@ Kind = Literal[
     "noop",  # launches nothing: NoOp, shape_call, signal, wait
     "plugin",
     "opaque",  # a whole subgraph: Myelin, a DLA node
+    "stage",  # a part of a program
     "other",
     "unknown",  # the export gives no types
 ]

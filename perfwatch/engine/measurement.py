@@ -130,6 +130,13 @@ class Health(Observed, frozen=True, kw_only=True):
     readings: dict[str, str | int | float] = {}
 
 
+class Process(Observed, frozen=True, kw_only=True):
+    """What it took the process that ran the engine or the program."""
+
+    peak_memory_bytes: int | None = None  # resident on the host
+    first_answer_s: float | None = None  # from loading the engine, or starting the program
+
+
 class Measurement(Observed, frozen=True, kw_only=True):
     """One engine, measured once. Any part may be missing."""
 
@@ -149,6 +156,7 @@ class Measurement(Observed, frozen=True, kw_only=True):
     profile_failure: str | None = None  # why a runner stored it without layers
     outputs: Outputs | None = None
     score: Score | None = None
+    process: Process | None = None
 
     @property
     def streams(self) -> int:
@@ -169,6 +177,8 @@ class Measurement(Observed, frozen=True, kw_only=True):
             self.backend,
             self.streams > 1 and f"{self.streams} streams",
             batch and f"batch {batch}",
+            "rate_hz" in self.mode and f"{self.mode['rate_hz']} Hz",
+            self.mode.get("arrivals") == "poisson" and "Poisson arrivals",
             self.mode.get("layer_times") == "summed" and "summed trace",
         )
         return ", ".join(part for part in parts if part)

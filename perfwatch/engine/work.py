@@ -15,6 +15,7 @@ Work = Literal[
     "reformats",
     "plugins",
     "subgraphs",
+    "stages",
     "other",
     "unknown",
 ]
@@ -27,6 +28,7 @@ _WORK_OF_KIND: dict[Kind, Work] = {
     "reformat": "reformats",
     "plugin": "plugins",
     "opaque": "subgraphs",
+    "stage": "stages",
     "unknown": "unknown",
 }
 # Myelin may split a norm in two: the mean and variance, and then the division.

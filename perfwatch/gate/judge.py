@@ -11,8 +11,14 @@ from perfwatch.gate.explain.changes import explain_changes
 from perfwatch.gate.explain.profiles import in_turns, too_far_apart
 from perfwatch.gate.explain.provenance import compare_provenance
 from perfwatch.gate.policy import Policy
-from perfwatch.gate.rules.build import check_build_time, check_engine_size, check_precision_share
+from perfwatch.gate.rules.build import (
+    check_build_time,
+    check_engine_size,
+    check_first_answer,
+    check_precision_share,
+)
 from perfwatch.gate.rules.case import Case, Layers, MissingData, skipped
+from perfwatch.gate.rules.fallback import check_fallback
 from perfwatch.gate.rules.host_latency import check_host_latency
 from perfwatch.gate.rules.latency import PAIRED, check_drift, check_latency, note_on_machine
 from perfwatch.gate.rules.layer_latency import check_layer_latency
@@ -37,6 +43,7 @@ _CHECKS: dict[str, Callable[[Rule, Case, Layers], Check]] = {
     "latency": lambda rule, case, _: check_latency(rule, case),
     "reformat_count": check_reformat_count,
     "reformat_time": check_reformat_time,
+    "fallback": check_fallback,
     "host_latency": check_host_latency,
     "drift": lambda rule, case, _: check_drift(rule, case),
     "layer_latency": check_layer_latency,
@@ -45,6 +52,7 @@ _CHECKS: dict[str, Callable[[Rule, Case, Layers], Check]] = {
     "score": check_score,
     "engine_size": check_engine_size,
     "build_time": check_build_time,
+    "first_answer": check_first_answer,
     "precision_share": check_precision_share,
 }
 _RECENT_POINTS = 20

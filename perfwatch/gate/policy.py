@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from perfwatch.metrics import BUDGETS, METRICS, RULES, SCALES, Rule
-from perfwatch.settings.model import ModelSettings
+from perfwatch.settings.model import ModelSettings, Workload
 from perfwatch.settings.project import Settings
 from perfwatch.settings.rules import RuleSetting, Scope, parse_percent
 
@@ -16,22 +16,21 @@ Overrides = Mapping[str, RuleSetting]  # from flags, by rule
 
 class Policy(NamedTuple):
     rules: Mapping[str, Rule] = RULES
-    budgets: tuple[Rule, ...] = ()  # the threshold of each is its total's highest value
+    budgets: tuple[Rule, ...] = ()  # the threshold of each is its total's highest value, or lowest
 
     @classmethod
     def of(
         cls, settings: Settings, model: str | None, gpu: str | None, overrides: Mapping[str, RuleSetting] = {}
     ) -> "Policy":
-        """The narrowest scope wins: flags, the model on this GPU, the model, this GPU, the whole project."""
-        named = settings.models.get(settings.table_of(model or ""), ModelSettings())
-        scopes: tuple[Settings | ModelSettings | Scope, ...] = (
-            named.on.get(gpu or "", Scope()),
-            named,
-            settings.on.get(gpu or "", Scope()),
-            settings,
-        )
+        """The narrowest scope wins: flags, workload, model, project. In each, this GPU's table is first."""
+        own = settings.scopes_of(model or "")
+        scopes: list[Settings | ModelSettings | Workload | Scope] = []
+        tables: tuple[Settings | ModelSettings | Workload, ...] = (*own, settings)
+        for table in tables:
+            scopes += [table.on.get(gpu or "", Scope()), table]
         rules, budgets = dict(RULES), []
-        if named.data_transfers:  # trtexec 8 and 10 copy by default, whether or not the deployment does
+        # trtexec 8 and 10 copy by default, whether or not the deployment does.
+        if next(table.data_transfers for table in own if table.data_transfers is not None):
             rules["host_latency"] = rules["host_latency"]._replace(level="fail")
         for name, rule in rules.items():
             given = [overrides.get(name, RuleSetting()), *(getattr(scope.rules, name) for scope in scopes)]
@@ -55,7 +54,13 @@ def under_current_names(
 
     models = {
         name: replace(
-            model, on=_rekeyed(model.on, gpu_name), gpus=model.gpus and list(map(gpu_name, model.gpus))
+            model,
+            on=_rekeyed(model.on, gpu_name),
+            gpus=model.gpus and list(map(gpu_name, model.gpus)),
+            workloads={
+                key: replace(workload, on=_rekeyed(workload.on, gpu_name))
+                for key, workload in model.workloads.items()
+            },
         )
         for name, model in settings.models.items()
     }

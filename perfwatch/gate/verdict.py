@@ -26,6 +26,7 @@ Cause = Literal[
     "layer_added",
     "layer_removed",
     "same_kernel",
+    "stage",  # of a program
 ]
 
 _WORST_FIRST: tuple[Outcome, ...] = ("fail", "unjudged", "pass", "new")
@@ -71,6 +72,18 @@ class Change(Struct, frozen=True, kw_only=True):
     block: str | None = None  # which of the model's repeated blocks holds them
     root_cause: str | None = None  # the same sentence in all changes that have one reason
     origin: str | None = None  # of more or less work: the attribute or the tensor where it starts
+    model: str | None = None  # the one that a program's stage runs
+    engine: "InnerEngine | None" = None  # what that model's own result says
+
+
+class InnerEngine(Struct, frozen=True, kw_only=True):
+    """The engine that a stage runs, as it was judged alone."""
+
+    model: str
+    backend: str | None
+    delta_ms: float  # of one inference
+    explains: bool  # else the stage's time changed around the engine
+    changes: tuple[Change, ...] = ()  # those of its first cause
 
 
 class InputChange(Struct, frozen=True, kw_only=True):

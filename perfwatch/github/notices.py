@@ -23,6 +23,8 @@ _GATE_KEYS = frozenset(
         "main_branch",
         "reference",
         "evaluate",
+        "command",
+        "rate_hz",
         "lower_score_is_better",
     )
 )
@@ -32,7 +34,9 @@ def settings_changes(before: Settings | None, after: Settings) -> list[str]:
     if before is None:
         return ["The target branch's settings could not be read, so check whether this changes thresholds."]
     notices = [
-        f"This stops watching the model `{name}`." for name in before.models if name not in after.models
+        f"This stops watching the model `{name}`."
+        for name in before.expected_models
+        if name not in after.expected_models
     ]
     old, new = (dict(_gate_values(msgspec.to_builtins(settings))) for settings in (before, after))
     for path in {**old, **new}:
@@ -58,7 +62,7 @@ def acceptance_changes(before: Sequence[Acceptance] | None, after: Sequence[Acce
 
 def _gate_values(table: dict[str, Any], path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
     for key, value in table.items():
-        if len(path) == 2 and key.endswith(("shapes", "input_data")):
+        if len(path) in (2, 4) and key.endswith(("shapes", "input_data", "provider_options")):
             continue  # keyed by the names of a model's inputs
         if isinstance(value, dict):
             yield from _gate_values(value, (*path, key))

@@ -133,7 +133,6 @@ def run_row(run: Run, engine: Engine) -> dict[str, object]:
         "options_hash": build.options_hash,
         "engine_hash": build.engine_hash,
         "p90_ms": timing and timing.p90_ms,
-        "throughput_qps": timing and timing.throughput_qps,
         **asdict(engine.totals),
         "looped_ms": as_json(_looped_ms(engine)),
     }

@@ -11,6 +11,7 @@ from perfwatch.engine.measurement import Measurement
 from perfwatch.engine.model_graph import Dims
 from perfwatch.engine.network import entries_of, unwritten_tensors
 from perfwatch.errors import InputError
+from perfwatch.readers.results import looks_like_results, read_programs
 from perfwatch.readers.sniff import name_unread, read_sources
 from perfwatch.readers.trtexec.combine import combine, input_shapes
 
@@ -19,6 +20,13 @@ def read_export(
     paths: Sequence[Path], onnx: Path | None = None, shapes: Mapping[str, Dims] | None = None
 ) -> Engine:
     """Read one engine's files, or folders of them; an ONNX file may be among them. Raises InputError."""
+    if any(map(looks_like_results, paths)):
+        engine, *others = read_programs([*paths, *filter(None, [onnx])]).values()
+        if others:
+            raise InputError(
+                f"{paths[0]}: holds {len(others) + 1} tests. Store them with `perfwatch ingest`."
+            )
+        return engine
     sources, models, unread = read_sources(paths)
     models += [onnx] if onnx else []
     if len({model.resolve() for model in models}) > 1:

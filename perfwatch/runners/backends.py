@@ -4,7 +4,10 @@ from pkgutil import resolve_name
 
 from perfwatch.runners.protocol import Job, Reporter, Runner
 
+_WITH_PROVIDERS = "perfwatch.runners.ort.providers:ProvidersRunner"
+
 
 def open_runner(job: Job, reporter: Reporter) -> Runner:
-    runner: Runner = resolve_name(job.backend.runner)(job, reporter)
+    name = _WITH_PROVIDERS if job.model.providers else job.backend.runner
+    runner: Runner = resolve_name(name)(job, reporter)
     return runner

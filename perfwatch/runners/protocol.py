@@ -1,5 +1,6 @@
 """What every backend offers. Caching, rounds, pairing and health are the same for all, and live above it."""
 
+import os
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -11,6 +12,7 @@ from perfwatch.backends import BACKENDS, Backend
 from perfwatch.engine.measurement import Device, Profile
 from perfwatch.engine.outputs import Outputs
 from perfwatch.errors import UnavailableError
+from perfwatch.program.schedule import Schedule
 from perfwatch.readers.wrappers.deployed import Span
 from perfwatch.settings.machine import MachineSettings
 from perfwatch.settings.model import ModelSettings
@@ -23,6 +25,13 @@ class RefusedEngineError(UnavailableError):
     """The backend will not load an engine's file."""
 
 
+class OldTree(NamedTuple):
+    """Where an earlier commit is checked out, and where the user's own checkout is."""
+
+    root: Path
+    checkout: Path
+
+
 class Job(Struct, frozen=True, kw_only=True):
     """One model to build and measure."""
 
@@ -31,6 +40,7 @@ class Job(Struct, frozen=True, kw_only=True):
     machine: MachineSettings
     folder: Path  # absolute; the model's paths are relative to it
     cache_dir: Path
+    old_tree: OldTree | None = None
     # What a wrapper round the engine adds: see `runners.build.unwrap`.
     part: str | None = None  # which one, where `engine` holds several
     plan_span: Span | None = None  # where in `engine` the plan lies, unless it is the whole file
@@ -43,6 +53,9 @@ class Job(Struct, frozen=True, kw_only=True):
     @property
     def backend(self) -> Backend:
         return BACKENDS[self.model.backend]
+    def environment(self) -> dict[str, str]:
+        """That of its commands."""
+        return dict(os.environ)
 
     def path(self, written: str) -> Path:
         return self.folder / Path(written).expanduser()
@@ -95,6 +108,15 @@ class Round(NamedTuple):
     wall_s: float
     host_ms: Sequence[float] = ()  # the same with the copies to and from the GPU, where those are made
     enqueue_bound_ms: float | None = None  # the host's time to enqueue one, where that was the limit
+
+
+def schedule_of(model: ModelSettings) -> Schedule | None:
+    return Schedule(model.rate_hz, model.arrivals) if model.rate_hz else None
+
+
+def rate_mode(model: ModelSettings) -> dict[str, str]:
+    """The part of a session's `mode` that makes each rate a series of its own."""
+    return {"rate_hz": f"{model.rate_hz:g}", "arrivals": model.arrivals} if model.rate_hz else {}
 
 
 class Inspection(NamedTuple):

@@ -3,12 +3,41 @@
 from typing import Annotated, Literal
 
 from msgspec import Meta
+from msgspec.structs import force_setattr, replace
 
-from perfwatch.backends import BACKENDS, DEFAULT_BACKEND, BackendName
+from perfwatch.backends import BACKENDS, DEFAULT_BACKEND, PROGRAM_BACKEND, BackendName
 from perfwatch.settings.rules import Budgets, Rules, Scope
 
 Precision = Literal["fp32", "fp16", "bf16", "fp8", "int8", "int4"]
 WrittenShapes = dict[str, str | int]  # an input's dimensions, or a named dimension's size
+InputData = str | dict[str, str] | list[str | dict[str, str]]
+Arrivals = Literal["even", "poisson"]
+_Rate = Annotated[float, Meta(ge=0.01, le=1e6)]
+_Streams = Annotated[int, Meta(gt=0, le=256)]
+_Threads = Annotated[int, Meta(gt=0, le=1024)]
+_Name = Annotated[str, Meta(min_length=1)]
+
+
+class Workload(Budgets, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A `[models.NAME.workloads.WORKLOAD]` table: one way to run the model. What is unset is the model's."""
+
+    shapes: WrittenShapes | list[WrittenShapes] | None = None
+    input_data: InputData | None = None
+    cuda_graph: bool | None = None
+    data_transfers: bool | None = None
+    inference_streams: _Streams | None = None
+    threads: _Threads | None = None
+    rate_hz: _Rate | None = None
+    arrivals: Arrivals | None = None
+    command: _Name | None = None
+
+    rules: Rules = Rules()
+    on: dict[str, Scope] = {}  # by GPU name
+
+    @property
+    def run_settings(self) -> dict[str, object]:
+        names = (name for name in self.__struct_fields__ if name not in (*Scope.__struct_fields__, "on"))
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
 
 
 class ModelSettings(Budgets, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -16,6 +45,7 @@ class ModelSettings(Budgets, frozen=True, kw_only=True, forbid_unknown_fields=Tr
 
     onnx: str | None = None
     engine: str | None = None  # measured as it is; `onnx` then only gives the costs
+    command: _Name | None = None  # a shell command: a program to time, in place of an engine
     prepare: str | None = None  # a shell command that makes the files
     backend: BackendName = DEFAULT_BACKEND.name
     shapes: WrittenShapes | list[WrittenShapes] = {}  # a list measures several, a series each
@@ -39,15 +69,20 @@ class ModelSettings(Budgets, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     trtexec_args: list[str] = []
 
     # An .npz, .npy or Polygraphy's .json file, or an .npy file by input name; or a list, for several shapes.
-    input_data: str | dict[str, str] | list[str | dict[str, str]] = {}
+    input_data: InputData = {}
     cuda_graph: bool = True
     data_transfers: bool = False  # copy inputs and outputs with each inference
-    inference_streams: Annotated[int, Meta(gt=0, le=256)] = 1
+    inference_streams: _Streams = 1
+    rate_hz: _Rate | None = None  # inferences fall due at this rate, instead of running flat out
+    arrivals: Arrivals = "even"
+    workloads: dict[_Name, Workload] = {}
 
     # Of the onnxruntime backend.
-    threads: Annotated[int, Meta(gt=0, le=1024)] = 1
+    threads: _Threads = 1
     graph_optimization_level: Literal["none", "basic", "extended", "all"] = "all"
     dynamic_quantization: bool = False
+    providers: list[_Name] = []  # the first is the one that should run the whole model
+    provider_options: dict[str, dict[str, str | bool | int | float]] = {}
 
     reference: str | bool = False  # an ONNX file that gives the right outputs; true for `onnx` itself
     evaluate: str | None = None  # a shell command that prints the engine's score
@@ -56,6 +91,28 @@ class ModelSettings(Budgets, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     rules: Rules = Rules()
     gpus: list[str] | None = None  # each must have a run; overrides the top-level list
     on: dict[str, Scope] = {}  # by GPU name
+
+    def __post_init__(self) -> None:
+        commands = [self.command, *(workload.command for workload in self.workloads.values())]
+        if any(commands) and self.backend == DEFAULT_BACKEND.name:
+            force_setattr(self, "backend", PROGRAM_BACKEND.name)
+
+    @property
+    def is_program(self) -> bool:
+        return BACKENDS[self.backend].is_program
+
+    @property
+    def is_measured(self) -> bool:
+        """Else the table only holds rules, for runs that are ingested."""
+        return bool(self.onnx or self.engine or self.is_program)
+
+    def for_workload(self, name: str) -> "ModelSettings":
+        """It keeps all workloads, each with its shapes, since one engine is built to serve them all."""
+        workloads = {
+            other: replace(workload, shapes=self.shapes if workload.shapes is None else workload.shapes)
+            for other, workload in self.workloads.items()
+        }
+        return replace(self, workloads=workloads, **workloads[name].run_settings)
 
     @property
     def prebuilt_engine(self) -> str | None:

@@ -1,7 +1,9 @@
 """The whole of `perfwatch.toml`."""
 
+from collections.abc import Container
+
 from perfwatch.settings.machine import MachineSettings
-from perfwatch.settings.model import ModelSettings
+from perfwatch.settings.model import ModelSettings, Workload
 from perfwatch.settings.rules import Budgets, Rules, Scope
 
 SETTINGS_FILE = "perfwatch.toml"
@@ -18,6 +20,32 @@ class Settings(Budgets, frozen=True, kw_only=True, forbid_unknown_fields=True):
     models: dict[str, ModelSettings] = {}
 
     def table_of(self, model: str) -> str:
-        """The name of its table. `NAME/PART` is one of the engines of `NAME`."""
-        whole = model.rpartition("/")[0]
-        return whole if model not in self.models and whole in self.models else model
+        """The name of its table. `NAME/PART` is one of the engines, workloads or tests of `NAME`."""
+        return _longest_start(model, self.models) or model
+
+    def workload_of(self, model: str) -> str | None:
+        table = self.table_of(model)
+        if table == model:
+            return None
+        return _longest_start(model.removeprefix(f"{table}/"), self.models[table].workloads)
+
+    def scopes_of(self, model: str) -> list[Workload | ModelSettings]:
+        """The tables that hold its rules and budgets, the narrowest first."""
+        table = self.models.get(self.table_of(model), ModelSettings())
+        workload = self.workload_of(model)
+        return [table.workloads[workload], table] if workload else [table]
+
+    @property
+    def expected_models(self) -> list[str]:
+        """The names that must have a run: each workload, and each model that has none."""
+        return [
+            expected
+            for name, model in self.models.items()
+            for expected in [f"{name}/{workload}" for workload in model.workloads] or [name]
+        ]
+
+
+def _longest_start(path: str, names: Container[str]) -> str | None:
+    while path and path not in names:
+        path = path.rpartition("/")[0]
+    return path or None

@@ -8,10 +8,12 @@ from msgspec.structs import replace
 
 from perfwatch.engine.derive import Engine, derive
 from perfwatch.engine.model_graph import ModelGraph
+from perfwatch.engine.stages import are_stages
 from perfwatch.gate.explain.causes import Explanation, find_cause
 from perfwatch.gate.explain.growth import with_origins
 from perfwatch.gate.explain.machine import with_machine_blamed
 from perfwatch.gate.explain.operators import is_replaced
+from perfwatch.gate.explain.stages import stage_changes
 from perfwatch.gate.matching.dataflow import Dataflow
 from perfwatch.gate.matching.match import Group, match_layers
 from perfwatch.gate.verdict import Cause, Change
@@ -31,6 +33,10 @@ def explain_changes(base: Engine, head: Engine) -> tuple[Change, ...]:
     The deltas add up to the change in `layer_sum_ms`. They are None unless both engines were
     profiled.
     """
+    if are_stages(base.layers) and are_stages(head.layers):
+        return stage_changes(base, head)
+    if are_stages(base.layers) or are_stages(head.layers):
+        return ()
     base, head = _comparable(base, head)
     timed = base.totals.layer_sum_ms is not None and head.totals.layer_sum_ms is not None
     flows = Dataflow(base), Dataflow(head)

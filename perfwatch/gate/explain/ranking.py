@@ -12,7 +12,17 @@ NEGLIGIBLE_MS = 0.00005  # prints as zero
 _NEGLIGIBLE_SHARE = 0.02  # of all the slowdowns, or of all the gains
 _WORTH_A_REMEDY = 0.02  # of the layers' time
 # Slower layers explain none of these.
-_NOT_OF_LAYERS = {"accuracy", "outputs", "score", "p99", "device_memory", "engine_size", "build_time"}
+_NOT_OF_LAYERS = {
+    "accuracy",
+    "outputs",
+    "score",
+    "p99",
+    "device_memory",
+    "engine_size",
+    "build_time",
+    "peak_memory",
+    "first_answer",
+}
 _REFORMAT_RULES = frozenset(("reformat_count", "reformat_time"))
 # Timing noise and a rebuild move many layers both ways, and only what is left of that is a cause.
 _TWO_WAY = ("same_kernel", "tactic", None)
@@ -137,7 +147,8 @@ def _grouped(changes: Sequence[Change], sign: int) -> list[CauseGroup]:
         if change.root_cause:
             alike.setdefault(change.root_cause.casefold(), []).append(change)
         elif not sign or sign * (change.delta_ms or 0) > 0:
-            members = alike.setdefault((change.cause, (change.advice or "").casefold()), [])
+            stage = change.head + change.base if change.cause == "stage" else None  # each is its own cause
+            members = alike.setdefault((change.cause, (change.advice or "").casefold(), stage), [])
             members.append(change)
             if change.cause in _TWO_WAY:
                 netted.setdefault(change.cause, members)

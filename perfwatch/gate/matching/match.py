@@ -2,6 +2,7 @@
 
 from perfwatch.engine.derive import Engine
 from perfwatch.engine.layer import Layer
+from perfwatch.engine.stages import are_stages
 
 Group = tuple[tuple[int, ...], tuple[int, ...]]
 
@@ -16,6 +17,8 @@ def match_layers(base: Engine, head: Engine) -> list[Group]:
         return [((position,), (position,)) for position in range(len(head.layers))]
     if not (base.layers and head.layers):  # unknown, which is not the same as all added or removed
         return [(tuple(range(len(base.layers))), tuple(range(len(head.layers))))]
+    if are_stages(head.layers):
+        return _by_name(base, head)
     # Most commits leave the layers as they were, and need none of these.
     from perfwatch.gate.matching.changed_work import pair_changed_work
     from perfwatch.gate.matching.pairing import Pairing
@@ -30,6 +33,15 @@ def match_layers(base: Engine, head: Engine) -> list[Group]:
     groups += [((), (position,)) for position in pairing.head.free(range(len(head.layers)))]
     groups.sort(key=lambda group: group[1])
     return groups + [((position,), ()) for position in pairing.base.free(range(len(base.layers)))]
+
+
+def _by_name(base: Engine, head: Engine) -> list[Group]:
+    """A stage's name is all that is known of its work."""
+    left: dict[str, tuple[int, ...]] = {layer.name: (position,) for position, layer in enumerate(base.layers)}
+    groups: list[Group] = [
+        (left.pop(layer.name, ()), (position,)) for position, layer in enumerate(head.layers)
+    ]
+    return groups + [(positions, ()) for positions in left.values()]
 
 
 def _is_same_layer(old: Layer, new: Layer) -> bool:

@@ -7,6 +7,7 @@ from perfwatch.gate.verdict import Check
 from perfwatch.metrics import SCALES, Rule
 
 _BUILD_JITTER_S = 2.0  # a cold disk cache doubles a build that is shorter
+_START_JITTER_S = 0.5
 
 
 def check_engine_size(rule: Rule, case: Case, layers: Layers) -> Check:
@@ -20,6 +21,10 @@ def check_build_time(rule: Rule, case: Case, layers: Layers) -> Check:
     if base.had_timing_cache is None or base.had_timing_cache != head.had_timing_cache:
         return skipped(rule, "needs two builds that both had, or both lacked, a timing cache")
     return check_growth(rule, case, layers, least=_BUILD_JITTER_S)
+
+
+def check_first_answer(rule: Rule, case: Case, layers: Layers) -> Check:
+    return check_growth(rule, case, layers, least=_START_JITTER_S)
 
 
 def check_precision_share(rule: Rule, case: Case, layers: Layers) -> Check:

@@ -3,7 +3,7 @@
 from perfwatch.gate.rules.case import DETAIL_FLAGS, TIMING_FLAGS, Case, Layers, MissingData, against, skipped
 from perfwatch.gate.series.points import Point
 from perfwatch.gate.verdict import Check
-from perfwatch.metrics import METRICS, TIMED_UNITS, WHOLE_UNITS, Rule
+from perfwatch.metrics import METRICS, P99_INFERENCES, RISING_UNITS, TIMED_UNITS, WHOLE_UNITS, Rule
 
 
 def check_growth(rule: Rule, case: Case, layers: Layers, least: float = 0) -> Check:
@@ -31,11 +31,17 @@ def check_growth(rule: Rule, case: Case, layers: Layers, least: float = 0) -> Ch
 
 
 def check_budget(budget: Rule, head: Point) -> Check:
-    """A budget's threshold is the highest value itself."""
+    """A budget's threshold is the highest value itself, or the lowest."""
     total = str(budget.total)
     if (value := head.value(total)) is None:
         raise MissingData(f"`{budget.name}` is set, but the run has no `{total}`. {_remedy(total)}")
-    return against(budget, None, value, budget.threshold)
+    if total == "p99_ms" and (count := head.value("inferences") or 0) < P99_INFERENCES:
+        has = f"has {count:,.0f}" if count else "does not say how many it has"
+        raise MissingData(
+            f"`{budget.name}` needs the times of {P99_INFERENCES} inferences, and the run {has}. Time more: "
+            "with trtexec's --iterations, pytest's --benchmark-min-rounds, or a longer list in `latency_ms`."
+        )
+    return against(budget, None, value, budget.threshold, higher_is_better=budget.unit in RISING_UNITS)
 
 
 def _remedy(total: str) -> str:

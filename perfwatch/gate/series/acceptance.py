@@ -12,7 +12,7 @@ from perfwatch.metrics import DIFFERENCE_UNITS, RULES, WHOLE_UNITS
 from perfwatch.settings.accepted import Acceptance, Allowance
 
 # A rule may fall back on these. An entry in its own measure does not hold for them.
-_OTHER_MEASURES = ("layer_sum_ms", "non_finite")
+_OTHER_MEASURES = ("layer_sum_ms", "non_finite", "partitions")
 
 
 def allowance_for(check: Check, policy: Policy) -> Allowance:

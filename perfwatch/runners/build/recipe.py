@@ -14,6 +14,7 @@ from perfwatch.runners.build.shapes import ShapePlan, format_shapes, plan_shapes
 from perfwatch.runners.build.source import check_file, declared_inputs, hash_files, read_source
 from perfwatch.runners.input_data import check_data, data_files
 from perfwatch.runners.protocol import Job, Platform
+from perfwatch.settings.conflicts import check_conflicts
 
 # Raise this when a release builds differently, so that engines in caches are not taken for its own.
 _BUILD_VERSION = 1
@@ -38,6 +39,7 @@ class Recipe(NamedTuple):
 def read_recipe(job: Job) -> Recipe:
     """Raises InputError for whatever is wrong in the job's files and settings. Needs no device."""
     model = job.model
+    check_conflicts(model)
     on_cpu = model.backend == "onnxruntime"
     if job.prebuilt_engine:
         files = [check_file(job.prebuilt_engine)]
@@ -76,6 +78,10 @@ def _cpu_options(job: Job) -> dict[str, str]:
     """Defaults are left out here too."""
     level = job.model.graph_optimization_level
     options = {} if level == "all" else {"graph_optimization_level": str(level)}
+    if providers := job.model.providers:
+        options["providers"] = ",".join(providers)
+    for provider, chosen in job.model.provider_options.items():
+        options |= {f"{provider}.{name}": str(value) for name, value in chosen.items()}
     return options | ({"dynamic_quantization": "on"} if job.model.dynamic_quantization else {})
 
 

@@ -58,18 +58,25 @@ def plan_shapes(model: ModelSettings, inputs: Mapping[str, DeclaredInput]) -> Sh
         _inferred(_parse(written), inputs)
         for written in (model.min_shapes, model.opt_shapes, model.max_shapes)
     )
-    measured = []
-    for written in written_shapes(model):
+
+    def completed(written: Shapes) -> dict[str, Dims]:
         shapes = _inferred(written, inputs)
         for fallback in (best, high, low):
             shapes |= {name: _filled(shapes.get(name), dims) for name, dims in fallback.items()}
-        measured.append(_complete(shapes, inputs))
+        return _complete(shapes, inputs)
+
+    measured = list(map(completed, written_shapes(model)))
+    # One engine serves all workloads, so each of them must give the same ranges.
+    served = [
+        completed(written) for name in model.workloads for written in written_shapes(model.for_workload(name))
+    ]
+    served += [shapes for shapes in measured if shapes not in served]
     _reject_twins(measured, inputs)
     if any(inputs and all(0 in dims for dims in input_dims(shapes, inputs).values()) for shapes in measured):
         raise InputError("every input has a size of 0, so there is nothing to time. Correct the shapes.")
     ranges = {}
     for name in measured[0]:
-        used = [shapes[name] for shapes in measured]
+        used = [shapes[name] for shapes in served if name in shapes]
         used += [_filled(best[name], used[0])] if name in best else []
         bounds = ShapeRange(
             _filled(low.get(name), tuple(map(min, zip(*used, strict=False)))),

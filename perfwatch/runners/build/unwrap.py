@@ -21,7 +21,15 @@ from perfwatch.settings.model import ModelSettings
 
 
 def split(job: Job) -> list[Job]:
-    """A job for each engine, named `MODEL/PART` where there are several. Call it after `prepare`."""
+    """A job for each workload of each engine, named `MODEL/WORKLOAD/PART`. Call it after `prepare`."""
+    workloads = [
+        replace(job, name=f"{job.name}/{name}", model=job.model.for_workload(name))
+        for name in job.model.workloads
+    ]
+    return [part for workload in workloads or [job] for part in _parts(workload)]
+
+
+def _parts(job: Job) -> list[Job]:
     model = job.model
     if model.onnx and not job.backend.runs_plans:
         return [replace(job, model=replace(model, engine=None))]

@@ -4,22 +4,24 @@ import json
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from onnx import TensorProto, helper
 
-from perfwatch.engine.measurement import Device
 from perfwatch.engine.outputs import SEEDED, Outputs, Sketch
 from perfwatch.errors import InputError, UnavailableError
+from perfwatch.program.schedule import time_flat_out
 from perfwatch.readers.onnx.file import load_without_weights
 from perfwatch.readers.sketch import sketch_of
 from perfwatch.runners.advice import install_advice
 from perfwatch.runners.build.cache import EngineCache
 from perfwatch.runners.build.source import declared_inputs, read_source
 from perfwatch.runners.input_data import make_inputs
-from perfwatch.runners.ort.cpu import cpu_features, cpu_name, has_fine_thread_clock
+from perfwatch.runners.machine.cpu import has_fine_thread_clock
+from perfwatch.runners.machine.platforms import cpu_platform
 from perfwatch.runners.ort.levels import LEVELS
 from perfwatch.runners.ort.optimized import settle
 from perfwatch.runners.ort.provenance import BLOCKED_DOMAIN
@@ -29,16 +31,17 @@ from perfwatch.runners.protocol import (
     IN_PROCESS_PACE,
     Inspection,
     Job,
-    Platform,
     Reporter,
     Round,
     ShapeRange,
     Shapes,
+    rate_mode,
+    schedule_of,
 )
 
 _PROVIDERS = ["CPUExecutionProvider"]
 _ONE_FILE_BYTES = 2**30  # protobuf stops at twice this, and blocked weights are padded
-_PROFILE_WARM_UP = 2
+PROFILE_WARM_UP = 2
 _PROFILE_ITERATIONS = 60
 _PROFILE_EVENTS = 50_000
 
@@ -64,8 +67,10 @@ def channel_block() -> int | None:
         opset_imports=[helper.make_opsetid("", 13), helper.make_opsetid(BLOCKED_DOMAIN, 1)],
         ir_version=8,
     )
-    with suppress(UnavailableError), _failing("", ""):
-        session = ort.InferenceSession(model.SerializeToString(), _options(ort, 1), providers=_PROVIDERS)
+    with suppress(UnavailableError), failing("", ""):
+        session = ort.InferenceSession(
+            model.SerializeToString(), session_options(ort, 1), providers=_PROVIDERS
+        )
         return int(session.run(None, {"x": np.zeros((1, 4, 1, 1), np.float32)})[0].shape[1])
     return None
 
@@ -77,42 +82,40 @@ class OnnxRuntimeRunner:
 
     def __init__(self, job: Job, reporter: Reporter) -> None:
         self._ort = import_onnxruntime()
-        name, version = cpu_name(), self._ort.__version__
-        self.platform = Platform(
-            device=Device(name=name),
-            tools={"onnxruntime": version},
-            signature=("onnxruntime", version, name, cpu_features()),
-            is_gpu=False,
-        )
+        self.platform = cpu_platform("onnxruntime", {"onnxruntime": self._ort.__version__})
 
     def build(self, job: Job, ranges: Mapping[str, ShapeRange], engine: Path, timing_cache: Path) -> None:
         source = job.path(job.model.onnx or "")
-        options = _options(self._ort, threads=1)
+        options = session_options(self._ort, threads=1)
         options.optimized_model_filepath = str(engine)
         options.add_session_config_entry("session.load_model_format", "ONNX")
         level = LEVELS[job.model.graph_optimization_level]
         options.graph_optimization_level = getattr(self._ort.GraphOptimizationLevel, level)
-        # Left alone, the optimised graph would point at the model's own external data.
-        if is_large := len(read_source(source).files) > 1 or source.stat().st_size > _ONE_FILE_BYTES:
-            options.add_session_config_entry(
-                "session.optimized_model_external_initializers_file_name", "weights"
-            )
-        with (
-            quantized(job, source, is_large)
-            if job.model.dynamic_quantization
-            else nullcontext(source) as read
-        ):
-            with _failing(f"ONNX Runtime cannot build {source}", "Check its operators and its opset."):
+        with model_to_build(job) as (read, is_large):
+            if is_large:  # left alone, the optimised graph would point at the model's own external data
+                options.add_session_config_entry(
+                    "session.optimized_model_external_initializers_file_name", "weights"
+                )
+            with failing(f"ONNX Runtime cannot build {source}", "Check its operators and its opset."):
                 self._ort.InferenceSession(str(read), options, providers=_PROVIDERS)
             settle(engine, read)
 
     @contextmanager
-    def load(self, job: Job, engine: Path, shapes: Shapes) -> Iterator["_Session"]:
-        with _failing("ONNX Runtime cannot run the model", "Check `shapes` and `input_data`."):
-            yield _Session(self._ort, job, engine, shapes)
+    def load(self, job: Job, engine: Path, shapes: Shapes) -> Iterator["OnnxRuntimeSession"]:
+        with failing("ONNX Runtime cannot run the model", "Check `shapes` and `input_data`."):
+            yield OnnxRuntimeSession(self._ort, job, engine, shapes)
 
 
-class _Session:
+@contextmanager
+def model_to_build(job: Job) -> Iterator[tuple[Path, bool]]:
+    """The model, quantised if the settings say so, and whether its weights need a file of their own."""
+    source = job.path(job.model.onnx or "")
+    is_large = len(read_source(source).files) > 1 or source.stat().st_size > _ONE_FILE_BYTES
+    with quantized(job, source, is_large) if job.model.dynamic_quantization else nullcontext(source) as read:
+        yield read, is_large
+
+
+class OnnxRuntimeSession:
     optimization_profile = 0
 
     def __init__(self, ort: Any, job: Job, engine: Path, shapes: Shapes) -> None:
@@ -121,32 +124,35 @@ class _Session:
         self.inputs = {name: tuple(array.shape) for name, array in self._feed.items()}
         self._session = self._open()
         # Like a GPU's compute time, the thread's own time leaves out the turns that other processes took.
-        own_time = job.model.threads == 1 and not job.wall_clock and has_fine_thread_clock()
+        is_one_thread = job.model.threads == 1 and not (job.wall_clock or job.model.providers)
+        own_time = is_one_thread and not job.model.rate_hz and has_fine_thread_clock()
         self._clock = time.thread_time if own_time else time.perf_counter
         self.mode = {"threads": str(job.model.threads), "clock": "thread" if own_time else "wall"}
+        self.mode |= rate_mode(job.model)
+        self._schedule = schedule_of(job.model)
 
     def _open(self, trace: Path | None = None) -> Any:
-        options = _options(self._ort, self._job.model.threads)
-        options.graph_optimization_level = self._ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options = session_options(self._ort, self._job.model.threads)
         if trace:
             options.enable_profiling = True
             options.profile_file_prefix = str(trace)
+        return self.open_session(options)
+
+    def open_session(self, options: Any) -> Any:
+        options.graph_optimization_level = self._ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         return self._ort.InferenceSession(str(self._engine), options, providers=_PROVIDERS)
 
     def warm_up(self, seconds: float) -> None:
         self.time(seconds, 2)
+        self._schedule = schedule_of(self._job.model)  # without the warm-up's backlog
 
     def time(self, seconds: float, min_count: int) -> Round:
         # `run` copies neither inputs nor outputs, and unlike a binding it allows outputs that change size.
-        run, feed, clock = self._session.run, self._feed, self._clock
         outputs = [output.name for output in self._session.get_outputs()]
-        samples_ms: list[float] = []
-        began = time.perf_counter()
-        while (wall_s := time.perf_counter() - began) < seconds or len(samples_ms) < min_count:
-            start = clock()
-            run(outputs, feed)
-            samples_ms.append((clock() - start) * 1000)
-        return Round(samples_ms, wall_s)
+        infer = partial(self._session.run, outputs, self._feed)
+        if self._schedule:
+            return Round(*self._schedule.time(infer, seconds, min_count))
+        return Round(*time_flat_out(infer, seconds, min_count, self._clock))
 
     def inspect(self) -> Inspection:
         graph = load_without_weights(self._engine).graph
@@ -154,12 +160,15 @@ class _Session:
         with EngineCache(self._job.cache_dir).scratch() as scratch:
             session = self._open(trace=scratch / "trace")
             give_up = time.monotonic() + self._job.machine.duration_s
-            for done in range(-_PROFILE_WARM_UP, most):
+            for done in range(-PROFILE_WARM_UP, most):
                 if done >= 4 and time.monotonic() > give_up:
                     break
                 session.run(None, self._feed)
             events = json.loads(Path(session.end_profiling()).read_bytes(), strict=False)
-        return Inspection(*read_trace(graph, self.inputs, events, _PROFILE_WARM_UP, channel_block()))
+        return self.read_profile(graph, session, events)
+
+    def read_profile(self, graph: Any, session: Any, events: list[dict[str, Any]]) -> Inspection:
+        return Inspection(*read_trace(graph, self.inputs, events, PROFILE_WARM_UP, channel_block()))
 
     def outputs(self) -> Outputs:
         return Outputs(sketches=_sketches(self._session, self._feed), inputs=SEEDED)
@@ -177,9 +186,9 @@ def reference_outputs(job: Job, path: Path, inputs: Shapes, shapes: Shapes) -> d
             raise InputError(
                 f"{path} does not take the engine's inputs. Give them the same names and shapes."
             )
-    options = _options(ort, threads=0)
+    options = session_options(ort, threads=0)
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-    with _failing(
+    with failing(
         f"ONNX Runtime cannot run {path}", "Name a model without plugins, which takes these shapes."
     ):
         return _sketches(ort.InferenceSession(str(path), options, providers=_PROVIDERS), feed)
@@ -195,7 +204,7 @@ def _sketches(session: Any, feed: Mapping[str, Any]) -> dict[str, Sketch]:
     }
 
 
-def _options(ort: Any, threads: int) -> Any:
+def session_options(ort: Any, threads: int) -> Any:
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 4  # errors arrive as exceptions
@@ -205,7 +214,7 @@ def _options(ort: Any, threads: int) -> Any:
 
 
 @contextmanager
-def _failing(what: str, remedy: str) -> Iterator[None]:
+def failing(what: str, remedy: str) -> Iterator[None]:
     """ONNX Runtime's exceptions share no base class."""
     try:
         yield

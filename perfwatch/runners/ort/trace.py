@@ -15,7 +15,7 @@ from perfwatch.runners.ort.provenance import BLOCKED_DOMAIN
 from perfwatch.runners.protocol import Dims, Shapes
 
 Event = dict[str, Any]
-_SUFFIX = "_kernel_time"
+KERNEL_SUFFIX = "_kernel_time"
 
 
 class _Value(NamedTuple):
@@ -29,8 +29,8 @@ def read_trace(
     """The first `skip` inferences are the warm-up. `block` is the blocked layout's channel count."""
     by_node = defaultdict(list)
     for event in events:
-        if event["cat"] == "Node" and event["name"].endswith(_SUFFIX):
-            by_node[event["name"].removesuffix(_SUFFIX)].append(event)
+        if event["cat"] == "Node" and event["name"].endswith(KERNEL_SUFFIX):
+            by_node[event["name"].removesuffix(KERNEL_SUFFIX)].append(event)
     if silent := [node.name for node in graph.node if len(by_node[node.name]) <= skip]:
         raise UnavailableError(
             f"ONNX Runtime's profiler gave no times for {silent[0]!r}. Try another release."
@@ -44,10 +44,10 @@ def read_trace(
         for name, entry in zip(filter(None, node.output), listed, strict=False):
             [(dtype, dims)] = entry.items()
             values[name] = _Value(tuple(dims), dtype)
-    return _layer_info(graph, nodes, values, block), _profile(times)
+    return _layer_info(graph, nodes, values, block), profile_of(times)
 
 
-def _profile(times: dict[str, list[float]]) -> Profile:
+def profile_of(times: dict[str, list[float]]) -> Profile:
     """Of the quicker half of each layer's times: on a busy CPU, few inferences pass uninterrupted."""
     kept = math.ceil(min(map(len, times.values()), default=0) / 2)
     columns = [sorted(column)[:kept] for column in times.values()]

@@ -175,6 +175,12 @@ class Stream:
     def time(self, launch: Launch, seconds: float, min_count: int) -> Round:
         return time_streams([(self, launch)], seconds, min_count)
 
+    def answer(self, launch: Launch) -> None:
+        """One inference with its copies, to its end."""
+        for step in (*self._uploads, launch, *self._downloads):
+            step()
+        self.synchronize()
+
     def send(self, launch: Launch) -> None:
         """An event on each side of the launch, with several launches in flight.
 

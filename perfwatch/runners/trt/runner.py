@@ -4,9 +4,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from perfwatch.engine.measurement import Device
-from perfwatch.readers.trtexec.settings import device_of
-from perfwatch.runners.protocol import IN_PROCESS_PACE, Job, Platform, Reporter, ShapeRange, Shapes
+from perfwatch.runners.machine.platforms import gpu_platform
+from perfwatch.runners.protocol import IN_PROCESS_PACE, Job, Reporter, ShapeRange, Shapes
 from perfwatch.runners.trt.build import build_engine
 from perfwatch.runners.trt.cuda import Stream, describe_device, use_device
 from perfwatch.runners.trt.library import library
@@ -17,25 +16,10 @@ class TensorRTRunner:
     pace = IN_PROCESS_PACE
 
     def __init__(self, job: Job, reporter: Reporter) -> None:
-        gpu = describe_device(job.machine.device)
+        describe_device(job.machine.device)  # a missing GPU is told of before a missing library
         self._lib, self._reporter = library(), reporter
-        # Under trtexec's labels, so that both backends and ingested logs name a device alike.
-        labelled = {
-            "Selected Device": gpu.name,
-            "Compute Capability": gpu.compute_capability,
-            "SMs": gpu.sms,
-            "Device Global Memory": gpu.memory_mib,
-            "Memory Clock Rate": gpu.memory_clock_ghz,
-        }
-        device = device_of(labelled, job.model.dla_core) or Device()
-        self.platform = Platform(
-            device=device,
-            tools={"TensorRT": self._lib.version, "CUDA": gpu.cuda_version},
-            signature=("tensorrt", self._lib.trt.__version__, str(device.name), str(gpu.sms)),
-            uuid=gpu.uuid,
-            pci_bus_id=gpu.pci_bus_id,
-            product=gpu.name,
-        )
+        platform = gpu_platform(job, "tensorrt", {"TensorRT": self._lib.trt.__version__})
+        self.platform = platform._replace(tools=platform.tools | {"TensorRT": self._lib.version})
 
     def build(self, job: Job, ranges: Mapping[str, ShapeRange], engine: Path, timing_cache: Path) -> None:
         use_device(job.machine.device)

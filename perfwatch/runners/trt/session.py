@@ -11,7 +11,15 @@ from perfwatch.engine.measurement import Profile
 from perfwatch.engine.outputs import SEEDED, Outputs
 from perfwatch.readers.sketch import sketch_of
 from perfwatch.readers.trtexec import layer_info_text
-from perfwatch.runners.protocol import Inspection, Job, RefusedEngineError, Round, Shapes
+from perfwatch.runners.protocol import (
+    Inspection,
+    Job,
+    RefusedEngineError,
+    Round,
+    Shapes,
+    rate_mode,
+    schedule_of,
+)
 from perfwatch.runners.trt.buffers import Buffers
 from perfwatch.runners.trt.cuda import Launch, Stream, time_streams
 from perfwatch.runners.trt.library import Library
@@ -76,6 +84,8 @@ class TensorRTSession:
             "spin_wait": "on",
             "data_transfers": "on" if job.model.data_transfers else "off",
         } | ({"inference_streams": str(len(streams))} if len(streams) > 1 else {})
+        self.mode |= rate_mode(job.model)
+        self._schedule = schedule_of(job.model)
 
     def close(self) -> None:
         """Gives the GPU's memory back now, and in the order that TensorRT asks for."""
@@ -83,9 +93,13 @@ class TensorRTSession:
 
     def warm_up(self, seconds: float) -> None:
         self.time(seconds, 2)
+        self._schedule = schedule_of(self._job.model)  # without the warm-up's backlog
 
     def time(self, seconds: float, min_count: int) -> Round:
         launches = [(context.stream, context.graph or context.enqueue) for context in self._contexts]
+        if self._schedule:
+            [(stream, launch)] = launches
+            return Round(*self._schedule.time(lambda: stream.answer(launch), seconds, min_count))
         return time_streams(launches, seconds, min_count)
 
     def inspect(self) -> Inspection:

@@ -119,9 +119,9 @@ def _ingest(
     problems: list[Problem] = []
     for name, path in exports.items():
         with _noting(problems, name):
-            recorded = ingest(workspace, [path], name, gpu=gpu)
-            for message in (f"Stored {recorded.run.label}.", *recorded.engine.hints):
-                say(message)
+            for recorded in ingest(workspace, [path], name, gpu=gpu):
+                for message in (f"Stored {recorded.run.label}.", *recorded.engine.hints):
+                    say(message)
     return problems
 
 

@@ -22,6 +22,8 @@ TRTEXEC = "trtexec"  # the one key that is the runner's, not the model's
 _MOST_VALUES = 100
 _NOT_OF_ENGINES = {
     "prepare",
+    "command",
+    "workloads",
     "reference",
     "evaluate",
     "lower_score_is_better",

@@ -9,6 +9,7 @@ from perfwatch.gate.verdict import Result
 from perfwatch.history.origin import in_ci
 from perfwatch.history.store import History, renamed_key
 from perfwatch.settings.accepted import ACCEPTED_FILE
+from perfwatch.settings.project import Settings
 from perfwatch.usecases.judge.ancestors import Ancestors
 from perfwatch.usecases.judge.evidence import standing_of
 from perfwatch.usecases.workspace import Workspace
@@ -44,14 +45,13 @@ def missing_runs(
     workspace, history, results, notes = ancestors.workspace, ancestors.history, [], []
     settings = under_current_names(workspace.settings, history.current_names)
     here, listed = {series.model for series in present}, settings.models
+    expected = set(settings.expected_models)
     at_baseline = ancestors.nearest(only_model, only_gpu)
-    if gone := {run.series.model for run in at_baseline} - here - set(listed):
+    if gone := {run.series.model for run in at_baseline} - here - expected:
         # One that somebody took out of the settings is not missed.
         if before := workspace.settings_at(at_baseline[0].commit.sha):
             before = under_current_names(before, history.current_names)
-            gone = {
-                one for one in gone if (table := before.table_of(one)) not in before.models or table in listed
-            }
+            gone = {model for model in gone if not _is_taken_out(model, before, settings)}
         elif listed:
             notes.append(
                 f"The baseline has {', '.join(sorted(gone))}, and this commit has not. That counts as taken "
@@ -59,12 +59,14 @@ def missing_runs(
             )
             gone = set()
     # A table that now gives several engines has its runs, unless it gave one before: nothing judges that.
-    in_parts = {settings.table_of(model) for model in here} - here - {run.series.model for run in at_baseline}
-    for model in sorted((gone | here | set(listed)) - in_parts):
+    wholes = {whole for whole in expected if any(model.startswith(f"{whole}/") for model in here)}
+    in_parts = wholes - here - {run.series.model for run in at_baseline}
+    for model in sorted((gone | here | expected) - in_parts):
         own = listed.get(settings.table_of(model))
         own_gpus = own.gpus if own else None
         required = settings.gpus if own_gpus is None else own_gpus
-        if only_model not in (None, model) or (required and only_gpu and only_gpu not in required):
+        is_asked = only_model is None or f"{model}/".startswith(f"{only_model}/")
+        if not is_asked or (required and only_gpu and only_gpu not in required):
             continue
         measured = {series.gpu for series in present if series.model == model}
         lacking = [gpu for gpu in required if only_gpu in (None, gpu) and gpu not in measured]
@@ -74,7 +76,7 @@ def missing_runs(
         if not (measured or lacking):
             source, remedy = (
                 ("The settings list", ", take it out of the settings,")
-                if model in listed
+                if model in expected
                 else ("The baseline has", ",")
             )
             why = (
@@ -83,6 +85,17 @@ def missing_runs(
             ) + _alias_advice(ancestors, model, present)
             results.append(Result.unjudged(why, model, only_gpu))
     return results, notes
+
+
+def _is_taken_out(model: str, before: Settings, now: Settings) -> bool:
+    """Its table or its workload is gone, or it has been split into workloads."""
+    table = before.table_of(model)
+    if table not in before.models:
+        return False
+    if table not in now.models:
+        return True
+    workload, workloads = before.workload_of(model), now.models[table].workloads
+    return workload not in workloads if workload else bool(workloads)
 
 
 def _alias_advice(ancestors: Ancestors, model: str, present: Sequence[Series]) -> str:
@@ -95,7 +108,9 @@ def _alias_advice(ancestors: Ancestors, model: str, present: Sequence[Series]) -
 def unknown_names(workspace: Workspace, history: History) -> list[str]:
     """A warning for each table of rules, and each acceptance, that no run's model or GPU matches."""
     settings = workspace.settings
-    tables = [*settings.on, *(gpu for model in settings.models.values() for gpu in model.on)]
+    tables = list(settings.on)
+    for table in settings.models.values():
+        tables += [*table.on, *(gpu for workload in table.workloads.values() for gpu in workload.on)]
     named: list[tuple[str, str | None, str]] = [(workspace.settings_path.name, None, gpu) for gpu in tables]
     named += [(ACCEPTED_FILE, entry.model, entry.gpu) for entry in workspace.accepted]
     if not named:

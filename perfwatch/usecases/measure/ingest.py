@@ -10,6 +10,7 @@ from perfwatch.engine.derive import Engine
 from perfwatch.engine.run import Commit, Run
 from perfwatch.errors import InputError
 from perfwatch.readers.export import read_export
+from perfwatch.readers.results import looks_like_results, read_programs
 from perfwatch.usecases.measure.record import (
     Checkout,
     Recorded,
@@ -32,13 +33,22 @@ def ingest(
     commit: str | None = None,
     gpu: str | None = None,
     onnx: Path | None = None,
-) -> Recorded:
+) -> list[Recorded]:
+    """One run, or one for each of pytest-benchmark's tests."""
     checkout = _describe_named(workspace, commit) if commit else describe_head(workspace)
+    return [
+        record(workspace, make_run(workspace, name, engine.measurement, gpu, checkout), engine)
+        for name, engine in _read(paths, model, onnx).items()
+    ]
+
+
+def _read(paths: Sequence[Path], model: str, onnx: Path | None = None) -> dict[str, Engine]:
+    if any(map(looks_like_results, paths)) and not onnx:
+        by_test = read_programs(paths)
+        return {f"{model}/{test}" if test and model.strip() else model: by_test[test] for test in by_test}
     engine = read_export(paths, onnx)
     _require_measurement(engine, paths[0])
-    if onnx:
-        engine = _with_model_hash(engine, onnx)
-    return record(workspace, make_run(workspace, model, engine.measurement, gpu, checkout), engine)
+    return {model: _with_model_hash(engine, onnx) if onnx else engine}
 
 
 def _describe_named(workspace: Workspace, revision: str) -> Checkout:
@@ -123,9 +133,11 @@ def backfill(
     layers = 0
     for done, row in enumerate(rows):
         try:
-            engine = read_export([row.path])
-            _require_measurement(engine, row.path)
-            run = make_run(workspace, row.model, engine.measurement, row.gpu, describe_commit(row.commit))
+            checkout = describe_commit(row.commit)
+            runs = [
+                (make_run(workspace, name, engine.measurement, row.gpu, checkout), engine)
+                for name, engine in _read([row.path], row.model).items()
+            ]
         except InputError as error:
             if batch:
                 yield _store(workspace, batch)
@@ -135,10 +147,11 @@ def backfill(
                 else "Nothing was stored."
             )
             raise InputError(f"{row.place}: {error} {kept}") from error
-        for hint in engine.unread:
-            say(hint)
-        batch.append((run, engine, run.compute_id()))
-        layers += len(engine.layers)
+        for run, engine in runs:
+            for hint in engine.unread:
+                say(hint)
+            batch.append((run, engine, run.compute_id()))
+            layers += len(engine.layers)
         if len(batch) >= _BATCH_RUNS or layers >= _BATCH_LAYERS or row is rows[-1]:
             yield _store(workspace, batch)
             batch, layers = [], 0

@@ -3,7 +3,7 @@
 from perfwatch.metrics import SCALES, Unit
 from perfwatch.views.text import UNKNOWN, count, milliseconds, percent_change
 
-SYMBOLS = {"ms": "ms", "bytes": "MiB", "s": "s"}
+SYMBOLS = {"ms": "ms", "bytes": "MiB", "s": "s", "qps": "qps"}
 
 
 def figure(value: float | None, unit: Unit) -> str:

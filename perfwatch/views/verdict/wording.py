@@ -13,7 +13,7 @@ from perfwatch.gate.explain.ranking import (
     shown_causes,
     total_ms,
 )
-from perfwatch.gate.verdict import Cause, Change, Check, Regression, Result
+from perfwatch.gate.verdict import Cause, Change, Check, InnerEngine, Regression, Result
 from perfwatch.metrics import RULES
 from perfwatch.views.text import UNKNOWN, milliseconds, percent_change, units
 
@@ -30,6 +30,7 @@ _CAUSE_LABELS: dict[Cause | None, str] = {
     "layer_added": "layer added",
     "layer_removed": "layer removed",
     "same_kernel": "same kernel",
+    "stage": "stage",
     None: "cause unknown",
 }
 OTHER_LAYERS = "the other layers"
@@ -143,9 +144,22 @@ def _cause_words(group: CauseGroup, result: Result) -> CauseWords:
                 detail += "; …"
     else:
         label = _counted(group, backend)
-        detail = "; ".join(filter(None, (first.origin or extent, detail))) or None
+        inside = _engine_words(first.engine) if first.engine else None
+        detail = "; ".join(filter(None, (first.origin or extent, detail, inside))) or None
     advice = group.advice if is_worth_a_remedy(result, group) else None
     return CauseWords(label, bool(group.root_cause), group.changes, detail, advice, group.delta_ms)
+
+
+def _engine_words(engine: InnerEngine) -> str:
+    """What a stage's engine did, by its own result."""
+    change = f"{milliseconds(engine.delta_ms, signed=True)} ms"
+    if not engine.explains:
+        return f"the time is around the engine: {engine.model} alone changed by {change}"
+    if not engine.changes:
+        return f"{engine.model} alone changed by {change}"
+    first = engine.changes[0]
+    cause = first.root_cause or counted_cause(first.cause, len(engine.changes), engine.backend)
+    return f"{engine.model} {change}, most at {layer_name(first)}: {cause}"
 
 
 def counted_cause(cause: Cause | None, changes: int, backend: str | None) -> str:

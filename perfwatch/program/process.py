@@ -1,0 +1,29 @@
+"""What this process can tell of itself."""
+
+import re
+import sys
+from pathlib import Path
+
+
+def peak_memory_bytes() -> int | None:
+    """Not `getrusage`, whose figure starts at that of the process which started this one."""
+    found = re.search(r"^VmHWM:\s*(\d+) kB", _own_file("status"), re.MULTILINE)
+    return int(found[1]) * 1024 if found else None
+
+
+def loaded_code() -> list[str]:
+    """The files of its modules and shared libraries."""
+    # By `__dict__`, since asking a lazy module for an attribute imports it.
+    namespaces = (object.__getattribute__(module, "__dict__") for module in _modules())
+    modules = {file for names in namespaces if isinstance(file := names.get("__file__"), str)}
+    libraries = re.findall(r"^\S+ r.x. \S+ \S+ \S+ +(/.*)$", _own_file("maps"), re.MULTILINE)
+    return sorted(modules.union(libraries))
+
+
+def _modules() -> list[object]:
+    return [module for module in list(sys.modules.values()) if issubclass(type(module), type(sys))]
+
+
+def _own_file(name: str) -> str:
+    path = Path("/proc/self", name)
+    return path.read_text(errors="surrogateescape") if path.exists() else ""

@@ -1,0 +1,1 @@
+"""The `command` backend, which times a user's own program."""

@@ -1,0 +1,87 @@
+"""A program that has handed its function to `perfwatch.benchmark`."""
+
+import json
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from perfwatch.engine.measurement import Process
+from perfwatch.engine.stages import stages_as_layers
+from perfwatch.errors import UnavailableError
+from perfwatch.runners.command.launch import Launch, Reply
+from perfwatch.runners.command.own_code import require_own_code
+from perfwatch.runners.protocol import IN_PROCESS_PACE, Dims, Inspection, Job, Round, rate_mode
+
+_TIDYING_S = 10.0  # GPU libraries are known to hang as the interpreter shuts down
+
+
+class DrivenProgram:
+    """It runs only while it is asked for something."""
+
+    pace = IN_PROCESS_PACE
+    optimization_profile = 0
+
+    def __init__(self, job: Job, launch: Launch) -> None:
+        self._first_answer_s = launch.age_s
+        self._job, self._launch = job, launch
+        self.inputs: dict[str, Dims] = {}
+        self.fed: dict[str, Any] = {}
+        self.mode = rate_mode(job.model)
+        # Those of the first call, since a later one depends on how many there were before it.
+        self._saved = self._ask("outputs")
+        require_own_code(job, self._ask("code")["code"])
+        self._start_schedule()
+
+    def _ask(self, kind: str, **fields: object) -> Reply:
+        self._launch.resume()
+        self._launch.send(kind, **fields)
+        reply = self._launch.receive()
+        if reply is None:
+            raise self._launch.failure(
+                "the program ended while its function was timed. The function must return each time."
+            )
+        if reply.get("is_greeting"):
+            raise self._launch.second_benchmark()
+        self._launch.pause()
+        return reply
+
+    def _start_schedule(self) -> None:
+        if rate_hz := self._job.model.rate_hz:
+            self._ask("schedule", rate_hz=rate_hz, arrivals=self._job.model.arrivals)
+
+    def warm_up(self, seconds: float) -> None:
+        self.time(seconds, 2)
+        self._start_schedule()
+
+    def time(self, seconds: float, min_count: int) -> Round:
+        reply = self._ask("time", seconds=seconds, min_count=min_count)
+        return Round(reply["samples_ms"], reply["wall_s"])
+
+    def process(self) -> Process:
+        peak_memory_bytes = self._ask("memory")["peak_memory_bytes"]
+        return Process(peak_memory_bytes=peak_memory_bytes, first_answer_s=self._first_answer_s)
+
+    def inspect(self) -> Inspection:
+        reply = self._ask("profile", seconds=self._job.machine.duration_s / 2)
+        if len(reply["stages"]) == 1:
+            return Inspection(None, None)
+        return Inspection(*stages_as_layers(reply["stages"], reply["models"]))
+
+    def infer(self, feed: object) -> dict[str, NDArray[Any]]:
+        if failure := self._saved.get("failure"):
+            raise UnavailableError(f"{failure}. Return NumPy arrays, or a dict of them.")
+        files = {name: self._launch.folder / file for name, file in self._saved["outputs"].items()}
+        return {
+            name: np.load(path) if path.suffix == ".npy" else np.asarray(json.loads(path.read_bytes()))
+            for name, path in files.items()
+        }
+
+    def finish(self) -> None:
+        """Let the rest of the program run, since it may fail, or have another function to time."""
+        if self._launch.has_ended:
+            return
+        self._launch.resume()
+        self._launch.send("stop")
+        if self._launch.receive(_TIDYING_S):
+            raise self._launch.second_benchmark()

@@ -1,0 +1,141 @@
+"""One start of a user's command: its process, its folder, and the pipes to `perfwatch.benchmark`."""
+
+import json
+import os
+import select
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
+
+import perfwatch
+from perfwatch.errors import UnavailableError
+from perfwatch.program.serving import FOLDER_VARIABLE, REPLIES, REQUESTS
+from perfwatch.runners.child.processes import describe_exit, last_lines, process_group
+from perfwatch.runners.protocol import Job
+
+_STARTUP = Path(__file__).parent / "startup"
+_SHELL_SIGNAL_BASE = 128
+_NOT_FOUND = 127
+
+Reply = dict[str, Any]
+
+
+class Launch:
+    def __init__(
+        self,
+        supervisor: "subprocess.Popen[bytes]",
+        folder: Path,
+        pipes: Mapping[str, IO[bytes]],
+        log: IO[bytes],
+    ) -> None:
+        self.folder = folder
+        self.peak_memory_bytes: int | None = None  # known once it has ended
+        self.has_ended = False
+        self._supervisor, self._pipes, self._log = supervisor, pipes, log
+        self._began = time.monotonic()
+
+    @property
+    def age_s(self) -> float:
+        return time.monotonic() - self._began
+
+    @property
+    def result_file(self) -> Path:
+        return self.folder / "result.json"
+
+    def send(self, kind: str, **fields: object) -> None:
+        self._pipes[REQUESTS].write(json.dumps({"kind": kind, **fields}).encode() + b"\n")
+
+    def receive(self, limit_s: float | None = None) -> Reply | None:
+        """None once the command has ended well, or after `limit_s`. Raises where it has failed."""
+        replies, ending = self._pipes[REPLIES], self._supervisor.stdout
+        assert ending is not None
+        line = bytearray()
+        while not line.endswith(b"\n"):
+            ready, _, _ = select.select([replies, ending], [], [], limit_s)
+            if replies not in ready:
+                if ready:
+                    self._take_ending(ending.readline())
+                return None
+            line += replies.read(2**16)
+        if line.count(b"\n") > 1:
+            raise self.second_benchmark()
+        reply: Reply = json.loads(line)
+        return reply
+
+    def _take_ending(self, line: bytes) -> None:
+        self.has_ended = True
+        code, peak_kib = map(int, line.split()) if line else (self._supervisor.wait(), 0)
+        self.peak_memory_bytes = peak_kib * 1024 if peak_kib and sys.platform == "linux" else None
+        if code == _NOT_FOUND:
+            raise self.failure("`command` names a program that is not found. Check it, `prepare` and PATH.")
+        if code - _SHELL_SIGNAL_BASE in signal.valid_signals():
+            code = _SHELL_SIGNAL_BASE - code
+        if code:
+            raise self.failure(f"the program {describe_exit(code)}. Run its `command` by hand to see why.")
+
+    def failure(self, message: str) -> UnavailableError:
+        return UnavailableError(message, last_lines(self._log))
+
+    def second_benchmark(self) -> UnavailableError:
+        return UnavailableError(
+            "the program calls `perfwatch.benchmark` more than once. "
+            "Give each function a model or a workload of its own, with a `command` that picks it."
+        )
+
+    def pause(self) -> None:
+        """Threads that spin or poll would otherwise slow the other side of a pair as much as their own."""
+        with suppress(ProcessLookupError):
+            os.killpg(self._supervisor.pid, signal.SIGSTOP)
+            os.kill(self._supervisor.pid, signal.SIGCONT)
+
+    def resume(self) -> None:
+        with suppress(ProcessLookupError):
+            os.killpg(self._supervisor.pid, signal.SIGCONT)
+
+    def listed_code(self) -> list[str]:
+        """What its Pythons loaded, by the lists that `startup/sitecustomize.py` left."""
+        return [file for path in self.folder.glob("*.code") for file in json.loads(path.read_bytes() or "[]")]
+
+
+@contextmanager
+def launched(job: Job, variables: Mapping[str, str]) -> Iterator[Launch]:
+    with ExitStack() as held:
+        folder = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="perfwatch-")))
+        pipes = {}
+        for name in (REQUESTS, REPLIES):
+            os.mkfifo(folder / name)
+            # Open at both ends, so that opening waits for nobody.
+            pipes[name] = held.enter_context(open(folder / name, "r+b", buffering=0))
+        log = held.enter_context(tempfile.TemporaryFile())
+        supervisor = held.enter_context(
+            process_group(
+                [sys.executable, "-I", "-S", str(_STARTUP / "supervisor.py"), job.model.command or ""],
+                cwd=job.folder,
+                env={**_environment(job, folder), **variables},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+            )
+        )
+        launch = Launch(supervisor, folder, pipes, log)
+        held.callback(launch.resume)
+        yield launch
+
+
+def _environment(job: Job, folder: Path) -> dict[str, str]:
+    """The program's Python finds this perfwatch, whatever it has installed, so both ends speak alike."""
+    (folder / "perfwatch").symlink_to(Path(perfwatch.__file__).parent)
+    if job.old_tree:
+        (folder / "sitecustomize.py").symlink_to(_STARTUP / "sitecustomize.py")
+    inherited = job.environment()
+    return inherited | {
+        "PYTHONPATH": os.pathsep.join(filter(None, (str(folder), inherited.get("PYTHONPATH")))),
+        "PERFWATCH_RESULT": str(folder / "result.json"),
+        FOLDER_VARIABLE: str(folder),
+    }

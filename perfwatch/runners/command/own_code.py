@@ -1,0 +1,60 @@
+"""An old commit's program must run that commit's code. With today's, a pair would clear any slowdown."""
+
+import filecmp
+import re
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from perfwatch.errors import UnavailableError
+from perfwatch.runners.protocol import Job, OldTree
+
+_INSTALLED = re.compile(r".*/(?:site|dist)-packages/([^/]+/.+|[^/]+\.py)")
+_REMEDY = (
+    "Have `command` find the code by relative paths, and take absolute ones out of it and out of "
+    "`sys.path`. Build extensions in `prepare`."
+)
+
+
+def require_own_code(job: Job, loaded: Iterable[str]) -> None:
+    """`loaded` are the files of the program's modules and libraries, as far as those are known."""
+    if job.old_tree is None:
+        return
+    files = [*loaded, *_named_in(job)]
+    for path in (*_of_checkout(job.old_tree, files), *_installed_from_checkout(job.old_tree, files)):
+        raise UnavailableError(
+            f"the program of an earlier commit ran today's {path.as_posix()}, and not its own. {_REMEDY}"
+        )
+
+
+def _named_in(job: Job) -> list[str]:
+    """All that can be told of a program in another language."""
+    words = re.findall(r"[^\s\"'=;&|()<>]+", job.model.command or "")
+    search_path = job.environment().get("PATH")
+    found = (word if "/" in word else shutil.which(word, path=search_path) for word in words)
+    return [file for file in found if file and file.startswith("/")]
+
+
+def _of_checkout(old: OldTree, files: list[str]) -> Iterator[Path]:
+    """What the commit has no file for, such as an environment inside the checkout, serves both sides."""
+    for path in (Path(file).resolve() for file in files if file.startswith("/")):
+        if path.is_relative_to(old.checkout) and not path.is_relative_to(old.root):
+            relative = path.relative_to(old.checkout)
+            own = old.root / relative
+            if own.is_file() and own.resolve() != path:
+                yield relative
+
+
+def _installed_from_checkout(old: OldTree, files: list[str]) -> Iterator[Path]:
+    """A copy that `pip install .` made of a file which the commit has otherwise."""
+    folders = [Path(), *(Path(child.name) for child in old.root.iterdir() if child.is_dir())]
+    for installed in filter(None, map(_INSTALLED.fullmatch, files)):
+        for relative in (folder / installed[1] for folder in folders):
+            own, todays = old.root / relative, old.checkout / relative
+            if (
+                own.is_file()
+                and todays.is_file()
+                and filecmp.cmp(installed[0], todays, shallow=False)
+                and not filecmp.cmp(installed[0], own, shallow=False)
+            ):
+                yield relative

@@ -1,0 +1,34 @@
+"""A program's device, and the start of its sessions."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from perfwatch.runners.command.driven import DrivenProgram
+from perfwatch.runners.command.launch import launched
+from perfwatch.runners.command.self_timed import SelfTimedProgram, launch_variables
+from perfwatch.runners.machine.platforms import cpu_platform, gpu_platform, has_gpu
+from perfwatch.runners.protocol import IN_PROCESS_PACE, Job, Reporter, ShapeRange, Shapes
+
+
+class CommandRunner:
+    """The device is the machine's GPU, or its CPU where it has none."""
+
+    pace = IN_PROCESS_PACE
+
+    def __init__(self, job: Job, reporter: Reporter) -> None:
+        self.platform = gpu_platform(job, "command") if has_gpu() else cpu_platform("command")
+
+    def build(self, job: Job, ranges: Mapping[str, ShapeRange], engine: Path, timing_cache: Path) -> None:
+        """`prepare` has built whatever there is to build."""
+
+    @contextmanager
+    def load(self, job: Job, engine: Path, shapes: Shapes) -> Iterator[DrivenProgram | SelfTimedProgram]:
+        with launched(job, launch_variables(job, job.machine.warmup_s)) as launch:
+            if launch.receive():
+                program = DrivenProgram(job, launch)
+                yield program
+                program.finish()
+                return
+            self_timed = SelfTimedProgram(job, launch)
+        yield self_timed

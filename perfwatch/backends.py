@@ -47,7 +47,9 @@ class Backend(NamedTuple):
 BACKENDS = {
     backend.name: backend
     for backend in (
-        Backend("tensorrt", "perfwatch.runners.trt.runner:TensorRTRunner", _TENSORRT | _RATE, ("GPU", "TensorRT")),
+        Backend(
+            "tensorrt", "perfwatch.runners.trt.runner:TensorRTRunner", _TENSORRT | _RATE, ("GPU", "TensorRT")
+        ),
         Backend(
             "trtexec",
             "perfwatch.runners.trtexec.runner:TrtexecRunner",

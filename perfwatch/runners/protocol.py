@@ -53,6 +53,7 @@ class Job(Struct, frozen=True, kw_only=True):
     @property
     def backend(self) -> Backend:
         return BACKENDS[self.model.backend]
+
     def environment(self) -> dict[str, str]:
         """That of its commands."""
         return dict(os.environ)

@@ -1,10 +1,12 @@
 """Settings of a model that cannot hold together. One that would be ignored is an error too."""
 
-from perfwatch.errors import InputError
 from perfwatch.backends import BACKENDS
+from perfwatch.errors import InputError
 from perfwatch.settings.model import ModelSettings
 
-_OF_ANY_BACKEND = frozenset({"reference", "evaluate"}).union(*(backend.honours for backend in BACKENDS.values()))
+_OF_ANY_BACKEND = frozenset({"reference", "evaluate"}).union(
+    *(backend.honours for backend in BACKENDS.values())
+)
 
 
 def check_conflicts(model: ModelSettings) -> None:

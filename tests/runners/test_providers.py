@@ -27,7 +27,12 @@ provider_options.{provider}ExecutionProvider.device_type = "{device}"
 
 
 def model(middle):
-    nodes = [node("Conv", ["x", "w"], ["c"], "first", pads=[1] * 4), node("Relu", ["c"], ["a"]), middle, node("Conv", ["b", "w"], ["y"], "last", pads=[1] * 4)]
+    nodes = [
+        node("Conv", ["x", "w"], ["c"], "first", pads=[1] * 4),
+        node("Relu", ["c"], ["a"]),
+        middle,
+        node("Conv", ["b", "w"], ["y"], "last", pads=[1] * 4),
+    ]
     made = onnx.load_from_string(serialized(nodes, {"x": [1, 16, 32, 32]}, {"w": (16, 16, 3, 3)}))
     made.opset_import.append(helper.make_opsetid("ai.onnx.ml", 1))
     return made.SerializeToString()
@@ -40,7 +45,9 @@ SPLIT = model(node("Binarizer", ["a"], ["b"], "mask", domain="ai.onnx.ml"))
 def with_openvino(repo, *arguments):
     path = os.pathsep.join(map(str, (installed("onnxruntime-openvino"), ROOT)))
     environment = os.environ | {"PYTHONPATH": path}
-    return subprocess.run([*PERFWATCH, *arguments], cwd=repo.path, env=environment, capture_output=True, text=True)
+    return subprocess.run(
+        [*PERFWATCH, *arguments], cwd=repo.path, env=environment, capture_output=True, text=True
+    )
 
 
 def test_an_operator_that_falls_out_is_named_with_its_cost(repo, monkeypatch):
@@ -61,7 +68,7 @@ def test_an_operator_that_falls_out_is_named_with_its_cost(repo, monkeypatch):
         ["mask", ["mask"]],
         ["OpenVINO partition 2", ["last"]],
     ]
-    print(repo.perfwatch("compare").out)
+    assert {change["root_cause"] for change in result["changes"]} == {"Binarizer fell out of OpenVINO"}
     assert repo.perfwatch("accept", "--reason", "a mask").code == 0
     assert repo.perfwatch("compare").code == 0
 

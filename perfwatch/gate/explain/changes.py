@@ -11,6 +11,7 @@ from perfwatch.engine.model_graph import ModelGraph
 from perfwatch.engine.stages import are_stages
 from perfwatch.gate.explain.causes import Explanation, find_cause
 from perfwatch.gate.explain.growth import with_origins
+from perfwatch.gate.explain.fallback import with_fallback_blamed
 from perfwatch.gate.explain.machine import with_machine_blamed
 from perfwatch.gate.explain.operators import is_replaced
 from perfwatch.gate.explain.stages import stage_changes
@@ -66,6 +67,7 @@ def explain_changes(base: Engine, head: Engine) -> tuple[Change, ...]:
         from perfwatch.gate.explain.root_causes import with_root_causes
 
         changes = with_origins(*flows, with_root_causes(*flows, changes))
+    changes = with_fallback_blamed(base, head, changes)
     changes.sort(key=lambda change: (-(change.delta_ms or 0), _RANK[change.cause]))
     return tuple(changes)
 

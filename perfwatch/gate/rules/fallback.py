@@ -1,11 +1,10 @@
 """The rule on work that falls out of ONNX Runtime's first execution provider."""
 
-from collections import Counter
-
 from msgspec.structs import replace
 
 from perfwatch.engine.layer import Layer
 from perfwatch.engine.providers import fallback_layers, first_provider, provider_of, short_name
+from perfwatch.gate.explain.fallback import fallen_out
 from perfwatch.gate.rules.case import Case, Layers, MissingData, against, skipped
 from perfwatch.gate.verdict import Check
 from perfwatch.metrics import Rule
@@ -26,24 +25,12 @@ def check_fallback(rule: Rule, case: Case, layers: Layers) -> Check:
         )
     parts_before, parts_after = base.totals.partitions or 0, head.totals.partitions or 0
     split = f"{parts_after} partitions, was {parts_before}" if parts_after != parts_before else None
-    fallen = _describe(_new(before, after))
+    fallen = _describe(fallen_out(base, head))
     # A provider that takes more of the model may need more partitions for that.
     if parts_after > parts_before and len(after) == len(before):
         return against(rule, parts_before, parts_after, parts_before, fallen, split, measure="partitions")
     check = against(rule, len(before), len(after), int(len(before) * (1 + rule.threshold)), fallen, split)
     return check if check.objects else replace(check, note=None)
-
-
-def _new(before: list[Layer], after: list[Layer]) -> list[Layer]:
-    """Those of a type that there are more of. An export may have renamed the others."""
-    more = Counter(layer.type for layer in after) - Counter(layer.type for layer in before)
-    old_names = {layer.name for layer in before}
-    new = []
-    for layer in sorted(after, key=lambda layer: layer.name in old_names):
-        if more[layer.type] > 0:
-            more[layer.type] -= 1
-            new.append(layer)
-    return sorted(new, key=lambda layer: -(layer.latency_ms or 0))
 
 
 def _describe(fallen: list[Layer]) -> str | None:

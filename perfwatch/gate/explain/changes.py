@@ -10,8 +10,8 @@ from perfwatch.engine.derive import Engine, derive
 from perfwatch.engine.model_graph import ModelGraph
 from perfwatch.engine.stages import are_stages
 from perfwatch.gate.explain.causes import Explanation, find_cause
-from perfwatch.gate.explain.growth import with_origins
 from perfwatch.gate.explain.fallback import with_fallback_blamed
+from perfwatch.gate.explain.growth import with_origins
 from perfwatch.gate.explain.machine import with_machine_blamed
 from perfwatch.gate.explain.operators import is_replaced
 from perfwatch.gate.explain.stages import stage_changes

@@ -37,16 +37,16 @@ def command(series_file: Path | None, model: str | None, gpu: str | None, output
         found = keyed = backtest_file(workspace, series_file, overrides)
     else:
         by_label = backtest_history(workspace, model, gpu, overrides)
-        found = {str(label): one for label, one in by_label.items()}
+        found = {str(label): outcome for label, outcome in by_label.items()}
         # Scripts look a series up by its plain shapes.
-        keyed = {str(label._replace(dimensions=None)): one for label, one in by_label.items()}
+        keyed = {str(label._replace(dimensions=None)): outcome for label, outcome in by_label.items()}
     if not found:
         note("The history has no such runs. Make some, or fetch them with `perfwatch pull --all`.")
     if output_format == "json":
         print_json({"series": keyed})
     elif found:
         rows = []
-        for name, one in found.items():
-            places = [sha[:7] for sha in one.commits or ()] or map(str, one.failed)
-            rows.append((name, str(one.runs), str(len(one.failed)), " ".join(places)))
+        for name, outcome in found.items():
+            places = [sha[:7] for sha in outcome.commits or ()] or map(str, outcome.failed)
+            rows.append((name, str(outcome.runs), str(len(outcome.failed)), " ".join(places)))
         click.echo(table(("series", "runs", "failed", "at"), rows, right=(1, 2), width=terminal_width()))

@@ -33,12 +33,12 @@ def command(backend: Any, measure: bool, output_format: str) -> None:
       perfwatch doctor
       perfwatch doctor --backend onnxruntime --measure
     """
-    from perfwatch.usecases.setup.doctor import Finding, examine, latency_threshold
+    from perfwatch.usecases.setup.doctor import Diagnosis, examine, latency_threshold
 
     workspace = current_workspace()
-    findings: list[Finding] = []
+    findings: list[Diagnosis] = []
 
-    def show(found: Iterable[Finding]) -> None:
+    def show(found: Iterable[Diagnosis]) -> None:
         for finding in found:
             findings.append(finding)
             if output_format == "table":

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from perfwatch.cli.common import note
-from perfwatch.cli.source import Source, read_source, source_options
+from perfwatch.cli.source import ChosenEngine, read_source, source_options
 from perfwatch.errors import InputError
 
 if TYPE_CHECKING:
@@ -122,7 +122,7 @@ def command(
     note(f"Wrote {output}")
 
 
-def _changes(base: Source, head: Source) -> "tuple[Change, ...]":
+def _changes(base: ChosenEngine, head: ChosenEngine) -> "tuple[Change, ...]":
     from perfwatch.gate.explain.changes import explain_changes
 
     base.require_layers()

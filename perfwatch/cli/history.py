@@ -2,6 +2,7 @@ import click
 
 from perfwatch.cli.common import current_workspace, format_option, note, print_json, series_options
 from perfwatch.cli.trend import quantity_options, require_one_quantity
+from perfwatch.views.text import counted
 
 _ROWS = 20
 
@@ -25,8 +26,7 @@ def command(everything: bool, with_voided: bool, output_format: str, **chosen: s
       perfwatch history
       perfwatch history --model resnet --layer Conv_9 --format json
     """
-    from perfwatch.usecases.trends.standings import load_standing
-    from perfwatch.usecases.trends.trend import describe_empty, load_lines, load_voided
+    from perfwatch.usecases.trends.trend import describe_empty, load_lines, load_standing, load_voided
     from perfwatch.views.text import terminal_width
     from perfwatch.views.trend.table import history_json, render_history, render_voided, voided_json
 
@@ -40,7 +40,7 @@ def command(everything: bool, with_voided: bool, output_format: str, **chosen: s
             if gap.run_id not in history.voided:
                 note(f"Left out: {gap.source} ({gap.cause}).")
     if voided and not with_voided and output_format == "table":
-        note(f"Left out: {len(voided):,} voided run{'s' * (len(voided) > 1)}. --voided gives the reasons.")
+        note(f"Left out: {counted(len(voided), 'voided run')}. --voided gives the reasons.")
     if not (lines or voided):
         note(describe_empty(workspace))
     if output_format == "json":

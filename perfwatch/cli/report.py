@@ -27,4 +27,5 @@ def command(output: Path, model: str | None, gpu: str | None) -> None:
     from perfwatch.usecases.trends.report import write_report
 
     pages = write_report(current_workspace(), output, model, gpu, tell=note)
-    note(f"Wrote {output / 'index.html'}" + f" and {pages - 1:,} more pages" * (pages > 1))
+    more = f" and {pages - 1:,} more pages" if pages > 1 else ""
+    note(f"Wrote {output / 'index.html'}{more}")

@@ -88,10 +88,10 @@ def command(
     runs = [recorded for outcome in outcomes for recorded in outcome.runs]
     if output_format == "json":
         failures = [
-            {"model": one.model or None, "error": one.failure}
-            | ({"commit": one.commit} if one.commit else {})
-            for one in outcomes
-            if one.error
+            {"model": outcome.model or None, "error": outcome.failure}
+            | ({"commit": outcome.commit} if outcome.commit else {})
+            for outcome in outcomes
+            if outcome.error
         ]
         print_json({"runs": list(map(MeasuredRun.of, runs)), "failures": failures})
     elif runs:
@@ -118,14 +118,14 @@ def _as_table(runs: "list[Recorded]", with_commits: bool) -> str:
     deployed = [
         name
         for name in ("host_latency_ms", "interval_ms")
-        if any(getattr(one.engine.totals, name) for one in runs)
+        if any(getattr(recorded.engine.totals, name) for recorded in runs)
     ]
     times = ["Median ms", "p99 ms", *(f"{METRICS[name].title} ms" for name in deployed)]
-    first = ["Commit"] * with_commits
+    first = ["Commit"] if with_commits else []
     header = (*first, "Model", "Device", *times, "Layers", "Reformats", "Run")
     rows = [
         (
-            *[run.commit.sha[:7]] * with_commits,
+            *([run.commit.sha[:7]] if with_commits else []),
             run.model,
             run.label.without_model,
             text.milliseconds(engine.totals.latency_ms),

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from perfwatch.engine.model_graph import Dims
 
 
-class Source(NamedTuple):
+class ChosenEngine(NamedTuple):
     engine: "Engine"
     name: str  # for messages
     run_id: str | None = None
@@ -52,7 +52,7 @@ def read_source(
     profile: Path | None = None,
     onnx: Path | None = None,
     shapes: "Mapping[str, Dims] | None" = None,
-) -> Source:
+) -> ChosenEngine:
     """A file wins over a run id of the same name."""
     from perfwatch.readers.export import read_export, recount
 
@@ -63,7 +63,7 @@ def read_source(
             raise click.UsageError(
                 "--commit, --model and --gpu choose a stored run. Give those or files, not both."
             )
-        return Source(read_export(files, onnx, shapes), ", ".join(map(str, files)))
+        return ChosenEngine(read_export(files, onnx, shapes), ", ".join(map(str, files)))
     from perfwatch.usecases.stored_run import find_run
 
     workspace = current_workspace()
@@ -76,7 +76,7 @@ def read_source(
     for line in (str(stored), *stored.remarks):
         note(line)
     engine = recount(stored.engine.measurement, onnx, shapes) if onnx or shapes else stored.engine
-    return Source(engine, stored.name, stored.run.run_id)
+    return ChosenEngine(engine, stored.name, stored.run.run_id)
 
 
 def _run_id(files: Sequence[Path]) -> str | None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from perfwatch.cli.common import format_option, note, print_json
-from perfwatch.cli.source import Source, read_source, source_options
+from perfwatch.cli.source import ChosenEngine, read_source, source_options
 
 if TYPE_CHECKING:
     from perfwatch.views.engine.summary import SortKey
@@ -85,13 +85,13 @@ def command(
         note(hint)
 
 
-def _write_page(source: Source, path: Path) -> None:
+def _write_page(source: ChosenEngine, path: Path) -> None:
     from perfwatch.views.graph import engine_svg
     from perfwatch.views.html.engine import EngineSubject, engine_page
-    from perfwatch.views.html.page import Links
+    from perfwatch.views.html.page import PageLinks
 
     subject = EngineSubject(source.name, run_id=source.run_id)
-    page = engine_page(subject, source.engine, engine_svg(source.engine), Links())
+    page = engine_page(subject, source.engine, engine_svg(source.engine), PageLinks())
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(page, encoding="utf-8")
     note(f"Wrote {path}")

@@ -60,7 +60,7 @@ def command(output: Path, total: str | None, layer: str | None, model: str | Non
         )
     if not any(line.marks for line in lines):
         raise UnavailableError(
-            f"No run on the main line has {total or 'a time'}{' for that layer' * (layer is not None)}. "
+            f"No run on the main line has {total or 'a time'}{'' if layer is None else ' for that layer'}. "
             "Ingest the layer info, the profile and the times, or choose another --total."
         )
 

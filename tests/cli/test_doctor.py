@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from perfwatch.backends import BACKENDS
 from perfwatch.runners.child import checkup
 from tests.runners.fixtures import _own_temporary_folder, machines, trtexec
 from tests.runners.models import Steps, convolutions, embedding, job_for
@@ -99,7 +100,7 @@ def test_measuring_takes_a_model_through_each_backend(repo, machines, trtexec):
 
 
 def test_a_backend_that_starts_but_cannot_build_fails_the_checkup(repo, trtexec, monkeypatch):
-    monkeypatch.setattr("perfwatch.usecases.setup.trial._BACKENDS", {"trtexec": ("trtexec",)})
+    monkeypatch.setattr("perfwatch.usecases.setup.trial.BACKENDS", {"trtexec": BACKENDS["trtexec"]})
     monkeypatch.setattr("perfwatch.usecases.setup.doctor.run_isolated", lambda *given: ["not asked"])
     trtexec.set(build_error="Unsupported SM: 0x601")
     repo.commit(files={"perfwatch.toml": f"{QUICK}trtexec = {trtexec.command!r}\n"})

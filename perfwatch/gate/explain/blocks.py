@@ -49,7 +49,9 @@ def _shared_lead(layers: Sequence[Layer], start: int, next_start: int) -> int:
     """How many layers before a stack's first attention are found before its second too."""
     most = min(start, next_start - start - 1)
     pairs = ((layers[start - back], layers[next_start - back]) for back in range(1, most + 1))
-    return next((count for count, (one, other) in enumerate(pairs) if _outline(one) != _outline(other)), most)
+    return next(
+        (count for count, (first, second) in enumerate(pairs) if _outline(first) != _outline(second)), most
+    )
 
 
 def _outline(layer: Layer) -> Hashable:

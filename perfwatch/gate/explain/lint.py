@@ -20,7 +20,7 @@ from perfwatch.gate.explain.reformats import describe_reformat
 from perfwatch.gate.explain.tensor_cores import could_use_tensor_cores, uses_tensor_cores
 from perfwatch.gate.matching.dataflow import Dataflow, is_pass_through, is_product
 
-Rule = Literal[
+LintRule = Literal[
     "reformat",
     "standalone_qdq",
     "no_tensor_cores",
@@ -36,14 +36,14 @@ _IMAGE_CHANNELS = 4  # TensorRT has kernels made for so few
 
 
 class _Hazard(NamedTuple):
-    rule: Rule
+    rule: LintRule
     detail: str
     advice: str
     topic: str | None = None
 
 
 class Finding(Struct, frozen=True, kw_only=True):
-    rule: Rule
+    rule: LintRule
     layers: tuple[str, ...]
     cost_ms: float | None  # the layers' time, and so the most that a remedy can save
     advice: str
@@ -79,7 +79,7 @@ def locate_findings(flow: Dataflow) -> list[Located]:
         names, cost_ms = tuple(layer.name for layer in layers), fsum(times) if times else None
         finding = Finding(rule=rule, layers=names, cost_ms=cost_ms, advice=advice, detail=detail)
         found.append(Located(finding, positions[0], topic or advice))
-    return sorted(found, key=lambda one: -(one.finding.cost_ms or 0))
+    return sorted(found, key=lambda located: -(located.finding.cost_ms or 0))
 
 
 def _unquantized_on_cpu(flow: Dataflow) -> Iterator[tuple[Sequence[int], _Hazard]]:
@@ -92,8 +92,10 @@ def _unquantized_on_cpu(flow: Dataflow) -> Iterator[tuple[Sequence[int], _Hazard
         while len(onward := set(flow.consumers(at))) == 1 and len(between) <= _MOST_IN_FLOAT:
             at = onward.pop()
             if flow.layers[at].type == "QuantizeLinear":
-                operators = " and ".join(dict.fromkeys(flow.layers[one].type or "a layer" for one in between))
-                detail = f"dequantizes{f' for {operators}' * bool(between)}, and then quantizes again"
+                operators = " and ".join(
+                    dict.fromkeys(flow.layers[inner].type or "a layer" for inner in between)
+                )
+                detail = f"dequantizes{f' for {operators}' if between else ''}, and then quantizes again"
                 advice = (
                     f"Quantize {operators} too, or use an operator that ONNX Runtime has an 8-bit kernel for."
                     if between
@@ -110,7 +112,7 @@ def _unfused_attention(flow: Dataflow) -> Iterator[tuple[Sequence[int], _Hazard]
             # Reformats have findings of their own.
             parts = [position for position in positions if not is_pass_through(flow.layers[position])]
             precision = max((flow.layers[position].precision for position in parts), key=bits)
-            detail = f"attention runs as {len(parts)} kernels" + f", in {precision}" * bool(precision)
+            detail = f"attention runs as {len(parts)} kernels" + (f", in {precision}" if precision else "")
             yield parts, _Hazard("unfused_attention", detail, unfused_attention_advice(precision))
 
 

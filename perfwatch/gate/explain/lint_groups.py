@@ -7,7 +7,7 @@ from typing import NamedTuple
 from perfwatch.engine.derive import Engine
 from perfwatch.engine.layer import Layer
 from perfwatch.gate.explain.blocks import Blocks
-from perfwatch.gate.explain.lint import Finding, Located, Rule, locate_findings
+from perfwatch.gate.explain.lint import Finding, LintRule, Located, locate_findings
 from perfwatch.gate.explain.ranking import repeats
 from perfwatch.gate.matching.dataflow import Dataflow, elements
 
@@ -23,7 +23,7 @@ class Repeated(NamedTuple):
 
 
 class FindingGroup(NamedTuple):
-    rule: Rule
+    rule: LintRule
     rows: list[Repeated]
     findings: int
     cost_ms: float | None
@@ -33,7 +33,7 @@ def group_findings(engine: Engine) -> list[FindingGroup]:
     """The costliest first, and so are each one's rows."""
     flow = Dataflow(engine)
     blocks = Blocks(flow)
-    alike: dict[Rule, dict[Hashable, list[Located]]] = {}
+    alike: dict[LintRule, dict[Hashable, list[Located]]] = {}
     for found in locate_findings(flow):
         outline = _outline(flow.layers[found.position]) or found.position
         alike.setdefault(found.finding.rule, {}).setdefault((found.topic, outline), []).append(found)
@@ -44,8 +44,8 @@ def group_findings(engine: Engine) -> list[FindingGroup]:
                 some[0].finding,
                 some[0].topic,
                 len(some),
-                repeats([blocks.of(one.position) for one in some]),
-                total_cost_ms(one.finding for one in some),
+                repeats([blocks.of(located.position) for located in some]),
+                total_cost_ms(located.finding for located in some),
             )
             for some in by_outline.values()
         ]
@@ -63,7 +63,7 @@ def by_remedy(rows: Iterable[Repeated]) -> list[list[Repeated]]:
 
 
 def total_cost_ms(costed: Iterable[Finding | Repeated]) -> float | None:
-    costs = [one.cost_ms for one in costed if one.cost_ms is not None]
+    costs = [item.cost_ms for item in costed if item.cost_ms is not None]
     return fsum(costs) if costs else None
 
 

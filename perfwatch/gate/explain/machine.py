@@ -22,15 +22,19 @@ def with_machine_blamed(base: Engine, head: Engine, changes: list[Change]) -> li
     """For two engines in which no layer changed."""
     advice = _blamed(base, head)
     return [
-        replace(one, advice=advice) if one.cause == "same_kernel" and (one.delta_ms or 0) > 0 else one
-        for one in changes
+        replace(change, advice=advice)
+        if change.cause == "same_kernel" and (change.delta_ms or 0) > 0
+        else change
+        for change in changes
     ]
 
 
 def common_slowdown(matched: Matched) -> Iterator[RootCause]:
     """Each rebuild draws some other tactics. Those that only slowed in step with the rest are no cause."""
     base, head = matched.base.flow.engine, matched.head.flow.engine
-    same_ms, same_growth_ms = _times(base, [one for one in matched.changes if one.cause == "same_kernel"])
+    same_ms, same_growth_ms = _times(
+        base, [change for change in matched.changes if change.cause == "same_kernel"]
+    )
     changed_ms, growth_ms = _times(base, [matched.changes[index] for index in matched.changed])
     slowdown = 1 + same_growth_ms / same_ms if same_ms else 0
     most_ms = _IN_STEP * slowdown * changed_ms + _NEGLIGIBLE_SHARE * same_growth_ms
@@ -40,7 +44,7 @@ def common_slowdown(matched: Matched) -> Iterator[RootCause]:
         _may_come_from_a_rebuild(matched, index) for index in matched.changed
     ):
         members = [
-            at for at, one in enumerate(matched.changes) if one.cause in ("same_kernel", "tactic", None)
+            at for at, change in enumerate(matched.changes) if change.cause in ("same_kernel", "tactic", None)
         ]
         headline = f"the layers slowed together: unchanged kernels take {slowdown:.2f} times as long"
         yield RootCause(headline, _blamed(base, head), members)
@@ -57,7 +61,9 @@ def _may_come_from_a_rebuild(matched: Matched, index: int) -> bool:
 
 
 def _times(base: Engine, changes: Sequence[Change]) -> tuple[float, float]:
-    before = (base.layers[position].latency_ms or 0 for one in changes for position in one.base_positions)
+    before = (
+        base.layers[position].latency_ms or 0 for change in changes for position in change.base_positions
+    )
     return fsum(before), fsum(change.delta_ms or 0 for change in changes)
 
 

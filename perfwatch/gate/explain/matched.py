@@ -16,7 +16,7 @@ class RootCause(NamedTuple):
     members: list[int]  # indices of changes
 
 
-class Side:
+class MatchedSide:
     """One of the two engines, and which change holds each of its layers."""
 
     def __init__(self, flow: Dataflow, positions: list[tuple[int, ...]]) -> None:
@@ -40,12 +40,12 @@ class Side:
 class Matched:
     def __init__(self, base: Dataflow, head: Dataflow, changes: Sequence[Change]) -> None:
         self.changes = changes
-        self.base = Side(base, [change.base_positions for change in changes])
-        self.head = Side(head, [change.head_positions for change in changes])
+        self.base = MatchedSide(base, [change.base_positions for change in changes])
+        self.head = MatchedSide(head, [change.head_positions for change in changes])
         self.changed = [
             index for index, change in enumerate(changes) if change.cause not in ("same_kernel", None)
         ]
 
-    def side_of(self, index: int) -> Side:
+    def side_of(self, index: int) -> MatchedSide:
         """The head, but for what was removed."""
         return self.head if self.changes[index].head_positions else self.base

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from perfwatch.gate.explain.matched import Matched, RootCause, Side
+from perfwatch.gate.explain.matched import Matched, MatchedSide, RootCause
 from perfwatch.gate.explain.operators import (
     computing,
     joined,
@@ -50,7 +50,7 @@ def _anchor(matched: Matched, index: int) -> int | None:
     return None
 
 
-def _positions(side: Side, indices: list[int]) -> list[int]:
+def _positions(side: MatchedSide, indices: list[int]) -> list[int]:
     return sorted(position for index in indices for position in side.positions[index])
 
 

@@ -72,7 +72,7 @@ def _words(matched: Matched, shift: _Shift, shifted: dict[int, int]) -> tuple[st
     causes = {matched.changes[index].cause for index in shifted}
     unfused = fused[1] < fused[0]
     if fused[0] != fused[1]:
-        result = f", so attention is {'not ' * unfused}fused"
+        result = ", so attention is not fused" if unfused else ", so attention is fused"
     elif "fusion_lost" in causes and "fusion_gained" not in causes:
         result = ", so fewer operators are fused"
     else:
@@ -97,7 +97,11 @@ def _subject(head: Dataflow, groups: list[tuple[int, ...]], shifted: dict[int, i
     }
 
     def share(*kinds: str) -> float:
-        work = {at: one.macs or 1 for at, one in enumerate(layers) if is_product(one) and one.kind in kinds}
+        work = {
+            at: layer.macs or 1
+            for at, layer in enumerate(layers)
+            if is_product(layer) and layer.kind in kinds
+        }
         return sum(macs for at, macs in work.items() if at in moved) / max(sum(work.values()), 1)
 
     whole = "model" if head.on_cpu else "engine"

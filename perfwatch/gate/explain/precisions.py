@@ -28,7 +28,7 @@ def asked_precisions(options: Mapping[str, str]) -> set[str]:
 
 
 def unfused_attention_advice(precision: str | None, is_new: bool = False) -> str:
-    runs = f"Attention {'now ' * is_new}runs in {precision}"
+    runs = f"Attention now runs in {precision}" if is_new else f"Attention runs in {precision}"
     if bits(precision) > 16:
         return (
             f"{runs}, and TensorRT has fused attention kernels only for narrower "

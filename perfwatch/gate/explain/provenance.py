@@ -41,7 +41,7 @@ def _differences(base: Measurement, head: Measurement, graph_changed: bool) -> I
         yield options
     else:
         yield from _both_known("build options", old.options_hash, new.options_hash)
-    both = (environment_of(one.tools, one.mode, one.build.engine_hash) for one in (base, head))
+    both = (environment_of(side.tools, side.mode, side.build.engine_hash) for side in (base, head))
     for upgrade in environment_changes(*both):
         if upgrade.what == "input_data" or upgrade.what not in with_idle_time(base.mode):
             yield upgrade

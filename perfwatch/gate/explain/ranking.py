@@ -91,7 +91,9 @@ def shown_causes(result: Result, limit: int) -> list[CauseGroup]:
             return [*ranked[:1], answer, *ranked[1:]][:limit] if limit > 1 else [answer]
     else:
         ranked = top_causes(result.changes)
-        holders = (group for group in ranked if any(c.cause == "reformat_added" for c in group.changes))
+        holders = (
+            group for group in ranked if "reformat_added" in (change.cause for change in group.changes)
+        )
         answer = next(holders, CauseGroup(added))
     if not gains and raised <= _REFORMAT_RULES:
         return [answer, *(group for group in ranked if group is not answer)][:limit]

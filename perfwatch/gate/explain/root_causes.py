@@ -52,7 +52,7 @@ def _round_trips(matched: Matched) -> Iterator[RootCause]:
         change = matched.changes[index]
         if change.cause == "reformat_added" and (trip := round_trip(head.flow, change.head_positions[0])):
             inside = {head.change_of[position] for position in trip.layers}
-            changed = [one for one in inside if matched.changes[one].cause != "same_kernel"]
+            changed = [member for member in inside if matched.changes[member].cause != "same_kernel"]
             yield RootCause(trip.headline, trip.advice, [index, *changed])
 
 

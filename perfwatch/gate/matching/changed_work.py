@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from perfwatch.gate.matching.dataflow import elements, is_product
 from perfwatch.gate.matching.fusions import absorb_unfused, group_split_products, group_subgraph
 from perfwatch.gate.matching.names import is_numbered
-from perfwatch.gate.matching.pairing import Gap, GroupedFlow, Pairing
+from perfwatch.gate.matching.pairing import BothSides, GroupedFlow, Pairing
 from perfwatch.gate.matching.same_work import unique_names, work_of
 
 
@@ -36,7 +36,7 @@ def pair_changed_work(pairing: Pairing) -> None:
         absorb_unfused(pairing)
 
 
-def _pair_by_source(pairing: Pairing, gap: Gap, numbered_too: bool) -> None:
+def _pair_by_source(pairing: Pairing, gap: BothSides, numbered_too: bool) -> None:
     """Layers made from the same node, whose work differs."""
     if not all(gap):
         return

@@ -7,13 +7,13 @@ from itertools import accumulate
 from perfwatch.engine.layer import Layer
 from perfwatch.gate.matching.dataflow import elements, is_product
 from perfwatch.gate.matching.names import operations
-from perfwatch.gate.matching.pairing import Gap, GroupedFlow, Pairing
+from perfwatch.gate.matching.pairing import BothSides, GroupedFlow, Pairing
 
 _MOST_PARTS = 16  # of one product; it bounds the search
 _MOST_BETWEEN = 2  # new layers between two that used to fuse
 
 
-def group_split_products(pairing: Pairing, gap: Gap) -> None:
+def group_split_products(pairing: Pairing, gap: BothSides) -> None:
     """A product whose multiply-accumulates are the sum of several: fused Q, K and V, or attention."""
     for whole, parts in ((pairing.base, pairing.head), (pairing.head, pairing.base)):
         free = parts.free(gap[parts.index])
@@ -37,14 +37,15 @@ def _run_with_sum(sizes: list[int], start: int, wanted: int) -> tuple[int, int] 
     return None
 
 
-def group_subgraph(pairing: Pairing, gap: Gap) -> None:
+def group_subgraph(pairing: Pairing, gap: BothSides) -> None:
     """An opaque layer stands for whatever the other engine runs in its place."""
     base, head = pairing.base.free(gap[0]), pairing.head.free(gap[1])
     opaque = [
         [flow.layers[position].kind == "opaque" for position in side]
         for flow, side in ((pairing.base, base), (pairing.head, head))
     ]
-    if base and head and any(all(one) and not any(other) for one, other in (opaque, opaque[::-1])):
+    is_one_side_opaque = any(all(ours) and not any(theirs) for ours, theirs in (opaque, opaque[::-1]))
+    if base and head and is_one_side_opaque:
         pairing.add(base, head)
 
 
@@ -79,7 +80,7 @@ def _past_free_layers(
 class _Fusion:
     """What a group does in the other engine that its layers in this one do not account for."""
 
-    def __init__(self, flow: GroupedFlow, other: GroupedFlow, group: Gap) -> None:
+    def __init__(self, flow: GroupedFlow, other: GroupedFlow, group: BothSides) -> None:
         mine = [flow.layers[position] for position in group[flow.index]]
         self._half = flow
         self._theirs = theirs = [other.layers[position] for position in sorted(group[other.index])]

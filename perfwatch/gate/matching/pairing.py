@@ -9,7 +9,7 @@ from perfwatch.gate.matching.alignment import Match, align, in_order
 from perfwatch.gate.matching.dataflow import Dataflow, has_tensors
 from perfwatch.gate.matching.names import sources
 
-Gap = tuple[list[int], list[int]]
+BothSides = tuple[list[int], list[int]]  # positions of layers: in the base, and in the head
 
 
 class GroupedFlow(Dataflow):
@@ -35,7 +35,7 @@ class Pairing:
         self.names_only = not (has_tensors(base) and has_tensors(head))
         self.base = GroupedFlow(base, 0, self.names_only)
         self.head = GroupedFlow(head, 1, self.names_only)
-        self.groups: list[Gap] = []
+        self.groups: list[BothSides] = []
 
     def add(self, base: list[int], head: list[int]) -> None:
         number = len(self.groups)
@@ -53,15 +53,15 @@ class Pairing:
         flow.group[position] = group
         self.groups[group][flow.index].append(position)
 
-    def free_work(self) -> Gap:
+    def free_work(self) -> BothSides:
         return self.base.free(self.base.working), self.head.free(self.head.working)
 
-    def gaps(self) -> list[Gap]:
+    def gaps(self) -> list[BothSides]:
         """Working layers still free on both sides, between the same two groups."""
         free = self.free_work()
         return between(((base[0], head[0]) for base, head in self.groups), free) if all(free) else []
 
-    def pair_anywhere(self, candidates: Gap, key: Key) -> None:
+    def pair_anywhere(self, candidates: BothSides, key: Key) -> None:
         """Pair the free candidates that have equal keys, first with first."""
         base, head = self.base.free(candidates[0]), self.head.free(candidates[1])
         if not (base and head):
@@ -74,7 +74,7 @@ class Pairing:
             if equals := waiting.get(key(self.head, position)):
                 self.add([equals.pop()], [position])
 
-    def pair_in_order(self, gap: Gap, key: Key) -> None:
+    def pair_in_order(self, gap: BothSides, key: Key) -> None:
         """Pair the free layers of a gap that have equal keys, without crossing."""
         base, head = (
             [(position, value) for position in flow.free(side) if (value := key(flow, position)) is not None]
@@ -85,10 +85,10 @@ class Pairing:
             self.add_pairs((base[x][0], head[y][0]) for x, y in aligned)
 
 
-def between(pairs: Iterable[Match], free: Gap) -> list[Gap]:
+def between(pairs: Iterable[Match], free: BothSides) -> list[BothSides]:
     """Sort free positions into the stretches that `pairs` leave open on both sides."""
     anchors = in_order(pairs)
-    gaps: dict[int, Gap] = {}
+    gaps: dict[int, BothSides] = {}
     for side in (0, 1):
         edges = [anchor[side] for anchor in anchors]
         for position in free[side]:

@@ -7,7 +7,7 @@ from perfwatch.engine.layer import Layer
 from perfwatch.gate.matching.alignment import Match, align
 from perfwatch.gate.matching.dataflow import elements, is_product
 from perfwatch.gate.matching.names import is_numbered, operations
-from perfwatch.gate.matching.pairing import Gap, GroupedFlow, Pairing, between
+from perfwatch.gate.matching.pairing import BothSides, GroupedFlow, Pairing, between
 
 # For each engine: a number for the work of each working layer, by position.
 _Work = tuple[dict[int, int], dict[int, int]]
@@ -107,30 +107,30 @@ def unique_names(uses: Iterable[tuple[str, int]]) -> dict[str, int]:
     return {name: position for name, position in positions.items() if position >= 0}
 
 
-def _left_by(pairs: list[Match], work: _Work) -> Gap:
+def _left_by(pairs: list[Match], work: _Work) -> BothSides:
     base, head = {x for x, _ in pairs}, {y for _, y in pairs}
     return [x for x in work[0] if x not in base], [y for y in work[1] if y not in head]
 
 
-def _share_work(free: Gap, work: _Work) -> bool:
+def _share_work(free: BothSides, work: _Work) -> bool:
     return not {work[0][x] for x in free[0]}.isdisjoint(work[1][y] for y in free[1])
 
 
-def _align(gap: Gap, work: _Work) -> list[Match]:
+def _align(gap: BothSides, work: _Work) -> list[Match]:
     base, head = gap
     return [(base[x], head[y]) for x, y in align([work[0][x] for x in base], [work[1][y] for y in head])]
 
 
-def _add_rescheduled(aligned: list[Match], free: Gap, work: _Work) -> list[Match]:
+def _add_rescheduled(aligned: list[Match], free: BothSides, work: _Work) -> list[Match]:
     """Pair the layers that only changed places, as a shortcut's convolution does with its block's."""
     if not _share_work(free, work):
         return aligned
-    paired: dict[int, Gap] = {}
+    paired: dict[int, BothSides] = {}
     for x, y in sorted(aligned):
         base, head = paired.setdefault(work[0][x], ([], []))
         base.append(x)
         head.append(y)
-    unmatched: dict[int, Gap] = {}
+    unmatched: dict[int, BothSides] = {}
     for side in (0, 1):
         for position in free[side]:
             unmatched.setdefault(work[side][position], ([], []))[side].append(position)
@@ -143,7 +143,7 @@ def _add_rescheduled(aligned: list[Match], free: Gap, work: _Work) -> list[Match
     return [pair for base, head in paired.values() for pair in zip(sorted(base), sorted(head), strict=True)]
 
 
-def _within_reach(left: Gap, paired: Gap, places: list[dict[int, int]]) -> Iterator[Match]:
+def _within_reach(left: BothSides, paired: BothSides, places: list[dict[int, int]]) -> Iterator[Match]:
     """Taking in two more layers of one kind shifts the pairs between them, which must cross few others."""
     base, head = left[0][::-1], left[1][::-1]
     while base and head:

@@ -15,27 +15,28 @@ from perfwatch.gate.policy import Policy
 from perfwatch.history.git import run_git
 from perfwatch.runners.advice import NoBackendError
 from perfwatch.runners.build.cache import cache_folder
-from perfwatch.runners.build.source import MissingFileError
+from perfwatch.runners.build.recipe import read_recipe
+from perfwatch.runners.build.source import MissingFileError, read_source
+from perfwatch.runners.build.unwrap import split, unwrap
 from perfwatch.runners.child import checkup
 from perfwatch.runners.child.isolation import run_isolated
 from perfwatch.runners.protocol import Job, Reporter
 from perfwatch.settings.model import ModelSettings
 from perfwatch.settings.project import Settings
 from perfwatch.usecases.measure.jobs import Request, choose_jobs
-from perfwatch.usecases.setup.model_checks import check_model
 from perfwatch.usecases.workspace import Workspace
 
 _LIMIT_S = 120.0
-Status = Literal["ok", "warn", "fail"]
+DiagnosisStatus = Literal["ok", "warn", "fail"]
 
 
-class Finding(Struct, frozen=True):
+class Diagnosis(Struct, frozen=True):
     name: str
-    status: Status  # `warn` where the settings do not need it
+    status: DiagnosisStatus  # `warn` where the settings do not need it
     detail: str
 
 
-def examine(workspace: Workspace, backend: BackendName | None = None) -> Iterator[Finding]:
+def examine(workspace: Workspace, backend: BackendName | None = None) -> Iterator[Diagnosis]:
     """`backend` is used instead of each model's own, as in `run`."""
     settings, job = usable_settings(workspace), blank_job(workspace)
     has_files = any(model.onnx or model.engine for model in settings.models.values())
@@ -79,11 +80,11 @@ def blank_job(workspace: Workspace) -> Job:
     return Job(name="doctor", model=ModelSettings(), machine=machine, folder=folder, cache_dir=cache_dir)
 
 
-def _try(name: str, check: Callable[[], str], needed: bool = True) -> Finding:
+def _try(name: str, check: Callable[[], str], needed: bool = True) -> Diagnosis:
     try:
-        return Finding(name, "ok", check())
+        return Diagnosis(name, "ok", check())
     except (PerfwatchError, OSError) as error:
-        return Finding(name, "fail" if needed else "warn", _cause(error))
+        return Diagnosis(name, "fail" if needed else "warn", _cause(error))
 
 
 def _cause(error: Exception) -> str:
@@ -99,11 +100,11 @@ def _settings(workspace: Workspace) -> str:
     return f"{workspace.settings_path}: {', '.join(models) or 'no models'}"
 
 
-def _with_models(settings: Finding, jobs: Sequence[Job]) -> Finding:
+def _with_models(settings: Diagnosis, jobs: Sequence[Job]) -> Diagnosis:
     """Adds a line for each model that could not be measured as it is set."""
     for job in jobs:
         try:
-            check_model(job)
+            _check_model(job)
         except (PerfwatchError, OSError) as error:
             cause, fails = (
                 _cause(error),
@@ -111,8 +112,8 @@ def _with_models(settings: Finding, jobs: Sequence[Job]) -> Finding:
             )  # else the GPU's own check fails
             if isinstance(error, MissingFileError) and job.model.prepare:
                 cause, fails = "not checked, since `prepare` has not made its files yet.", False
-            status: Status = "fail" if fails or settings.status == "fail" else "warn"
-            settings = Finding(settings.name, status, f"{settings.detail}\n{job.name}: {cause}")
+            status: DiagnosisStatus = "fail" if fails or settings.status == "fail" else "warn"
+            settings = Diagnosis(settings.name, status, f"{settings.detail}\n{job.name}: {cause}")
     return settings
 
 
@@ -145,3 +146,18 @@ def _graphviz() -> str:
     if finished.returncode:
         raise UnavailableError(f"`dot -V` failed: {finished.stderr.strip()} Install Graphviz again.")
     return finished.stderr.strip().rpartition("version ")[2]
+
+
+def _check_model(job: Job) -> None:
+    """Raises as `run` would. It does not run `prepare`."""
+    for written in filter(None, (job.prebuilt_engine or job.model.onnx, job.model.onnx)):
+        if not (path := job.path(str(written))).exists():
+            raise MissingFileError(f"{path}: no such file. Check the path, or set `prepare` to make it.")
+    for part in split(job):
+        unwrapped = unwrap(part, lambda note: None)
+        read_recipe(unwrapped)
+        reference = unwrapped.model.reference
+        if reference is True and not unwrapped.model.onnx:
+            raise InputError("`reference = true` needs the model's `onnx`. Set that, or name a file.")
+        if reference and isinstance(reference, str):
+            read_source(job.path(reference))

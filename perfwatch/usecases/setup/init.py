@@ -140,7 +140,7 @@ def _settings(workspace: Workspace, branch: str, backend: BackendName, setup: Se
         setup.to_do.append(f"Describe your models in {workspace.settings_path.name}; none was found.")
     # A remote that cannot be pulled would leave every first verdict `unjudged`.
     has_origin = bool(workspace.repository and workspace.repository.ask("remote", "get-url", "origin"))
-    commands = ("doctor", *["pull"] * has_origin, "run", "compare")
+    commands = ("doctor", "pull", "run", "compare") if has_origin else ("doctor", "run", "compare")
     setup.to_do.append(f"Try it here: {', '.join(f'`perfwatch {command}`' for command in commands)}.")
     if not has_origin:
         setup.to_do.append(f"Once git has an origin, uncomment `remote` in {workspace.settings_path.name}.")

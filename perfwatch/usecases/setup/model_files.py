@@ -31,7 +31,7 @@ def find_models(root: Path) -> list[ModelFiles]:
     for file in files:
         if (named := _files_named_by(file)) is not None:
             wrappers.append(file)
-            wrapped.update(one.resolve() for one in (file, *named))
+            wrapped.update(part.resolve() for part in (file, *named))
     files = [file for file in files if file.resolve() not in wrapped]
     wrappers += {file.parent for file in files if ort.is_cached_engine(file)}
     models = {file.with_suffix(""): ModelFiles(onnx=file) for file in files if file.suffix.lower() == ".onnx"}

@@ -16,13 +16,13 @@ from perfwatch.runners.protocol import Job
 from perfwatch.settings.model import ModelSettings
 from perfwatch.usecases.measure.models import prefixed
 from perfwatch.usecases.setup.demo_model import make_model
-from perfwatch.usecases.setup.doctor import Finding, blank_job
+from perfwatch.usecases.setup.doctor import Diagnosis, blank_job
 from perfwatch.usecases.workspace import Workspace
 
 _GPU_BATCH = 32  # so that the fastest GPU takes far longer than the launch does
 
 
-class Trial(Struct, frozen=True, kw_only=True):
+class BackendTrial(Struct, frozen=True, kw_only=True):
     """What one backend gave, as far as it got."""
 
     backend: str
@@ -42,10 +42,10 @@ class Trial(Struct, frozen=True, kw_only=True):
 
 def try_backends(
     workspace: Workspace,
-    findings: Sequence[Finding],
+    findings: Sequence[Diagnosis],
     say: Callable[[str], None],
     only: BackendName | None = None,
-) -> list[Trial]:
+) -> list[BackendTrial]:
     working = {finding.name for finding in findings if finding.status == "ok"}
     blank, trials = blank_job(workspace), []
     for backend, known in BACKENDS.items():
@@ -59,15 +59,15 @@ def try_backends(
                 job = replace(blank, model=ModelSettings(onnx=str(onnx), backend=backend))
                 trial = _trial(job, prefixed(backend, say))
         except PerfwatchError as error:
-            trial = Trial(backend=backend, error=error.for_log)
+            trial = BackendTrial(backend=backend, error=error.for_log)
         trials.append(trial)
     return trials
 
 
-def _trial(job: Job, say: Callable[[str], None]) -> Trial:
+def _trial(job: Job, say: Callable[[str], None]) -> BackendTrial:
     [head] = run_isolated(tasks.measure, job, job.machine.timeout_s, say)
     measured, totals = head.measurement, derive(head.measurement).totals
-    trial = Trial(
+    trial = BackendTrial(
         backend=measured.backend,
         device=measured.device.name,
         tools=measured.tools,
@@ -99,29 +99,29 @@ def _trial(job: Job, say: Callable[[str], None]) -> Trial:
     )
 
 
-def gpu_backends_ratio(trials: Sequence[Trial]) -> float | None:
+def gpu_backends_ratio(trials: Sequence[BackendTrial]) -> float | None:
     """The tensorrt backend's time over trtexec's."""
     times = {trial.backend: trial.latency_ms for trial in trials}
     ours, theirs = times.get("tensorrt"), times.get("trtexec")
     return ours / theirs if ours and theirs else None
 
 
-def findings_of(trials: Sequence[Trial], threshold: float) -> list[Finding]:
+def findings_of(trials: Sequence[BackendTrial], threshold: float) -> list[Diagnosis]:
     """`threshold` is the latency rule's."""
     if not trials:
-        return [Finding("measuring", "fail", "no backend is here to measure with. Fix one of those above.")]
+        return [Diagnosis("measuring", "fail", "no backend is here to measure with. Fix one of those above.")]
     findings = [_finding(trial, threshold) for trial in trials]
     if ratio := gpu_backends_ratio(trials):
         detail = f"tensorrt takes {ratio - 1:+.1%} against trtexec, each on an engine of its own"
         is_far = abs(ratio - 1) > threshold
         remedy = ". Check that both are the same TensorRT, and if so report it."
-        findings.append(Finding("agreement", "warn" if is_far else "ok", detail + remedy * is_far))
+        findings.append(Diagnosis("agreement", "warn" if is_far else "ok", detail + remedy * is_far))
     return findings
 
 
-def _finding(trial: Trial, threshold: float) -> Finding:
+def _finding(trial: BackendTrial, threshold: float) -> Diagnosis:
     if trial.error or trial.paired_ratio is None or trial.visible_slowdown is None:
-        return Finding(trial.backend, "fail", str(trial.error))
+        return Diagnosis(trial.backend, "fail", str(trial.error))
     sentences = [
         f"{trial.latency_ms:.3f} ms, and {trial.layer_sum_ms or 0:.3f} ms in {trial.layers} layers. "
         f"Timed alternately with itself, it differs by {trial.paired_ratio - 1:+.2%}, "
@@ -136,4 +136,4 @@ def _finding(trial: Trial, threshold: float) -> Finding:
             f"A run would not be judged, since {' and '.join(trial.disturbances)}: "
             "fix that, or set `tolerate` under [runner]."
         )
-    return Finding(trial.backend, "warn" if sentences[1:] else "ok", " ".join(sentences))
+    return Diagnosis(trial.backend, "warn" if sentences[1:] else "ok", " ".join(sentences))

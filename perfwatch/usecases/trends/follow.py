@@ -36,7 +36,7 @@ def follow_layer(workspace: Workspace, timelines: Sequence[Timeline], text: str)
         raise InputError("--layer is empty. Give a layer's name, a part of it, or a kind such as attention.")
     all_series = [_series(workspace, timeline) for timeline in timelines]
     for find in _readings(text):
-        if lines := [_line(workspace, one, found) for one in all_series if (found := find(one))]:
+        if lines := [_line(workspace, series, found) for series in all_series if (found := find(series))]:
             return lines
     raise InputError(
         f"No run has a layer named {text!r}, or one of that kind or type. List the names with "
@@ -62,7 +62,7 @@ def _series(workspace: Workspace, timeline: Timeline) -> _Series:
     with workspace.history() as history:
         alike = first_alike(history, [*on_line, *reversed(timeline.others)])
         lists = layer_lists(history, list({first.run_id: first for first in alike.values()}.values()))
-    index = {one.run.run_id: at for at, one in enumerate(lists)}
+    index = {layers.run.run_id: at for at, layers in enumerate(lists)}
     lineage = Lineage(workspace, lists, sum(run.run_id in index for run in on_line))
     runs = [
         (run, index[alike[run.run_id].run_id]) for run in (*timeline.others, *on_line) if run.run_id in alike
@@ -100,7 +100,7 @@ def _by_kind(series: _Series, kind: str) -> _Found | None:
 
 
 def _by_type(series: _Series, text: str) -> _Found | None:
-    types = sorted({name for one in series.lineage.lists for name in one.types if name})
+    types = sorted({name for layers in series.lineage.lists for name in layers.types if name})
     name = text if text in types else next((name for name in types if name.lower() == text.lower()), None)
     return _group(name, series.lineage.of_type(name), describe_type(name)) if name else None
 

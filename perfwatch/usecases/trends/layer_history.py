@@ -42,17 +42,17 @@ def load_layer_history(
         lists = layer_lists(
             history, list({alike[run.run_id].run_id: alike[run.run_id] for run in runs}.values())
         )
-        index_of = {one.run.run_id: index for index, one in enumerate(lists)}
+        index_of = {listed.run.run_id: index for index, listed in enumerate(lists)}
         list_of = {run.run_id: index_of[alike[run.run_id].run_id] for run in runs}
         times = all_times(history, {run_id: lists[at].profile_rows for run_id, at in list_of.items()})
     lineage = Lineage(workspace, lists, len(lists), most_leaps=most_lists)
-    layers = [(at, place) for at, one in enumerate(lineage.lists) for place in range(len(one.names))]
-    types = sorted({name for one in lineage.lists for name in one.types if name})
+    layers = [(at, place) for at, listed in enumerate(lineage.lists) for place in range(len(listed.names))]
+    types = sorted({name for listed in lineage.lists for name in listed.types if name})
     return LayerHistory(
         positions=positions,
         list_of=list_of,
         times=times,
-        names=[one.names for one in lineage.lists],
+        names=[listed.names for listed in lineage.lists],
         tracks=lineage.tracks(reversed(layers)),
         kinds={
             kind: {at: kinds[kind] for at, kinds in enumerate(lineage.kinds) if kind in kinds}

@@ -94,9 +94,9 @@ class Lineage:
     def of_type(self, name: str) -> dict[int, list[int]]:
         """By list, the positions of that `LayerType`. A list of names alone is left out."""
         return {
-            at: [position for position, own in enumerate(one.types) if own == name]
-            for at, one in enumerate(self.lists)
-            if any(one.types)
+            at: [position for position, own in enumerate(layers.types) if own == name]
+            for at, layers in enumerate(self.lists)
+            if any(layers.types)
         }
 
     def tracks(self, layers: Iterable[tuple[int, int]]) -> list[Track]:
@@ -159,7 +159,9 @@ class Lineage:
         if at not in self._engines:
             first = at - at % _ENGINES_A_TURN
             with self._workspace.history() as history:
-                runs = [history.load(one.run.run_id) for one in self.lists[first : first + _ENGINES_A_TURN]]
+                runs = [
+                    history.load(layers.run.run_id) for layers in self.lists[first : first + _ENGINES_A_TURN]
+                ]
             kept = list(self._engines.items())[-2 * _ENGINES_A_TURN :]
             self._engines = dict([*kept, *enumerate((derive(run.measurement) for run in runs), first)])
         return self._engines[at]
@@ -170,6 +172,8 @@ def _kinds_of(engine: Engine) -> dict[str, list[int]]:
     found: dict[str, list[int]] = {kind: [] for kind in KINDS}
     for position, layer in enumerate(engine.layers):
         found[layer.kind].append(position)
-    found["attention"] = sorted({position for one in Dataflow(engine).attentions for position in one})
+    found["attention"] = sorted(
+        {position for attention in Dataflow(engine).attentions for position in attention}
+    )
     may_hide = bool(found["opaque"] or found["unknown"])
     return {kind: some for kind, some in found.items() if some or kind == "reformat" or not may_hide}

@@ -13,7 +13,7 @@ from perfwatch.usecases.trends.trend import describe_empty, load_lines
 from perfwatch.usecases.workspace import Workspace
 from perfwatch.views.html.commit_charts import chart_library
 from perfwatch.views.html.overview import overview_page
-from perfwatch.views.html.page import Links
+from perfwatch.views.html.page import PageLinks
 
 _SCP_URL = re.compile(r"(?:[^/]+@)?([^/:@]{2,}):(?!//)(.+)")
 _HOST = re.compile(r"[a-z0-9][a-z0-9.-]*")
@@ -43,7 +43,7 @@ def write_report(
         links[line.series] = pages.links_from("")
     if any(line.timeline.points for line in lines):
         folder.write(CHART_LIBRARY, chart_library())
-    overview = overview_page(workspace.root.name, standings, links, Links(commit_url=commit_url))
+    overview = overview_page(workspace.root.name, standings, links, PageLinks(commit_url=commit_url))
     folder.write(INDEX, overview.encode())
     folder.remove_stale_pages()
     return folder.page_count

@@ -18,13 +18,13 @@ from perfwatch.usecases.trends.report_folder import (
     SERIES,
     ReportFolder,
 )
-from perfwatch.usecases.trends.standings import judge_point
+from perfwatch.usecases.trends.trend import judge_point
 from perfwatch.usecases.workspace import Workspace
 from perfwatch.views.graph import engine_svg
 from perfwatch.views.html.comparison import linked_comparison_page
 from perfwatch.views.html.engine import EngineSubject, engine_page
 from perfwatch.views.html.layers import layers_page
-from perfwatch.views.html.page import Link, Links
+from perfwatch.views.html.page import Crumb, PageLinks
 from perfwatch.views.html.series import series_page
 from perfwatch.views.trend.lines import Line
 from perfwatch.views.trend.standing import Standing
@@ -57,10 +57,10 @@ class SeriesPages:
         }
         self._links = self.links_from("../")
 
-    def links_from(self, root: str) -> Links:
+    def links_from(self, root: str) -> PageLinks:
         """`root` leads from a page's folder to the report's."""
-        return Links(
-            trail=[Link("Overview", root + INDEX), Link(str(self._line.label), root + self._page)],
+        return PageLinks(
+            trail=[Crumb("Overview", root + INDEX), Crumb(str(self._line.label), root + self._page)],
             commit_url=self._commit_url,
             engines={run_id: root + page for run_id, page in self._engines.items()},
             comparisons={run_id: root + page for run_id, page in self._comparisons.items()},

@@ -1,11 +1,17 @@
-"""A total or a layer through the history, a line a series."""
+"""A total or a layer through the history, a line a series; and the gate's verdict on a point of it."""
+
+from msgspec.structs import replace
 
 from perfwatch.engine.stored import RunSummary, Void
 from perfwatch.errors import InputError
+from perfwatch.gate.judge import judge
+from perfwatch.gate.series.timeline import Timeline
+from perfwatch.gate.verdict import Comparison
 from perfwatch.usecases.trends.follow import follow_layer
 from perfwatch.usecases.trends.timeline import load_timelines
 from perfwatch.usecases.workspace import Workspace
 from perfwatch.views.trend.lines import Line, total_line
+from perfwatch.views.trend.standing import Standing
 
 _MOST_NAMED = 10
 
@@ -27,7 +33,7 @@ def load_lines(
         present = [] if timelines or may_be_empty else list(map(str, history.labels().values()))
     if present:
         wanted = "".join(f" {word} {name}" for word, name in (("of", model), ("on", gpu)) if name is not None)
-        more = f"; and {len(present) - _MOST_NAMED} more" * (len(present) > _MOST_NAMED)
+        more = f"; and {len(present) - _MOST_NAMED} more" if len(present) > _MOST_NAMED else ""
         raise InputError(
             f"No run{wanted} in {workspace.db_path}. It has: {'; '.join(present[:_MOST_NAMED])}{more}."
         )
@@ -53,3 +59,16 @@ def describe_empty(workspace: Workspace) -> str:
         f"No runs in {workspace.db_path}. Make one with `perfwatch run` or `perfwatch ingest`, "
         "or fetch them with `perfwatch pull --all`."
     )
+
+
+def judge_point(workspace: Workspace, timeline: Timeline, position: int) -> Comparison:
+    with workspace.history() as history:
+        comparison = judge(timeline.replay, position, lambda point: history.engine(point.run))
+    return comparison._replace(result=replace(comparison.result, **timeline.series._asdict()))
+
+
+def load_standing(workspace: Workspace, line: Line) -> Standing:
+    """Of the line's series, whatever the line shows."""
+    timeline = line.timeline
+    result = judge_point(workspace, timeline, len(timeline.points) - 1).result if timeline.points else None
+    return Standing(line if line.is_latency else total_line(timeline), result)

@@ -21,7 +21,8 @@ def describe_extent(row: Repeated) -> str:
     if not row.blocks:
         return f"{row.findings:,} times"
     each = row.findings // row.blocks
-    return f"{each:,} times " * (each > 1) + f"in each of {row.blocks:,} blocks"
+    blocks = f"in each of {row.blocks:,} blocks"
+    return f"{each:,} times {blocks}" if each > 1 else blocks
 
 
 def render_findings(groups: Sequence[FindingGroup], layer_sum_ms: float | None, width: int) -> str:
@@ -68,8 +69,8 @@ def _group(
 def _row(row: Repeated, listed: list[str], margin: str, width: int, detail_lines: int) -> list[str]:
     extent, names = describe_extent(row), row.first.layers
     lead = f"{margin}{extent}: " if extent else margin
-    more = f" and {len(names) - 1:,} more" * (len(names) > 1)
+    more = f" and {len(names) - 1:,} more" if len(names) > 1 else ""
     name = short_names(listed, max(width - len(lead + more), 8))[printable(names[0])]
     line = shorten(lead + name + more, width)
-    detail = "e.g. " * bool(extent) + row.first.detail
+    detail = f"e.g. {row.first.detail}" if extent else row.first.detail
     return [line, *(wrap(detail, width, " " * (len(margin) + 2), most=detail_lines) if detail_lines else ())]

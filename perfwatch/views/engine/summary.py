@@ -172,7 +172,8 @@ def _layer_table(layers: Sequence[Layer], total_ms: float | None, width: int) ->
         "ms": [milliseconds(layer.latency_ms) for layer in layers],
         "Share": [_share(layer.latency_ms, total_ms) for layer in layers],
         "Parameters": [
-            "≥ " * bool(layer.params and layer.hides_params) + count(layer.params) for layer in layers
+            f"≥ {count(layer.params)}" if layer.params and layer.hides_params else count(layer.params)
+            for layer in layers
         ],
         "MACs": [count(layer.macs) for layer in layers],
     }

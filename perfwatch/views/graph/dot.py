@@ -10,7 +10,7 @@ from perfwatch.errors import InputError
 from perfwatch.views.graph.coloring import choose_coloring
 from perfwatch.views.graph.drawing import Drawing
 from perfwatch.views.graph.far_links import far_links
-from perfwatch.views.graph.flow import Link, Node, trace_flow
+from perfwatch.views.graph.flow import GraphLink, GraphNode, trace_flow
 from perfwatch.views.graph.labels import NAME_LINES, layer_cells, layer_tooltip, tensor_cells, tensor_tooltip
 from perfwatch.views.graph.marks import baseline_captions, mark_layers
 from perfwatch.views.graph.markup import cell, label, names_within, row_of, swatch, wrapped
@@ -104,7 +104,7 @@ class _Builder:
         paleness = self._coloring.paleness * (0.5 if color == KIND_COLORS["reformat"] else 1)
         return tint(color, paleness), color if paleness else _INK
 
-    def _add_link(self, link: Link) -> None:
+    def _add_link(self, link: GraphLink) -> None:
         source, target = self._end(link.source, link), self._end(link.target, link)
         tensor, weight = link.tensor, self._weight(link)
         if tensor is None:
@@ -120,10 +120,10 @@ class _Builder:
             # An input's or output's own node already says what it is.
             self._join(source, target, tensor, weight, tensor not in (link.source.tensor, link.target.tensor))
 
-    def _name(self, node: Node) -> str:
+    def _name(self, node: GraphNode) -> str:
         return node.tensor.name if node.tensor else self._engine.layers[node.position].name
 
-    def _add_far_link(self, link: Link, tensor: Tensor, origin: str) -> None:
+    def _add_far_link(self, link: GraphLink, tensor: Tensor, origin: str) -> None:
         source = link.source
         tag = _tensor_style(tensor) | _TAG
         cells = [*map(cell, wrapped(origin, _TAG_LINES)), *tensor_cells(tensor, self._drawing.region_names)]
@@ -133,14 +133,14 @@ class _Builder:
             departure = self._tag(("far", source), link.target, label="read further down", **tag)
             self._join(self._end(source, link), departure, tensor, "1", labelled=False)
 
-    def _tag(self, key: object, other_end: Node, **attributes: str) -> str:
+    def _tag(self, key: object, other_end: GraphNode, **attributes: str) -> str:
         """Its id names the layer that a click on it leads to. Of several readers, that is the first."""
         if key not in self._ids and other_end.role == "layer":
             self._ids[key] = f"tag{len(self._ids)}_to_layer{other_end.position}"
             self._graph.node(self._ids[key], **attributes)
         return self._node_once(key, **attributes)
 
-    def _weight(self, link: Link) -> str:
+    def _weight(self, link: GraphLink) -> str:
         """Heavy edges stay straight: the main path runs down the middle, and skips and constants go round."""
         source, target = link.source, link.target
         is_skip = source.role == target.role == "layer" and target.position - source.position > _LONGEST_STEP
@@ -155,7 +155,7 @@ class _Builder:
         text = label(cells, padded=True) if labelled and cells else None
         self._graph.edge(source, target, text, weight=weight, **_tensor_style(tensor))
 
-    def _end(self, node: Node, link: Link) -> str:
+    def _end(self, node: GraphNode, link: GraphLink) -> str:
         if node.position in self._shown:
             return f"layer{node.position}"
         if node.tensor is None:  # a layer outside the selection: one stub on each side of a drawn layer

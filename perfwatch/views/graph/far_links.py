@@ -5,18 +5,18 @@ Graphviz's work grows with the layers that each line passes, so a mask that ever
 
 from collections.abc import Collection, Sequence
 
-from perfwatch.views.graph.flow import Link, Node
+from perfwatch.views.graph.flow import GraphLink, GraphNode
 
 _LONG_LINK = 24  # in layers passed
 _MOST_LAYERS_PASSED = 1000  # by all long links together
 
 
-def far_links(links: Sequence[Link], shown: Collection[int]) -> set[Link]:
+def far_links(links: Sequence[GraphLink], shown: Collection[int]) -> set[GraphLink]:
     """None while the long links are few, and never one that holds the graph together."""
     spans = _spans(links, shown)
     if sum(span for span in spans.values() if span > _LONG_LINK) <= _MOST_LAYERS_PASSED:
         return set()
-    parents: dict[Node, Node] = {}
+    parents: dict[GraphNode, GraphNode] = {}
     far = set()
     for link in sorted(spans, key=spans.__getitem__):
         source, target = _root(parents, link.source), _root(parents, link.target)
@@ -27,8 +27,8 @@ def far_links(links: Sequence[Link], shown: Collection[int]) -> set[Link]:
     return far
 
 
-def _spans(links: Sequence[Link], shown: Collection[int]) -> dict[Link, int]:
-    place = {Node("layer", position): index for index, position in enumerate(sorted(shown))}
+def _spans(links: Sequence[GraphLink], shown: Collection[int]) -> dict[GraphLink, int]:
+    place = {GraphNode("layer", position): index for index, position in enumerate(sorted(shown))}
     # An input or a constant stands by its first reader.
     return {
         link: place[link.target] - place.setdefault(link.source, place[link.target])
@@ -37,7 +37,7 @@ def _spans(links: Sequence[Link], shown: Collection[int]) -> dict[Link, int]:
     }
 
 
-def _root(parents: dict[Node, Node], node: Node) -> Node:
+def _root(parents: dict[GraphNode, GraphNode], node: GraphNode) -> GraphNode:
     """The node that stands for all those joined to this one."""
     while node in parents:
         parents[node] = parents.get(parents[node], parents[node])

@@ -90,7 +90,7 @@ def _details(layer: Layer) -> Iterator[str]:
         window.append(f"{layer.exported['Groups']} groups")
     if layer.exported.get("Activation", "NONE") != "NONE":
         window.append(str(layer.exported["Activation"]))
-    costs = [f"{'≥ ' * layer.hides_params}{count(layer.params)} params"] if layer.params else []
+    costs = [f"{'≥ ' if layer.hides_params else ''}{count(layer.params)} params"] if layer.params else []
     costs += [f"{count(layer.macs)} MACs"] if layer.macs else []
     yield from filter(None, (", ".join(window), ", ".join(costs), layer.tactic))
 

@@ -14,12 +14,12 @@ _NOTABLE_SHARE = 0.01
 _MOST_LISTED = 5
 
 
-class Mark(NamedTuple):
+class ChangeMark(NamedTuple):
     banner: str  # a label's cell
     notes: list[str]  # for the tooltip
 
 
-def mark_layers(changes: Sequence[Change], layer_sum_ms: float | None) -> dict[int, Mark]:
+def mark_layers(changes: Sequence[Change], layer_sum_ms: float | None) -> dict[int, ChangeMark]:
     """By position. A group's time stands once, on its first layer."""
     marks = {}
     for change in changes:
@@ -27,7 +27,7 @@ def mark_layers(changes: Sequence[Change], layer_sum_ms: float | None) -> dict[i
             was = [f"was: {shorten(' | '.join(change.base), 300)}"] if change.base else []
             notes = [*was, *filter(None, (change.detail, change.advice))]
             for index, position in enumerate(change.head_positions):
-                marks[position] = Mark(_banner(change, timed=index == 0), notes)
+                marks[position] = ChangeMark(_banner(change, timed=index == 0), notes)
     return marks
 
 

@@ -8,7 +8,7 @@ import msgspec
 from markupsafe import Markup
 
 from perfwatch.gate.verdict import InputChange, Outcome
-from perfwatch.views.html.page import SIGNATURE, Links, day
+from perfwatch.views.html.page import SIGNATURE, PageLinks, day
 from perfwatch.views.text import printable
 from perfwatch.views.trend.lines import Line, describe_change
 from perfwatch.views.trend.table import RUN_ID_DIGITS
@@ -26,7 +26,7 @@ def embedded(data: object) -> Markup:
 
 
 def commits_data(
-    line: Line, positions: Sequence[int], verdicts: Mapping[str, Outcome], links: Links
+    line: Line, positions: Sequence[int], verdicts: Mapping[str, Outcome], links: PageLinks
 ) -> dict[str, object]:
     """Columns, with an entry for each of the points at `positions`."""
     timeline, series = line.timeline, line.series

@@ -12,7 +12,7 @@ from perfwatch.gate.explain.ranking import latency_check
 from perfwatch.gate.rules.layer_latency import LONGEST_NAME, change_over_limit
 from perfwatch.gate.verdict import Change, Check, Comparison, Judgement, Result, Side, Verdict
 from perfwatch.views.html.layer_links import LONGEST_IN_A_LIST, LONGEST_IN_A_TABLE, LinkedLayer, linked_layer
-from perfwatch.views.html.page import MOST_ROWS, Links, render
+from perfwatch.views.html.page import MOST_ROWS, PageLinks, render
 from perfwatch.views.html.waterfall import Waterfall, waterfall
 from perfwatch.views.text import short_names
 from perfwatch.views.trend.lines import TOTALS
@@ -50,7 +50,7 @@ class Half(NamedTuple):
     ms: float | None
 
 
-class Row(NamedTuple):
+class ChangeRow(NamedTuple):
     change: Change
     position: int | None  # in the head; a removed layer has none
     base: Half
@@ -71,18 +71,18 @@ class Section(NamedTuple):
     over_limit: OverLimit | None
     causes: list[tuple[wording.CauseWords, list[LinkedLayer]]]
     waterfall: Waterfall | None
-    rows: list[Row]
+    rows: list[ChangeRow]
     in_list: dict[str, str]  # short names
     in_table: dict[str, str]
 
 
 def comparison_page(judgement: Judgement, exports: Exports | None = None) -> str:
     """One file that needs no other."""
-    return linked_comparison_page(judgement, Links(), None, exports)
+    return linked_comparison_page(judgement, PageLinks(), None, exports)
 
 
 def linked_comparison_page(
-    judgement: Judgement, links: Links, commit: Commit | None, exports: Exports | None = None
+    judgement: Judgement, links: PageLinks, commit: Commit | None, exports: Exports | None = None
 ) -> str:
     return render(
         "comparison.html",
@@ -101,7 +101,7 @@ def linked_comparison_page(
 class _Halves:
     """Finds a change's layers in the two engines."""
 
-    def __init__(self, comparison: Comparison, links: Links) -> None:
+    def __init__(self, comparison: Comparison, links: PageLinks) -> None:
         self._comparison, self._links = comparison, links
 
     def base(self, change: Change) -> Half:
@@ -117,7 +117,9 @@ class _Halves:
     def named(self, change: Change) -> LinkedLayer:
         """The layer that `wording.layer_name` gives."""
         name = wording.layer_name(change)
-        return next(one for one in self.head(change).layers + self.base(change).layers if one.name == name)
+        return next(
+            layer for layer in self.head(change).layers + self.base(change).layers if layer.name == name
+        )
 
     def _half(
         self, names: Sequence[str], positions: Sequence[int], engine: Engine | None, side: Side | None
@@ -135,7 +137,7 @@ class _Halves:
         return Half(linked, [*filter(any, kinds)], fsum(times) if times else None)
 
 
-def _section(comparison: Comparison, verdict: Verdict, links: Links) -> Section:
+def _section(comparison: Comparison, verdict: Verdict, links: PageLinks) -> Section:
     result, halves = comparison.result, _Halves(comparison, links)
     outline = outline_of(result, verdict.results, names_commit=True)
     names = [name for change in result.changes for name in change.base + change.head]
@@ -151,13 +153,13 @@ def _section(comparison: Comparison, verdict: Verdict, links: Links) -> Section:
     )
 
 
-def _rows(changes: Sequence[Change], halves: _Halves) -> list[Row]:
+def _rows(changes: Sequence[Change], halves: _Halves) -> list[ChangeRow]:
     if len(changes) > MOST_ROWS:
         telling = sorted(changes, key=lambda c: (-abs(c.delta_ms or 0), c.cause in (None, "same_kernel")))
         changes = sorted(telling[:MOST_ROWS], key=lambda change: -(change.delta_ms or 0))
     largest = max((abs(change.delta_ms or 0) for change in changes), default=0) or 1
     return [
-        Row(
+        ChangeRow(
             change,
             min(change.head_positions, default=None),
             halves.base(change),

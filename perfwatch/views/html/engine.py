@@ -11,7 +11,7 @@ from perfwatch.views.engine.lint import describe_extent
 from perfwatch.views.html import engine_charts
 from perfwatch.views.html.graph_view import graph_view
 from perfwatch.views.html.layer_links import LONGEST_IN_A_LIST, LONGEST_IN_A_TABLE, linked_layer
-from perfwatch.views.html.page import MOST_ROWS, Links, render
+from perfwatch.views.html.page import MOST_ROWS, PageLinks, render
 from perfwatch.views.html.roofline import roofline
 from perfwatch.views.palette import KIND_COLORS, precision_color
 from perfwatch.views.text import short_names
@@ -30,7 +30,7 @@ class EngineSubject(NamedTuple):
     run_id: str | None = None
 
 
-def engine_page(subject: EngineSubject, engine: Engine, graph_svg: str | None, links: Links) -> str:
+def engine_page(subject: EngineSubject, engine: Engine, graph_svg: str | None, links: PageLinks) -> str:
     """`graph_svg` comes from `engine_svg`."""
     layers = engine.layers
     names = [layer.name for layer in layers]

@@ -11,7 +11,7 @@ from perfwatch.engine.layer import Layer
 from perfwatch.views.html.page import byte_size
 from perfwatch.views.palette import KIND_COLORS, UNKNOWN_COLOR, text_color
 from perfwatch.views.text import columns as width_of
-from perfwatch.views.text import milliseconds, short_names
+from perfwatch.views.text import counted, milliseconds, short_names
 
 _MOST_COLUMNS = 300
 _MOST_SLICES = 12
@@ -127,9 +127,7 @@ def distribution(layers: Sequence[Layer]) -> ColumnChart | None:
     for index, number in sorted(counts.items()):
         start_ms, end_ms = (10 ** (low + edge / a_decade) for edge in (index, index + 1))
         box = Box(index / bins, 1 - number / steps[-1], 1 / bins, number / steps[-1])
-        columns.append(
-            Column(box, f"{start_ms:.3g} to {end_ms:.3g} ms: {number:,} layer{'s' * (number > 1)}")
-        )
+        columns.append(Column(box, f"{start_ms:.3g} to {end_ms:.3g} ms: {counted(number, 'layer')}"))
     powers = range(low, high + 1, math.ceil((high - low) / 5))
     return ColumnChart(
         columns,

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from perfwatch.engine.layer import Layer
 from perfwatch.views.graph.flow import is_folded
-from perfwatch.views.html.page import Links
+from perfwatch.views.html.page import PageLinks
 
 # Longer names are shortened, and open with a click.
 LONGEST_IN_A_TABLE = 400
@@ -18,7 +18,7 @@ class LinkedLayer(NamedTuple):
 
 
 def linked_layer(
-    links: Links, run_id: str | None, position: int, layer: Layer, graph_page: str | None
+    links: PageLinks, run_id: str | None, position: int, layer: Layer, graph_page: str | None
 ) -> LinkedLayer:
     """`graph_page` is the page with that run's graph: empty for this one, and None if there is none."""
     is_drawn = graph_page is not None and not is_folded(layer, constants=False)

@@ -9,7 +9,7 @@ from perfwatch.engine.layer import Kind
 from perfwatch.gate.series.points import Point
 from perfwatch.gate.verdict import Outcome
 from perfwatch.views.html.commit_charts import CHART_ASSETS, commits_data, embedded
-from perfwatch.views.html.page import MOST_ROWS, Links, render
+from perfwatch.views.html.page import MOST_ROWS, PageLinks, render
 from perfwatch.views.text import printable
 from perfwatch.views.trend.lines import Line, Place, describe_kind, describe_type
 
@@ -32,11 +32,12 @@ class LayerHistory(NamedTuple):
         for run_id in (run.run_id for run in point.counted if run.run_id in self.times):
             if (some := positions.get(self.list_of.get(run_id, -1))) is not None:
                 known = [ms for position in some if (ms := self.times[run_id][position]) is not None]
-                sums += [fsum(known)] * bool(known or not some)
+                if known or not some:  # an engine with no such layer spends 0 ms on them
+                    sums.append(fsum(known))
         return median(sums) if sums else None
 
 
-class Row(NamedTuple):
+class HistoryRow(NamedTuple):
     name: str
     href: str | None
     first_ms: float | None
@@ -44,16 +45,16 @@ class Row(NamedTuple):
 
 
 def layers_page(
-    line: Line, history: LayerHistory, verdicts: Mapping[str, Outcome], links: Links, library: str
+    line: Line, history: LayerHistory, verdicts: Mapping[str, Outcome], links: PageLinks, library: str
 ) -> str:
     points = [line.timeline.points[position] for position in history.positions]
-    here, latest_run = Links(layers=""), points[-1].run_ids[0]
+    here, latest_run = PageLinks(layers=""), points[-1].run_ids[0]
     latest = history.list_of[latest_run]
 
-    def row(name: str, href: str | None, positions: Positions) -> Row:
-        return Row(name, href, history.ms(points[0], positions), history.ms(points[-1], positions))
+    def row(name: str, href: str | None, positions: Positions) -> HistoryRow:
+        return HistoryRow(name, href, history.ms(points[0], positions), history.ms(points[-1], positions))
 
-    def slowest_first(rows: list[Row]) -> list[Row]:
+    def slowest_first(rows: list[HistoryRow]) -> list[HistoryRow]:
         return sorted(rows, key=lambda row: -(row.last_ms or 0))
 
     own = {
@@ -90,7 +91,11 @@ def _data(history: LayerHistory, points: Sequence[Point]) -> dict[str, object]:
     def runs(point: Point) -> list[object]:
         """The one that stands for the point comes first."""
         run_ids = dict.fromkeys(run.run_id for run in (point.run, *point.counted))
-        return [(history.list_of[one], history.times.get(one)) for one in run_ids if one in history.list_of]
+        return [
+            (history.list_of[run_id], history.times.get(run_id))
+            for run_id in run_ids
+            if run_id in history.list_of
+        ]
 
     groups = (("kind", history.kinds, describe_kind), ("type", history.types, describe_type))
     return {

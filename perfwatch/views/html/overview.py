@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from perfwatch.engine.run import Series
-from perfwatch.views.html.page import Links, render
+from perfwatch.views.html.page import PageLinks, render
 from perfwatch.views.trend.lines import Line, Mark, series_labels
 from perfwatch.views.trend.standing import Standing, slowdowns
 
@@ -20,7 +20,7 @@ class SideBySide(NamedTuple):
 
 
 def overview_page(
-    project: str, standings: Sequence[Standing], pages: Mapping[Series, Links], links: Links
+    project: str, standings: Sequence[Standing], pages: Mapping[Series, PageLinks], links: PageLinks
 ) -> str:
     """`pages` leads to each series' own, which is the last of its trail."""
     lines = [standing.line for standing in standings]
@@ -53,7 +53,7 @@ def side_by_side(lines: Sequence[Line]) -> list[SideBySide]:
         if len({line.series.gpu for line in same}) > 1:
             by_number = [{mark.number: mark for mark in line.marks} for line in same]
             shared = max(set(by_number[0]).intersection(*by_number), default=None)
-            marks = [one[max(one) if shared is None else shared] for one in by_number]
+            marks = [own[max(own) if shared is None else shared] for own in by_number]
             rows = sorted(zip(same, marks, strict=True), key=lambda row: row[1].value)
             found.append(SideBySide(rows, shared is not None))
     return found

@@ -25,15 +25,15 @@ MOST_ROWS = 5_000  # a browser takes seconds to sort more
 _HERE = Path(__file__).parent
 
 
-class Link(NamedTuple):
+class Crumb(NamedTuple):
     text: str
     href: str
 
 
-class Links(NamedTuple):
+class PageLinks(NamedTuple):
     """Where a page can lead. One that is no part of a report leads nowhere."""
 
-    trail: Sequence[Link] = ()  # the pages above it
+    trail: Sequence[Crumb] = ()  # the pages above it
     commit_url: str | None = None  # a commit's id completes it
     engines: Mapping[str, str] = {}  # by run id
     comparisons: Mapping[str, str] = {}  # by the head's run id
@@ -56,7 +56,7 @@ class Links(NamedTuple):
 
 
 def render(
-    template: str, links: Links, assets: Sequence[str] = (), library: str | None = None, **values: object
+    template: str, links: PageLinks, assets: Sequence[str] = (), library: str | None = None, **values: object
 ) -> str:
     """The `assets`, scripts and styles, go into the page. It loads the script at `library`."""
     script = "".join(_asset(name) for name in assets if name.endswith(".js"))

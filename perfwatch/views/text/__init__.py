@@ -101,7 +101,7 @@ def _differences(names: list[str], spans: list[range]) -> Iterator[tuple[str, li
     by_word: dict[tuple[int, str], list[str]] = {}
     for name in names:
         words = _WORD.finditer(name, max(len(shared) - 8, 0))
-        word = next(one for one in words if one.end() > len(shared) or not one[0])
+        word = next(word for word in words if word.end() > len(shared) or not word[0])
         by_word.setdefault((word.start(), word[0]), []).append(name)
     for (start, text), some in by_word.items():
         yield from _differences(some, [*spans, range(start, start + len(text))])
@@ -133,6 +133,11 @@ def milliseconds(value: float | None, signed: bool = False) -> str:
 
 def count(value: float | None) -> str:
     return UNKNOWN if value is None else f"{value:,.0f}"
+
+
+def counted(number: int, noun: str) -> str:
+    """`1 run`, `1,200 runs`."""
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def percent_change(base: float | None, head: float | None) -> str:

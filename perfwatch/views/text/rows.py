@@ -8,11 +8,11 @@ from typing import Any
 
 from perfwatch.views.text import table
 
-Rows = Sequence[Sequence[Any]]
+TableRows = Sequence[Sequence[Any]]
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def as_table(columns: Sequence[str], rows: Rows, width: int | None) -> str:
+def as_table(columns: Sequence[str], rows: TableRows, width: int | None) -> str:
     numeric = [
         at for at in range(len(columns)) if any(isinstance(row[at], int | float | Decimal) for row in rows)
     ]
@@ -26,7 +26,7 @@ def as_table(columns: Sequence[str], rows: Rows, width: int | None) -> str:
     return table(columns, cells, numeric, width)
 
 
-def as_csv(columns: Sequence[str], rows: Rows) -> str:
+def as_csv(columns: Sequence[str], rows: TableRows) -> str:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     text = io.StringIO()
     csv.writer(text).writerows(
@@ -39,7 +39,7 @@ def as_csv(columns: Sequence[str], rows: Rows) -> str:
     return text.getvalue()
 
 
-def as_objects(columns: Sequence[str], rows: Rows) -> list[dict[str, Any]]:
+def as_objects(columns: Sequence[str], rows: TableRows) -> list[dict[str, Any]]:
     keys: list[str] = []
     for key in columns:
         while key in keys:  # a join can repeat a name

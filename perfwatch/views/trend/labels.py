@@ -52,7 +52,7 @@ def label_events(axes: Axes, lines: Sequence[Line]) -> None:
     for line, shift in shifts[:_MOST_LABELS]:
         if shift.state in rank or len(shifts) <= _MOST_LABELS:
             text = f"{line.quantity.change(shift.before, shift.after)} at {shift.where}"
-            text += f" ({shift.commits:,} commits)" * (shift.commits > 1)
+            text += f" ({shift.commits:,} commits)" if shift.commits > 1 else ""
             places = _BELOW + _ABOVE if shift.state == "down" else _ABOVE + _BELOW
             color = SLOWER_COLOR if shift.state == "open" else _GREY
             write(text, places, xy=(shift.mark.number, shift.mark.value), color=color)

@@ -40,7 +40,7 @@ class Quantity(NamedTuple):
             return f"{after - before:+,.0f}"
         if before or self.unit == "share":
             return units.change(before, after, self.unit)
-        return "+" * (after > 0) + self.with_unit(after)
+        return ("+" if after > 0 else "") + self.with_unit(after)
 
     def tick(self, value: float) -> str:
         """As short as an axis needs: `0.55`, `11.7 M`, `95%`."""
@@ -306,7 +306,8 @@ def state_word(state: State, quantity: Quantity) -> str:
 
 
 def describe_state(state: State, quantity: Quantity) -> str:
-    return state_word(state, quantity) + " regression" * (state not in ("up", "down"))
+    word = state_word(state, quantity)
+    return word if state in ("up", "down") else f"{word} regression"
 
 
 def series_labels(lines: Sequence[Line]) -> dict[Series, str]:

@@ -19,7 +19,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 from perfwatch.gate.series.points import Point
 from perfwatch.gate.series.steps import State
 from perfwatch.views.palette import SLOWER_COLOR
-from perfwatch.views.text import printable, shorten
+from perfwatch.views.text import counted, printable, shorten
 from perfwatch.views.trend.labels import label_events
 from perfwatch.views.trend.lines import Line, Quantity, describe_state, series_labels
 from perfwatch.views.verdict.wording import short_commit
@@ -108,11 +108,14 @@ def _panel(axes: Axes, lines: Sequence[Line], labels: Sequence[str], styles: Map
         color, marker = _COLORS[index % len(_COLORS)], _MARKERS[index % len(_MARKERS)]
         _draw(axes, line, color, marker)
         text = shorten(printable(label), 84)
-        text += " (sum of layer times)" * (line.quantity.title != quantity.title)
-        text += " (corrected)" * line.is_corrected
-        text += " (lower bound)" * line.is_lower_bound
+        if line.quantity.title != quantity.title:
+            text += " (sum of layer times)"
+        if line.is_corrected:
+            text += " (corrected)"
+        if line.is_lower_bound:
+            text += " (lower bound)"
         samples.append(Line2D([], [], color=color, marker=marker, markersize=5, label=text))
-    across = max(1, min(len(samples), 90 // (max(len(str(one.get_label())) for one in samples) + 8)))
+    across = max(1, min(len(samples), 90 // (max(len(str(sample.get_label())) for sample in samples) + 8)))
     axes.legend(handles=samples, loc="lower left", bbox_to_anchor=(0, 1), ncols=across, borderaxespad=0.1)
     axes.set_title(title, loc="left", fontweight="bold", pad=10 + 14 * math.ceil(len(samples) / across))
     _value_axis(axes, lines, quantity)
@@ -127,7 +130,9 @@ def _draw(axes: Axes, line: Line, color: str, marker: str) -> None:
         axes.fill_between(numbers, floors, limits, step="pre", color=color, alpha=0.16, linewidth=0)
     if line.is_corrected:
         measured = [mark.measured.value for mark in line.marks]
-        axes.plot(numbers, measured, color=color, **_MEASURED, linestyle="-" * (len(values) <= _MOST_DOTS))
+        axes.plot(
+            numbers, measured, color=color, **_MEASURED, linestyle="-" if len(values) <= _MOST_DOTS else ""
+        )
     if len(values) <= _MOST_DOTS:
         axes.plot(numbers, values, color=color, marker=marker, markersize=5, linewidth=1.4)
     elif has_band:
@@ -157,7 +162,7 @@ def _value_axis(axes: Axes, lines: Sequence[Line], quantity: Quantity) -> None:
     values = [mark.value for line in lines for mark in line.marks]
     low, high = min(values), max(values)
     is_log = quantity.unit == "ms" and low > 0 and high / low > _LOG_RATIO
-    axes.set_ylabel(quantity.heading + ", log scale" * is_log)
+    axes.set_ylabel(f"{quantity.heading}, log scale" if is_log else quantity.heading)
     axes.margins(y=0.16)
     if is_log:
         axes.set_yscale("log")
@@ -213,7 +218,7 @@ def _key(figure: Figure, lines: Sequence[Line], others: int) -> None:
     if any(mark.changes for line in lines for mark in line.marks):
         what = "tools changed" if lines[0].layer_times is None else "tools or layer changed"
         samples.append(Line2D([], [], color=_GREY, linestyle=":", label=what))
-    note = f"Not drawn: {others:,} run{'s' * (others > 1)} off the main line. `perfwatch history` lists them."
+    note = f"Not drawn: {counted(others, 'run')} off the main line. `perfwatch history` lists them."
     key = figure.legend(handles=samples, loc="outside lower center", ncols=len(samples) or 1)
     key.set_title(note if others else "")
     key.get_title().set(color=_GREY, fontsize=8)

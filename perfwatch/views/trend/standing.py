@@ -107,10 +107,13 @@ def slowdowns(standings: Iterable[Standing]) -> list[Slowdown]:
     for standing, shift in sorted(regressions, key=lambda pair: pair[1].commits):
         series = standing.line.series
         within = [
-            one
-            for one in (found.values() if shift.commits > 1 else ())
-            if shift.previous.number <= one.where.previous.number < one.where.mark.number <= shift.mark.number
-            and any(other.line.series.model == series.model for other, _ in one.series)
+            slowdown
+            for slowdown in (found.values() if shift.commits > 1 else ())
+            if shift.previous.number
+            <= slowdown.where.previous.number
+            < slowdown.where.mark.number
+            <= shift.mark.number
+            and any(other.line.series.model == series.model for other, _ in slowdown.series)
         ]
         entry = within[0] if len(within) == 1 else found.setdefault(shift.mark.number, Slowdown(shift, []))
         entry.series.append((standing, shift))

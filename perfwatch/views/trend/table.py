@@ -37,16 +37,17 @@ def render_history(
     """Each line has a standing. `limit` bounds each table; open regressions are always listed."""
     parts = [_blocks(*pair, limit, width) for pair in zip(lines, standings, strict=True)]
     # The summary is last, since that is what stays on the screen.
-    parts += [_summary(standings, width)] * (len(standings) > 1)
+    if len(standings) > 1:
+        parts.append(_summary(standings, width))
     return "\n\n\n".join("\n\n".join(filter(None, blocks)) for blocks in parts)
 
 
 def _summary(standings: Sequence[Standing], width: int) -> list[str]:
-    labels = {one.line.series: one.line.label for one in standings}
+    labels = {standing.line.series: standing.line.label for standing in standings}
     names = {series: str(label.among(labels.values())) for series, label in labels.items()}
     rows = [
-        [names[one.line.series], _states(one) or "no run on the main line"]
-        for one in sorted(standings, key=lambda one: one.urgency)
+        [names[standing.line.series], _states(standing) or "no run on the main line"]
+        for standing in sorted(standings, key=lambda standing: standing.urgency)
     ]
     blocks = [table(["series", "now"], rows, [], width)]
     for where, slowed in slowdowns(standings):
@@ -54,8 +55,8 @@ def _summary(standings: Sequence[Standing], width: int) -> list[str]:
         lines = [click.style(text, bold=True) for text in wrap(title, width, most=2)]
         for standing, shift in slowed:
             change = percent_change(shift.before, shift.after)
-            left = f"; {standing.won_back}" * bool(standing.won_back)
-            within = f", somewhere in {shift.where}" * (shift.where != where.where)
+            left = f"; {standing.won_back}" if standing.won_back else ""
+            within = f", somewhere in {shift.where}" if shift.where != where.where else ""
             lines += _indented(f"{change} {names[standing.line.series]}{within}{left}", width)
         blocks.append("\n".join(lines))
     return blocks
@@ -109,9 +110,13 @@ def _heading(line: Line, width: int) -> list[str]:
         lines += wrap(f"Sum of {line.group}" if line.group else f"Layer {quantity.name}", width, most=2)
     if not values:
         return [*lines, *wrap(f"{quantity.title}: unknown on the main line.", width)]
-    figures = quantity.with_unit(values[-1]) + " (a lower bound)" * line.is_lower_bound
-    figures += ", corrected" * line.is_corrected
-    figures = f"{quantity.text(values[0])} → " * (len(values) > 1) + figures
+    figures = quantity.with_unit(values[-1])
+    if len(values) > 1:
+        figures = f"{quantity.text(values[0])} → {figures}"
+    if line.is_lower_bound:
+        figures += " (a lower bound)"
+    if line.is_corrected:
+        figures += ", corrected"
     # The whole history fits the sparkline: a bar is the median of its stretch, but the last is the latest.
     bars = min(len(values), _MOST_BARS, max(width - len(quantity.title) - len(figures) - 4, 8))
     stretches = (values[len(values) * bar // bars : len(values) * (bar + 1) // bars] for bar in range(bars))
@@ -141,7 +146,7 @@ def _commits(line: Line, points: Sequence[Point], width: int) -> str:
             if len(runs) == 1
             else f"{'median' if point.counted == point.runs else 'latest'} of {len(runs)}"
         )
-        bound = "≥ " * quantity.is_lower_bound(point.run.totals)
+        bound = "≥ " if quantity.is_lower_bound(point.run.totals) else ""
         figures = (
             bound + quantity.text(mark.measured.value if mark else None),
             quantity.text(value) * line.is_corrected,
@@ -164,7 +169,7 @@ def _steps(line: Line, shifts: Sequence[Shift], width: int) -> str:
             quantity.text(shift.after),
             quantity.change(shift.before, shift.after),
             state_word(shift.state, quantity),
-            "; ".join(map(describe_change, shift.mark.changes)) * (width >= _WIDE),
+            "; ".join(map(describe_change, shift.mark.changes)) if width >= _WIDE else "",
         ]
         for shift in shifts
     ]
@@ -189,7 +194,7 @@ def _others(line: Line, runs: Sequence[RunSummary], width: int) -> str:
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]], numbers: Sequence[str], width: int) -> str:
     """Without empty columns, and on a narrow screen without those that git can give."""
-    spare = ("date",) * (width < _WIDE) + ("subject",) * (width < _NARROW)
+    spare = [name for name, least_width in (("date", _WIDE), ("subject", _NARROW)) if width < least_width]
     kept = [at for at, name in enumerate(header) if name not in spare and any(row[at] for row in rows)]
     right = [place for place, at in enumerate(kept) if header[at] in numbers]
     return table([header[at] for at in kept], [[row[at] for at in kept] for row in rows], right, width)
@@ -272,7 +277,9 @@ def render_voided(voided: Sequence[tuple[Void, RunSummary | None]], width: int) 
         what = "not in this history"
         if run:
             ms = run.totals.interval_ms or run.totals.latency_ms
-            what = f"{run.label} at {short_commit(run.commit.sha)}" + f", {milliseconds(ms)} ms" * bool(ms)
+            what = f"{run.label} at {short_commit(run.commit.sha)}"
+            if ms:
+                what += f", {milliseconds(ms)} ms"
         lines += wrap(f"{void.run_id[:RUN_ID_DIGITS]} {what}", width)
         lines += _indented(f"{void.recorded_at:%Y-%m-%d}: {void.reason}", width)
     return "\n".join(lines)

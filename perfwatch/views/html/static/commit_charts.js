@@ -218,7 +218,7 @@ function commitCharts(data, describe) {
     frame.on("plotly_click", ({ points: [point] }) => {
       // A step's mark wins over the many points that may lie under it.
       const { values, steps } = charts[place];
-      const apart = (axis, one, other) => axis.l2p(one) - axis.l2p(other);
+      const apart = (axis, value, other) => axis.l2p(value) - axis.l2p(other);
       const distance = ({ at }) => Math.hypot(apart(point.xaxis, data.numbers[at], point.x), apart(point.yaxis, values[at], point.y));
       choose(steps.filter((step) => distance(step) < 6).sort((a, b) => distance(a) - distance(b))[0]?.at ?? point.customdata);
     });

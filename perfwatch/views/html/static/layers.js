@@ -16,11 +16,11 @@ if (pageData) {
     if (wanted.has("layer")) {
       const list = listAt(Math.max(pageData.runs.findIndex((runs) => runs.includes(wanted.get("run"))), 0));
       const position = Number(wanted.get("layer"));
-      const track = pageData.runs.some((runs) => runs.includes(wanted.get("run"))) && tracks.find((one) => one[list] === position);
+      const track = pageData.runs.some((runs) => runs.includes(wanted.get("run"))) && tracks.find((places) => places[list] === position);
       return track && { name: names[lists[list][position]], places: track.map(placeOf) };
     }
     const [what, name] = wanted.has("type") ? ["type", wanted.get("type")] : ["kind", wanted.get("kind") ?? pageData.firstKind];
-    const group = pageData.groups.find((one) => one.what === what && one.name === name);
+    const group = pageData.groups.find((candidate) => candidate.what === what && candidate.name === name);
     return group && { ...group, places: group.positions.map((some) => some && [some, false]) };
   }
 
@@ -33,7 +33,7 @@ if (pageData) {
   const namesAt = (index) => (followed.places[listAt(index)]?.[0] ?? []).map((position) => names[lists[listAt(index)][position]]);
 
   function changeBetween(before, index) {
-    const [was, now] = [before, index].map((one) => followed.places[listAt(one)]);
+    const [was, now] = [before, index].map((point) => followed.places[listAt(point)]);
     if (!was || !now || was === now) return null;
     const grown = now[0].length - was[0].length;
     if (followed.title) return grown ? `layers ${was[0].length} → ${now[0].length}` : null;

@@ -87,7 +87,7 @@ function makeFilterable(table, controls, key) {
     restore: (state) => filterBy(...state),
     // A link to a row must get there even if a filter hides it.
     arrive(id) {
-      const row = rows.find((one) => id && one.id === id);
+      const row = rows.find((candidate) => id && candidate.id === id);
       if (row?.hidden) {
         filterBy("", "");
         row.scrollIntoView();

@@ -57,6 +57,23 @@ class Check(Struct, frozen=True, kw_only=True):
         return self.head < self.limit if self.higher_is_better else self.head > self.limit
 
 
+class InnerCause(Struct, frozen=True, kw_only=True):
+    layers: tuple[str, ...]  # the one that changed most is first
+    delta_ms: float | None
+    cause: Cause | None
+    root_cause: str | None = None
+
+
+class InnerEngine(Struct, frozen=True, kw_only=True):
+    """The engine that a program's stage runs, as it was judged alone."""
+
+    model: str
+    backend: str | None
+    delta_ms: float  # of one inference
+    explains: bool  # else the stage's time changed around the engine
+    causes: tuple[InnerCause, ...] = ()
+
+
 class Change(Struct, frozen=True, kw_only=True):
     """Layers that do the same work on each side."""
 
@@ -73,17 +90,7 @@ class Change(Struct, frozen=True, kw_only=True):
     root_cause: str | None = None  # the same sentence in all changes that have one reason
     origin: str | None = None  # of more or less work: the attribute or the tensor where it starts
     model: str | None = None  # the one that a program's stage runs
-    engine: "InnerEngine | None" = None  # what that model's own result says
-
-
-class InnerEngine(Struct, frozen=True, kw_only=True):
-    """The engine that a stage runs, as it was judged alone."""
-
-    model: str
-    backend: str | None
-    delta_ms: float  # of one inference
-    explains: bool  # else the stage's time changed around the engine
-    changes: tuple[Change, ...] = ()  # those of its first cause
+    engine: InnerEngine | None = None  # what that model's own result says
 
 
 class InputChange(Struct, frozen=True, kw_only=True):

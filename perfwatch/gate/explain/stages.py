@@ -7,13 +7,14 @@ from msgspec.structs import replace
 
 from perfwatch.engine.derive import Engine
 from perfwatch.engine.stages import model_of
-from perfwatch.gate.explain.ranking import latency_check, top_causes
+from perfwatch.gate.explain.ranking import CauseGroup, latency_check, top_causes
 from perfwatch.gate.matching.match import match_layers
-from perfwatch.gate.verdict import Change, InnerEngine, Result
+from perfwatch.gate.verdict import Change, InnerCause, InnerEngine, Result
 from perfwatch.program.stages import NO_STAGE
 
 # An engine explains its stage where it accounts for this share of the stage's change.
 _ENGINES_SHARE = 0.5
+_MOST_CAUSES = 3
 
 
 def stage_changes(base: Engine, head: Engine) -> tuple[Change, ...]:
@@ -72,7 +73,7 @@ def _opened(stage: Change, engines: Sequence[Result]) -> Change:
         backend=result.backend_name,
         delta_ms=delta_ms,
         explains=explains,
-        changes=causes[0].changes if causes else (),
+        causes=tuple(map(_inner_cause, causes[:_MOST_CAUSES])),
     )
     if sign < 0:
         return replace(stage, engine=engine)
@@ -80,6 +81,11 @@ def _opened(stage: Change, engines: Sequence[Result]) -> Change:
         advice = f"Look at what {stage.head[0]} does around the engine: copies, conversions, its options."
         return replace(stage, engine=engine, advice=advice)
     return replace(stage, engine=engine, advice=causes[0].advice if causes else None)
+
+
+def _inner_cause(group: CauseGroup) -> InnerCause:
+    layers = tuple((change.head or change.base)[0] for change in group.changes)
+    return InnerCause(layers=layers, delta_ms=group.delta_ms, cause=group.cause, root_cause=group.root_cause)
 
 
 def _relative_change(result: Result) -> float | None:

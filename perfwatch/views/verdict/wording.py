@@ -155,11 +155,12 @@ def _engine_words(engine: InnerEngine) -> str:
     change = f"{milliseconds(engine.delta_ms, signed=True)} ms"
     if not engine.explains:
         return f"the time is around the engine: {engine.model} alone changed by {change}"
-    if not engine.changes:
-        return f"{engine.model} alone changed by {change}"
-    first = engine.changes[0]
-    cause = first.root_cause or counted_cause(first.cause, len(engine.changes), engine.backend)
-    return f"{engine.model} {change}, most at {layer_name(first)}: {cause}"
+    causes = [
+        f"{inner.root_cause or counted_cause(inner.cause, len(inner.layers), engine.backend)} "
+        f"at {inner.layers[0]} ({milliseconds(inner.delta_ms, signed=True)})"
+        for inner in engine.causes
+    ]
+    return ": ".join(filter(None, (f"{engine.model} alone changed by {change}", ", ".join(causes))))
 
 
 def counted_cause(cause: Cause | None, changes: int, backend: str | None) -> str:

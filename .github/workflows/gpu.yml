@@ -26,11 +26,15 @@ jobs:
       - name: Install
         run: |
           python3 -m venv --system-site-packages "$RUNNER_TEMP/venv"
+          unset PIP_CONSTRAINT # NVIDIA's images pin their own packages
           # CUDA 13 needs driver 580. A Jetson may have no nvidia-smi.
           driver=$(nvidia-smi --query-gpu=driver_version --format=csv,noheader | grep -om1 '^[0-9]*' || true)
           extra=gpu
           if [ "${driver:-0}" -lt 580 ]; then extra=gpu-cu12; fi
           "$RUNNER_TEMP/venv/bin/pip" install --quiet ".[$extra]" hypothesis pytest
+          # The runner's cuda-python, up to 12.6.0, would hide the bindings that were just installed.
+          packages=$("$RUNNER_TEMP/venv/bin/python" -c "import sysconfig; print(sysconfig.get_path('purelib'))")
+          if [ -d "$packages/cuda" ]; then touch "$packages/cuda/__init__.py"; fi
           echo "$RUNNER_TEMP/venv/bin" >>"$GITHUB_PATH"
       - run: perfwatch doctor --measure
       # Also after a failed checkup: the tests of CUDA and NVML need no TensorRT.

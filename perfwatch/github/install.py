@@ -27,6 +27,8 @@ _UNUSED_FOR_S = 30 * 24 * 3600
 _SCRIPTS = "Scripts" if os.name == "nt" else "bin"
 # With these, pip would install somewhere else, or take the runner's packages for the environment's.
 _MISLEADING = ("PIP_PREFIX", "PIP_ROOT", "PIP_TARGET", "PIP_USER", "PIP_PYTHON", "PYTHONPATH")
+# NVIDIA's PyTorch images pin their own packages here, which our environment leaves as they are.
+_IMAGE_CONSTRAINTS = "/etc/pip/constraint.txt"
 _CUDA_EXTRAS = frozenset({"gpu", "tensorrt"})
 _FIND_SITE = "import sysconfig; print(sysconfig.get_path('purelib'))"
 _IMPORT_ALL = "import duckdb, perfwatch.cli.action"
@@ -105,6 +107,9 @@ def fingerprint(requirements: list[str]) -> str:
 
 def _run(*command: str | Path) -> subprocess.CompletedProcess[str]:
     environment = {name: value for name, value in os.environ.items() if name not in _MISLEADING}
+    constraints = environment.pop("PIP_CONSTRAINT", "").split()
+    if own := [file for file in constraints if file != _IMAGE_CONSTRAINTS]:
+        environment["PIP_CONSTRAINT"] = " ".join(own)
     return subprocess.run(
         command,
         env=environment,
@@ -137,10 +142,18 @@ def build(environment: Path, requirements: list[str]) -> None:
     options = ["--no-user", "--no-input", "--no-compile", "--prefer-binary", "--disable-pip-version-check"]
     _require(
         _run(python, "-I", "-m", "pip", "install", *options, *requirements),
-        "pip could not install perfwatch; its words are in the log. Check that it reaches a package index.",
+        "pip could not install perfwatch; its words are in the log. Check that it reaches a package index, "
+        "and that no PIP_CONSTRAINT forbids what it needs.",
     )
-    # Only now, so that nothing of ours rests on a package that the runner may lose.
+    add_runner_packages(packages)
+
+
+def add_runner_packages(packages: Path) -> None:
+    """Only after installing, so that nothing of ours rests on a package that the runner may lose."""
     lines = (f"import site; site.addsitedir({folder!a})\n" for folder in runner_packages())
+    if (packages / "cuda").is_dir():
+        # Up to 12.6.0, cuda-python's `cuda/__init__.py` hides our namespace package, wherever it lies.
+        (packages / "00-own-cuda.pth").write_text("import cuda\n", encoding="ascii")
     (packages / "zz-runner-packages.pth").write_text("".join(lines), encoding="ascii")
 
 

@@ -11,6 +11,10 @@ from perfwatch.errors import InputError
 from perfwatch.textfile import read_text
 
 _MAX_TITLE_LINES = 20
+# What web pages and spreadsheets paste in would make two names of one, and nobody could see why.
+_PASTED = str.maketrans(
+    dict.fromkeys("\u00a0\u2007\u2009\u202f\u3000", " ") | dict.fromkeys("\u00ad\u200b\u2060\ufeff", "")
+)
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?")
 _DECIMAL_COMMA = re.compile(r"^([+-]?[0-9]+),([0-9]+)$")
 _GROUPED = re.compile(r"[+-]?[0-9]{1,3}(?:,[0-9]{3})+\.[0-9]+")
@@ -21,7 +25,7 @@ def read_rows(
     path: Path, required: Sequence[str], optional: Sequence[str] = ()
 ) -> Iterator[tuple[int, dict[str, str]]]:
     """Each row's line number and cells. Required cells are never empty; absent optional ones are ""."""
-    text = read_text(path)
+    text = read_text(path).translate(_PASTED)
     if not text.strip():
         raise InputError(f"{path}: is empty. Start it with the line {','.join(required)}.")
     skipped, text = _from_header(text, required)

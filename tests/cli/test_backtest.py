@@ -29,3 +29,10 @@ def test_the_spikes_of_a_real_history_fail(shared):
     ]
     assert 157 in quiet
     assert len([at for at in quiet if at not in (157, 160)]) <= 1
+
+
+@pytest.mark.parametrize("name", ["big\u00a0net", "big\u202fnet", "big \u200bnet", "\ufeffbig net\u00a0"])
+def test_a_pasted_space_does_not_split_a_series(tmp_path, name):
+    (tmp_path / "s.csv").write_text(f"series,index,latency_ms\nbig net,1,1\n{name},2,2\n", encoding="utf-8")
+    found = perfwatch("backtest", "--series", "s.csv", "--format", "json", cwd=tmp_path).json["series"]
+    assert found == {"big net": {"failed": [2], "runs": 2}}

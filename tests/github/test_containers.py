@@ -6,6 +6,8 @@ import subprocess
 
 import pytest
 
+from perfwatch.runners.build.cache import cache_folder
+from perfwatch.settings.machine import MachineSettings
 from tests.support import ROOT, require
 
 
@@ -43,3 +45,15 @@ def test_a_git_that_is_too_old_is_named(team):
     ended = team.job(team.push(), PATH=path_with_git("2.25")).run(ingest=team.fast, model="resnet")
     assert ended.code == 3
     assert "needs git 2.31 or later, and this is 2.25" in ended.summary
+
+
+def test_the_engine_cache_outlives_a_job_container(tmp_path, monkeypatch):
+    """actions/runner's ContainerOperationProvider.cs mounts a temporary folder as /github/home."""
+    for name in ("PERFWATCH_CACHE_DIR", "XDG_CACHE_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("RUNNER_TOOL_CACHE", str(tmp_path))
+    monkeypatch.setenv("HOME", "/home/runner")
+    assert str(cache_folder(MachineSettings(), tmp_path)) == "/home/runner/.cache/perfwatch"
+    monkeypatch.setenv("HOME", "/github/home")
+    assert cache_folder(MachineSettings(), tmp_path).parent == tmp_path
+    assert cache_folder(MachineSettings(cache_dir="/mounted"), tmp_path).name == "mounted"

@@ -61,6 +61,33 @@ def test_other_source_or_extras_get_another_environment(tmp_path, monkeypatch):
     assert len(keys) == 3
 
 
+@pytest.mark.parametrize(
+    ("given", "kept"),
+    [
+        ("/etc/pip/constraint.txt", "None"),
+        ("ours.txt", "ours.txt"),
+        ("/etc/pip/constraint.txt ours.txt", "ours.txt"),
+    ],
+)
+def test_the_pins_of_nvidias_images_do_not_bind_our_environment(monkeypatch, given, kept):
+    """NVIDIA's PyTorch images set PIP_CONSTRAINT to that file, from 25.03."""
+    monkeypatch.setenv("PIP_CONSTRAINT", given)
+    asked = install._run(sys.executable, "-c", "import os; print(os.environ.get('PIP_CONSTRAINT'))")
+    assert asked.stdout.strip() == kept
+
+
+def test_an_old_cuda_python_does_not_hide_our_bindings(tmp_path, monkeypatch):
+    """cuda-python up to 12.6.0 ships `cuda/__init__.py`; cuda-bindings is a namespace package."""
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "ours"], check=True)
+    [packages] = tmp_path.glob("ours/lib/*/site-packages")
+    for file in (packages / "cuda/bindings/__init__.py", tmp_path / "runner/cuda/__init__.py"):
+        file.parent.mkdir(parents=True)
+        file.touch()
+    monkeypatch.setattr(install, "runner_packages", lambda: [str(tmp_path / "runner")])
+    install.add_runner_packages(packages)
+    subprocess.run([tmp_path / "ours/bin/python", "-I", "-c", "import cuda.bindings"], check=True)
+
+
 def test_the_whole_action_from_a_runner_whose_tensorrt_lives_in_a_virtualenv(hub, corpus, tmp_path):
     """This one really installs, from the package index."""
     runner = tmp_path / "runner"

@@ -131,9 +131,9 @@ def test_a_layer_dump_with_tensorrt_11s_keys(read):
     [
         (
             [log_text(SUMMARY + "\n[E] Cuda failure: out of memory", result="FAILED")],
-            "FAILED .*out of memory",
+            "FAILED.*\n.*out of memory",
         ),
-        ([log_text(SUMMARY + "\n[E] Assertion failed", result=None)], "cut off.*Assertion"),
+        ([log_text(SUMMARY + "\n[E] Assertion failed", result=None)], "cut off.*\nAssertion"),
         ([log_text(SUMMARY, result=None) + log_text(SUMMARY)], "cut off"),
         ([log_text(SUMMARY) * 2], "2 runs"),
         ([log_text(TABLE.replace("    1000.00", "[W]"))], "lost rows"),

@@ -1,6 +1,7 @@
 """Machine health, through the real pynvml over a stand-in driver."""
 
 import itertools
+import os
 import threading
 
 import pynvml
@@ -143,10 +144,13 @@ def test_a_mig_instance_is_not_its_whole_gpu(machines, tmp_path):
     assert machines.measure(job, mig="uuid", gpu=named)[0][0].device.name == named
 
 
-def test_two_jobs_on_one_gpu_take_turns_whatever_their_caches(tmp_path):
+def test_two_jobs_on_one_gpu_take_turns_whatever_their_caches(tmp_path, monkeypatch):
+    monkeypatch.setenv("GITHUB_RUN_ID", "77")
+    monkeypatch.setenv("GITHUB_REPOSITORY", "acme/vision")
     events, is_waiting = [], threading.Event()
     told = Steps()
-    told.append = lambda message: is_waiting.set()
+    messages = []
+    told.append = lambda message: (messages.append(message), is_waiting.set())
 
     def second_job():
         with device_turn(job_for(tmp_path / "second"), PLATFORM, None, told):
@@ -161,3 +165,5 @@ def test_two_jobs_on_one_gpu_take_turns_whatever_their_caches(tmp_path):
         events.append("first ends")
     second.join()
     assert events == ["another GPU is free", "first ends", "second begins"]
+    assert f"process {os.getpid()} on" in messages[0]
+    assert messages[0].endswith("acme/vision/actions/runs/77")

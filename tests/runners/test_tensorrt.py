@@ -48,6 +48,24 @@ def test_the_gpu_is_kept_fed(machines, tmp_path, cuda_graph):
     assert measured.mode["cuda_graph"] == ("on" if cuda_graph else "off")
 
 
+@pytest.mark.parametrize(
+    ("cuda_graph", "enqueue_ms", "bound_ms"), [(False, 0.18, None), (False, 0.2, 0.21), (True, 0.2, None)]
+)
+def test_a_slow_enqueue_is_noted_where_trtexec_warns(machines, tmp_path, cuda_graph, enqueue_ms, bound_ms):
+    """Above 0.8 of the compute time, in sampleReporting.cpp. Each call costs the host 0.01 ms besides."""
+    job = job_for(tmp_path, models.convolutions(), cuda_graph=cuda_graph)
+    [measured], _, _ = machines.measure(job, inference_ms=0.25, enqueue_ms=enqueue_ms)
+    assert measured.timing.enqueue_bound_ms == pytest.approx(bound_ms)
+    assert ("cuda_graph = true" in " ".join(derive(measured).hints)) == (bound_ms is not None)
+
+
+@pytest.mark.parametrize("major", [10, 11])
+def test_an_aliased_output_lies_on_its_input(machines, tmp_path, major):
+    job = job_for(tmp_path, models.convolutions(dims=(2, 10, 1, 1)), data_transfers=True)
+    [measured], _, after = machines.measure(job, major, aliases={"y": "x"})
+    assert (list(measured.outputs.sketches), after.live) == (["y"], set())
+
+
 @pytest.mark.parametrize("major", MAJORS)
 def test_copies_count_in_the_host_latency_alone(machines, tmp_path, major):
     job = job_for(tmp_path, models.convolutions(dims=(1, 16, 32, 32)), data_transfers=True)
@@ -233,7 +251,7 @@ def test_plugins_are_loaded_and_hashed_by_content(machines, tmp_path):
     assert len(after.builds) == 1
 
     (tmp_path / "text.so").write_text("not a library")
-    with pytest.raises(UnavailableError, match=r"a plugin cannot be loaded: .*text\.so"):
+    with pytest.raises(UnavailableError, match=r"text\.so cannot be loaded"):
         machines.measure(job_for(tmp_path, plugins=["text.so"]))
 
 
@@ -247,8 +265,10 @@ def test_plugins_are_loaded_and_hashed_by_content(machines, tmp_path):
     ],
 )
 def test_failures_name_their_cause(machines, tmp_path, described, machine_settings, message):
-    with pytest.raises(UnavailableError, match=message):
+    with pytest.raises(UnavailableError, match=message) as raised:
         machines.measure(job_for(tmp_path, models.convolutions(), machine_settings), **described)
+    if logged := described.get("build_error"):
+        assert logged not in str(raised.value)  # which may be published
 
 
 @pytest.mark.parametrize("major", [10, 11])
@@ -258,7 +278,7 @@ def test_failures_name_their_cause(machines, tmp_path, described, machine_settin
         ("execute_async_v3(", "execute_async_v2(", "AttributeError"),
         ("config.avg_timing_iterations", "config.average_timing_iterations", "AttributeError"),
         ("ProfilingVerbosity.DETAILED", "ProfilingVerbosity.VERBOSE", "AttributeError"),
-        ("ProfilingVerbosity.NONE", "LayerInformationFormat.JSON", "TypeError"),
+        ("ProfilingVerbosity.LAYER_NAMES_ONLY", "LayerInformationFormat.JSON", "TypeError"),
         ("parse_from_file(str(source))", "parse_from_file(source)", "TypeError"),
         ("ignore_mismatch=", "ignore_mismatches=", "TypeError"),
         ("cudaGraphInstantiate(graph, 0)", "cudaGraphInstantiate(graph)", "TypeError"),
@@ -312,6 +332,7 @@ def test_every_call_is_made_against_the_real_bindings(machines, tmp_path):
             (models.convolutions(), {"data_transfers": True}, {"growing_output": True}),
             (models.convolutions(), {"dla_core": 0, "tf32": False}, {"dla_cores": 1, "growing_output": True}),
             (models.reshaping(), {"shapes": {"size": "3x8"}, "workspace_mib": 1}, {"capturable": False}),
+            (models.convolutions(), {}, {"aliases": {"y": "x"} if major > 8 else {}}),
             (models.giving_a_shape(), remedies | {"timing_cache": str(pinned)}, {}),
             (models.reshaping(), {"optimization_level": 1, "plugins": [plugin]}, {"nvml_lacks": OLD_DRIVER}),
         ]

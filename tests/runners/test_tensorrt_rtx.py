@@ -61,7 +61,7 @@ def complaints(content):
     lib = library()
     lib.forget_errors()
     lib.runtime().deserialize_cuda_engine(content)
-    return str(lib.failure("", ""))
+    return lib.failure("", "").outside
 
 
 @pytest.mark.parametrize("kind", wrapped.KINDS)

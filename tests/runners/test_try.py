@@ -3,12 +3,14 @@
 import json
 import shlex
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from perfwatch.engine.derive import derive
 from perfwatch.engine.measurement import Build, Measurement
+from perfwatch.gate.experiment import io_formats
 from perfwatch.gate.experiment.accuracy import has_placeholder_scales
 from perfwatch.gate.experiment.remedies import remedies_for
 from perfwatch.readers.export import read_export
@@ -220,6 +222,13 @@ def test_the_tensorrt_backend_in_real_children(machines, repo, corpus):
 def test_formats_for_the_reformats_at_a_real_engines_edges(corpus, case, formats):
     remedies = remedies_for(read_export([corpus / case]))
     assert {one.key: one.value for one in remedies if one.key.endswith("_formats")} == formats
+
+
+@pytest.mark.parametrize(("release", "layout"), [((10, 3), "chw4"), ((10, 12), "chw")])
+def test_chw4_is_advised_for_fp16_only_while_tensorrt_has_it(release, layout):
+    """By 10.12, TensorRT's header gives kCHW4 for INT8 alone."""
+    own, inner = (SimpleNamespace(dtype="FP16", dims=(1, 3, 8, 8), layout=name) for name in (None, "NC/4HW4"))
+    assert io_formats._nearest(own, inner, True, release) == ("FP16", layout)
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from perfwatch.errors import InputError
 from perfwatch.runners.build import unwrap
 from perfwatch.runners.child import tasks
 from perfwatch.settings.project import Settings
@@ -176,6 +177,61 @@ def test_deepstreams_model_is_built_at_its_batch_and_precision(run, trtexec, mod
     assert (finished.code, "--optShapes=x:4x3x96x160" in build["words"]) == (0, True)
     assert {"--int8", "--fp16"}.intersection(build["words"]) == flags
     assert ("--calib=app/cal.bin" in build["words"]) == ("--int8" in flags)
+
+
+@pytest.mark.parametrize(
+    ("keys", "precisions"),
+    [
+        ({"network_mode": 1}, ["fp16"]),
+        ({"network_mode": 3, "int8_calib_file": "missing.bin"}, ["fp16"]),
+        ({"network_mode": 0, "enable_dla": 1}, ["fp16"]),
+        ({"network_mode": 2, "strongly_typed": 1}, []),
+    ],
+)
+def test_deepstreams_fallbacks_and_its_smallest_batch(tmp_path, keys, precisions):
+    """As `configCommonOptions` and `createDynamicParams` in NVIDIA's nvdsinfer_model_builder.cpp."""
+    config = deepstream(onnx_file="m.onnx", batch_size=4, **keys)
+    files = {"c.txt": config, "m.onnx": models.convolutions(dims=("n", 3, 8, 8))}
+    model = prepared(tmp_path, files, "c.txt").model
+    assert (model.reduced_precisions, model.strongly_typed) == (precisions, "strongly_typed" in keys)
+    assert model.min_shapes == {"x": "4x3x8x8" if "enable_dla" in keys else "1x3x8x8"}
+
+
+def test_deepstreams_pinned_layers_keep_their_precision(run, trtexec, shared):
+    files = {
+        name: (shared / f"reported/deepstream_layer_precision/{name}").read_bytes()
+        for name in ("infer.txt", "net.onnx")
+    }
+    assert run(files, "infer.txt").code == 0
+    [build] = trtexec.calls("--onnx")
+    wanted = {"--fp16", "--precisionConstraints=prefer", "--layerPrecisions=ReduceSum_1:fp32,Div_2:fp32"}
+    assert wanted <= set(build["words"])
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "enough"),
+    [
+        ("layer-device-precision", "a:b:fp32:gpu", {"backend": "trtexec"}),
+        ("int8-calib-file", "m.onnx", {"backend": "trtexec"}),
+        ("output-io-formats", "y:fp16:chw", {"output_formats": ["fp16:chw"]}),
+        ("engine-create-func-name", "NvDsInferYoloCudaEngineGet", None),
+        ("force-implicit-batch-dim", "1", None),
+    ],
+)
+def test_a_key_that_changes_the_engine_is_followed_or_refused_by_name(tmp_path, key, value, enough):
+    config = deepstream(onnx_file="m.onnx", model_engine_file="m.engine", network_mode=1, **{key: value})
+    files = {"c.txt": config, "m.onnx": models.convolutions()}
+    with pytest.raises(InputError, match=f"c.txt: `{key}` changes the engine"):
+        prepared(tmp_path, files, "c.txt")
+    if enough:
+        assert prepared(tmp_path, files, "c.txt", **enough).model.engine is None
+    assert prepared(tmp_path, files | {"m.engine": "built"}, "c.txt").model.engine.endswith("m.engine")
+
+
+def test_triton_serves_a_version_named_0(tmp_path, plans):
+    """Its `GetModelVersions` passes over only longer names that start with a zero."""
+    files = {"m/0/model.plan": plans[0], "m/01/model.plan": plans[1]}
+    assert prepared(tmp_path, files, "m").model.engine == str(tmp_path / "m/0/model.plan")
 
 
 def test_deepstreams_yaml_and_the_settings_that_outrank_it(tmp_path):

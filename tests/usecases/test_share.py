@@ -59,6 +59,8 @@ def remote(request, folder, origin, monkeypatch):
 
 
 def moved(repo, *command, env=None):
+    if command[0] == "push" and repo.git("remote"):
+        repo.git("push", "-q", "origin", "HEAD")
     done = repo.perfwatch(*command, "--format", "json", env=env)
     assert done.code == 0, done.err
     return done.json["runs"]
@@ -128,6 +130,39 @@ def test_a_baseline_beyond_a_shallow_clone_is_not_new(repo, folder, clone):
     assert verdict(fresh)[0] == 3
     fresh.git("fetch", "-q", "--deepen=5")
     assert verdict(fresh)[0] == 1
+
+
+@pytest.mark.parametrize("has_origin", [True, False])
+def test_work_that_was_never_shared_stays_here(repo, folder, request, has_origin):
+    land(repo)
+    if has_origin:
+        request.getfixturevalue("origin")
+        repo.git("push", "-q", "origin", "HEAD")
+    store(repo, 2.0, model="secret-edit", dirty=True)
+    repo.git("checkout", "-q", "-b", "secret-branch")
+    store(repo, 3.0)  # of a commit that is shared
+    repo.commit("A secret subject")
+    repo.perfwatch("void", store(repo, 4.0), "--reason", "a secret reason")
+    done = repo.perfwatch("push", folder)
+    assert "Pushed 2 run(s) and 0 amendment(s). Left out 2 run(s)" in done.out
+    sent = b"".join(gzip.decompress(path.read_bytes()) for path in folder.rglob("*.gz"))
+    assert (b"net" in sent, b"secret" in sent) == (True, False)
+    assert moved(repo, "push", folder, "--private") == 2
+
+
+def test_ci_pushes_a_commit_that_no_branch_holds_and_a_laptop_a_detached_one(repo, origin, folder):
+    repo.commit()
+    repo.git("push", "-q", "origin", "HEAD")
+    repo.git("checkout", "-q", "--detach")
+    store(repo)
+    repo.commit("A trial merge")
+    store(repo, event="pull_request")
+    store(repo, 2.0, event="push", dirty=True)  # its build wrote into the checkout
+    assert repo.perfwatch("push", folder, "--format", "json").json == {
+        "runs": 3,
+        "amendments": 0,
+        "left_out": 0,
+    }
 
 
 def test_in_ci_pulled_runs_of_somebodys_own_machine_do_not_count(repo, folder, clone):
@@ -244,6 +279,7 @@ def test_a_record_of_a_newer_format_is_refused(repo, folder, clone):
 
 def test_the_branch_never_touches_the_checkout(repo, origin):
     land(repo, files={"a": "1"})
+    repo.git("push", "-q", "origin", "HEAD")
     (repo.path / "a").write_text("2")
     repo.git("add", "a")
     before = {
@@ -258,7 +294,7 @@ def test_the_branch_never_touches_the_checkout(repo, origin):
         for file in repo.path.rglob("*")
         if file.is_file() and ".perfwatch" not in file.parts
     } == before
-    assert origin.git("branch", "--format=%(refname:short)") == "perfwatch-data"
+    assert origin.git("branch", "--format=%(refname:short)") == "main\nperfwatch-data"
     origin.git("fsck", "--strict")
 
 
@@ -289,10 +325,11 @@ def test_only_the_objects_that_are_needed_leave_the_branch(repo, origin, clone, 
 def test_a_refused_push_keeps_the_runs_and_shows_no_token(repo, origin, monkeypatch):
     monkeypatch.setattr(branch.time, "sleep", lambda seconds: None)
     land(repo)
+    repo.git("push", "-q", "origin", "HEAD")
     hook = origin.path / "hooks/pre-receive"
     hook.write_text("#!/bin/sh\necho 'denied for https://x:s3cret@forge.invalid/a' >&2; exit 1\n")
     hook.chmod(0o755)
-    done = repo.perfwatch("push", BRANCH)
+    done = repo.perfwatch("push", BRANCH, "--private")
     assert done.code == 3
     assert "denied" in done.err
     assert "s3cret" not in done.err
@@ -312,7 +349,9 @@ def test_a_kill_between_gits_steps_leaves_the_next_push_working(repo, origin, cl
     )
     env = os.environ | {"TMPDIR": str(repo.path.parent)}
     assert (
-        subprocess.run([PERFWATCH[0], "-c", dies_after, "push", BRANCH], cwd=repo.path, env=env).returncode
+        subprocess.run(
+            [PERFWATCH[0], "-c", dies_after, "push", BRANCH, "--private"], cwd=repo.path, env=env
+        ).returncode
         == -9
     )
     assert moved(repo, "push", BRANCH) == (command != "push")
@@ -326,7 +365,10 @@ def test_eight_clones_that_push_at_once_lose_no_run(repo, remote, clone):
         store(one, 1 + number, gpu=f"GPU {number % 3}")
     started = [
         subprocess.Popen(
-            [*PERFWATCH, "push", remote], cwd=one.path, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+            [*PERFWATCH, "push", remote, "--private"],
+            cwd=one.path,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
         )
         for one in clones
     ]

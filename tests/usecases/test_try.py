@@ -12,6 +12,7 @@ import pytest
 from perfwatch.runners.ort.runner import OnnxRuntimeRunner, _Session
 from perfwatch.runners.protocol import Round
 from perfwatch.usecases.experiment import trials
+from tests.github.hostile import assert_inert
 from tests.runners import models
 from tests.runners.test_outputs import scaled
 from tests.support import perfwatch
@@ -173,9 +174,10 @@ def test_a_variant_that_fails_ends_alone(repo, machine):
     vary = ["--vary=onnx=junk.onnx,gone.onnx,unknown.onnx,good.onnx", "--vary=optimization_level=5"]
     result = tried(repo, *vary, junk="junk", unknown=unknown, good=model(5))
     assert column(result, "status") == ["measured", "failed", "failed", "failed", "measured", "failed"]
-    causes = ["junk.onnx", "no such file", "Unheard", "", "`graph_optimization_level`"]
+    causes = ["junk.onnx", "no such file", "cannot build", "", "`graph_optimization_level`"]
     assert all(cause in (why or "") for cause, why in zip(causes, column(result, "reason")[1:], strict=True))
     assert result["said"].index("cannot try onnx=gone.onnx") < result["said"].index("building")
+    assert "Unheard" in result["said"]
     assert (result["best"], result["variants"][1]["ratio"]) == ({"onnx": "good.onnx"}, None)
 
 
@@ -281,3 +283,12 @@ def test_minilm_against_its_quantized_file(repo, children, minilm):
     assert (whole > 0.1, variant["accuracy"], result["best"]) == (True, "fail", None)
     assert variant["ratio"] > 0
     assert variant["engine_bytes"] < 0.3 * result["variants"][0]["engine_bytes"]
+
+
+@pytest.mark.parametrize("name", ["##[error]injected", "a`b```c", "@octocat"])
+def test_a_models_name_stays_text_in_markdown(repo, machine, name):
+    machine.factors = {("threads", 2): 0.5}
+    repo.commit(files={"m.onnx": model(4)})
+    options = ["--backend=onnxruntime", "--model", name, "--vary=threads=2", "--format=markdown"]
+    done = repo.perfwatch("try", "m.onnx", *options)
+    assert "threads = 2" in "".join(assert_inert(done.out).code)

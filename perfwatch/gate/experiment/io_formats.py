@@ -14,6 +14,7 @@ _LAYOUTS = {
     "FP16": {"NHWC8": "hwc8", "NC/2HW2": "chw2", "NC/4HW4": "chw4", "NC/32HW32": "chw32"},
     "BF16": {},
 }
+_CHW4_ONLY_FOR_INT8_SINCE = (10, 12)
 _IMAGE_RANK = 4
 
 
@@ -31,8 +32,9 @@ def formats_without_reformats(flow: Dataflow, release: Release) -> Iterator[tupl
         edges = [_edge(flow, name, is_input=key == "input_formats") for name in names]
         formats, positions = [], []
         for own, inner, position in filter(None, edges):
-            wanted = _nearest(own, inner, can_retype)
-            positions += [position] * (wanted != _nearest(own, own, can_retype))
+            wanted = _nearest(own, inner, can_retype, release)
+            if wanted != _nearest(own, own, can_retype, release):
+                positions.append(position)
             formats.append(":".join(wanted).lower() if takes_type else wanted[1])
         if positions and len(formats) == len(names):
             yield key, formats[:1] if len(set(formats)) == 1 else formats, positions
@@ -51,10 +53,13 @@ def _named(tensors: Sequence[Tensor], name: str) -> Tensor | None:
     return next((tensor for tensor in tensors if unmarked(tensor.name) == name), None)
 
 
-def _nearest(own: Tensor, inner: Tensor, can_retype: bool) -> tuple[str, str]:
+def _nearest(own: Tensor, inner: Tensor, can_retype: bool, release: Release) -> tuple[str, str]:
     """A quantised type would need scales, and an index must stay one."""
     if own.dtype not in _LAYOUTS or inner.dtype not in _LAYOUTS:
         return str(own.dtype), "chw"
     dtype = inner.dtype if can_retype else own.dtype
     layouts = _LAYOUTS[dtype] if len(own.dims) == _IMAGE_RANK else {}
-    return dtype, layouts.get(inner.layout or LINEAR, "chw")
+    layout = layouts.get(inner.layout or LINEAR, "chw")
+    if layout == "chw4" and release >= _CHW4_ONLY_FOR_INT8_SINCE:
+        return dtype, "chw"
+    return dtype, layout

@@ -49,8 +49,13 @@ def timing_in(messages: Sequence[str]) -> Timing | None:
         count=int(count) if count else None,
         throughput_qps=_first(messages, rf"[Tt]hroughput: {_NUMBER} qps") or None,
         host_median_ms=host_ms if host_ms > figures["median"] else None,
-        enqueue_bound_ms=enqueue_ms if enqueue_ms > _ENQUEUE_BOUND * figures["median"] else None,
+        enqueue_bound_ms=enqueue_bound(enqueue_ms, figures["median"]),
     )
+
+
+def enqueue_bound(enqueue_ms: float, compute_ms: float) -> float | None:
+    """The median time to enqueue an inference, if it is so long that the GPU may have waited for it."""
+    return enqueue_ms if enqueue_ms > _ENQUEUE_BOUND * compute_ms else None
 
 
 def _first(messages: Sequence[str], pattern: str) -> float | None:

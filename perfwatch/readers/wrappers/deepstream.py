@@ -8,13 +8,26 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, ValidationError, convert
 
 from perfwatch.errors import InputError
-from perfwatch.readers.wrappers.deployed import MAX_CONFIG_BYTES, Deployed
+from perfwatch.readers.wrappers.deployed import MAX_CONFIG_BYTES, Deployed, PinnedLayer
 from perfwatch.textfile import read_text
 
 SUFFIXES = (".txt", ".yml", ".yaml", ".ini", ".cfg", ".conf")
 _GROUP = re.compile(r"\s*\[(.*)\]\s*|([\w-]+):\s*")
 _SETTING = re.compile(r"\s*([\w-]+)\s*[=:](.*)")
 _PRECISIONS = {0: [], 1: ["int8"], 2: ["fp16"], 3: ["fp16", "int8"]}
+_LAYER = re.compile(r"(.+):(fp32|fp16|int8):(gpu|dla)")
+# With these nvinfer builds an engine that we cannot. Some have a setting that says the same.
+_UNFOLLOWED = {
+    "output-io-formats": "output_formats",
+    "input-dims": "shapes",
+    "uff-input-dims": "shapes",
+    "engine-create-func-name": None,
+    "dynamic-properties": None,
+    "force-implicit-batch-dim": None,
+    "model-file": None,
+    "uff-file": None,
+    "tlt-encoded-model": None,
+}
 
 
 class _Properties(Struct, rename="kebab"):
@@ -26,6 +39,8 @@ class _Properties(Struct, rename="kebab"):
     network_mode: Literal[0, 1, 2, 3] = 0
     int8_calib_file: str | None = None
     custom_lib_path: str | None = None
+    layer_device_precision: str = ""
+    strongly_typed: bool = False
     enable_dla: bool = False
     use_dla_core: Annotated[int, Meta(ge=0, le=255)] = 0
     workspace_size: Annotated[int, Meta(gt=0, le=2**30)] | None = None
@@ -42,8 +57,9 @@ def named_files(path: Path) -> list[Path]:
 
 def read_config(path: Path) -> Deployed:
     """As nvinfer does: its engine if that is there, else one built from its model."""
+    values = _property_group(path)
     try:
-        given = convert(_property_group(path), _Properties, strict=False)
+        given = convert(values, _Properties, strict=False)
     except ValidationError as error:
         raise InputError(f"{path}: {str(error).replace('`$.', '`')}. Correct that line.") from error
     named = [name for name in (given.model_engine_file, given.onnx_file) if name]
@@ -66,16 +82,47 @@ def read_config(path: Path) -> Deployed:
         dims = dims[1:] + dims[:1]
     settings: dict[str, Any] = {"plugins": [str(library)]} if library else {}
     settings |= {"dla_core": given.use_dla_core} if given.enable_dla else {}
-    if not engine:
-        settings |= {"precision": _PRECISIONS[given.network_mode], "workspace_mib": given.workspace_size}
-    return Deployed(
-        engine,
-        onnx=onnx,
-        leading_dims=(given.batch_size, *dims),
-        settings=settings,
-        calibration=calibration if not engine and "int8" in _PRECISIONS[given.network_mode] else None,
-        note=f"DeepStream would {f'load {engine.name}' if engine else f'build from {given.onnx_file}'}",
+    found = Deployed(engine, onnx=onnx, leading_dims=(given.batch_size, *dims), settings=settings)
+    if engine:
+        return found._replace(note=f"DeepStream would load {engine.name}")
+    precision = _precision(given, is_calibrated=calibration is not None)
+    built = {
+        "precision": precision,
+        "strongly_typed": given.strongly_typed,
+        "workspace_mib": given.workspace_size,
+    }
+    return found._replace(
+        settings=settings | built,
+        min_batch=given.batch_size if given.enable_dla else 1,
+        calibration=calibration if "int8" in precision else None,
+        pinned_layers=_pinned_layers(path, given.layer_device_precision),
+        unfollowed={
+            key: setting for key, setting in _UNFOLLOWED.items() if values.get(key, "0") not in ("0", "false")
+        },
+        note=f"DeepStream would build from {given.onnx_file}",
     )
+
+
+def _precision(given: _Properties, is_calibrated: bool) -> list[str]:
+    """As `configCommonOptions` in nvdsinfer_model_builder.cpp, which falls back to FP16."""
+    if given.strongly_typed:
+        return []
+    asked = _PRECISIONS[given.network_mode]
+    lacks_scales = "int8" in asked and not is_calibrated
+    is_fp32_on_dla = given.enable_dla and not asked
+    return ["fp16"] if lacks_scales or is_fp32_on_dla else asked
+
+
+def _pinned_layers(path: Path, written: str) -> dict[str, PinnedLayer]:
+    layers = {}
+    for entry in filter(None, map(str.strip, written.split(";"))):
+        if not (found := _LAYER.fullmatch(entry)):
+            raise InputError(
+                f"{path}: `layer-device-precision` has {entry[:200]!r}. "
+                "Write each entry as LAYER:PRECISION:DEVICE, such as Div_2:fp32:gpu."
+            )
+        layers[found[1]] = PinnedLayer(precision=found[2], device=found[3])
+    return layers
 
 
 def _beside(config: Path, name: str) -> Path:

@@ -18,6 +18,11 @@ class Span(NamedTuple):
     size: int
 
 
+class PinnedLayer(NamedTuple):
+    precision: str
+    device: str
+
+
 class Deployed(NamedTuple):
     plan: Path | None  # None where the engine is still to be built from `onnx`
     span: Span | None = None
@@ -26,7 +31,12 @@ class Deployed(NamedTuple):
     leading_dims: tuple[int, ...] = ()  # of the first input, whose name it does not give
     optimization_profile: int = 0
     settings: dict[str, Any] = {}  # a model's, by their names in perfwatch.toml
+    min_batch: int | None = None  # of the profile that it builds with
     calibration: Path | None = None
+    pinned_layers: dict[str, PinnedLayer] = {}
+    unfollowed: dict[
+        str, str | None
+    ] = {}  # keys that change the engine, each with the setting that replaces it
     note: str | None = None
 
 

@@ -13,7 +13,7 @@ from perfwatch.textfile import read_text
 
 CONFIG = "config.pbtxt"
 _PLAN = "model.plan"
-_VERSION = re.compile("[1-9][0-9]*")  # Triton passes over any other name
+_VERSION = re.compile("0|[1-9][0-9]*")  # Triton passes over any other name
 _Dim = Annotated[int, Meta(ge=-1, lt=2**31)]
 _Count = Annotated[int, Meta(ge=0, lt=2**31)]
 

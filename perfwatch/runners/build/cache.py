@@ -48,6 +48,10 @@ def cache_folder(machine: MachineSettings, settings_dir: Path) -> Path:
         return settings_dir / Path(machine.cache_dir).expanduser()
     if base := os.environ.get("LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME"):
         return Path(base, "perfwatch").absolute()
+    tools = os.environ.get("RUNNER_TOOL_CACHE", "")
+    if Path.home() == Path("/github/home") and os.access(tools, os.W_OK):
+        # GitHub empties a job container's home after each job. Images run as different users.
+        return Path(tools, f"perfwatch-cache-{os.getuid()}")
     return Path.home() / ".cache" / "perfwatch"
 
 

@@ -17,6 +17,7 @@ from perfwatch.runners.build.source import declared_inputs
 from perfwatch.runners.child import tasks
 from perfwatch.runners.child.isolation import run_isolated
 from perfwatch.runners.protocol import Dims, Job
+from perfwatch.runners.trtexec.flags import flag_name, named_values
 from perfwatch.settings.model import ModelSettings
 
 
@@ -62,11 +63,8 @@ def unwrap(job: Job, say: Callable[[str], None]) -> Job:
             if getattr(model, key) == getattr(defaults, key)
         },
     )
-    if found.calibration and "trtexec_args" in job.backend.honours:
-        # Relative, since the arguments are stored, and must be the same in another checkout.
-        calibration = [f"--calib={os.path.relpath(found.calibration, job.folder)}"]
-        has_own = any(argument.startswith("--calib=") for argument in model.trtexec_args)
-        model = replace(model, trtexec_args=model.trtexec_args + ([] if has_own else calibration))
+    if job.backend.runs_plans:
+        model = _built_as_deployed(model, found, source, job)
     if not model.shapes:
         shapes = _shapes(found, job.path(model.onnx) if model.onnx else None)
         is_open = any(-1 in dims for dims in shapes.values())
@@ -80,6 +78,10 @@ def unwrap(job: Job, say: Callable[[str], None]) -> Job:
             )
         if not is_open:
             model = replace(model, shapes={name: format_dims(dims) for name, dims in shapes.items()})
+            if found.min_batch and not model.min_shapes and job.backend.runs_plans:
+                smallest = found._replace(leading_dims=(found.min_batch, *found.leading_dims[1:]))
+                shapes = _shapes(smallest, job.path(model.onnx or ""))
+                model = replace(model, min_shapes={name: format_dims(dims) for name, dims in shapes.items()})
     return replace(
         job,
         model=model,
@@ -87,6 +89,41 @@ def unwrap(job: Job, say: Callable[[str], None]) -> Job:
         optimization_profile=found.optimization_profile,
         leading_dims=found.leading_dims if found.plan and not model.shapes and not found.onnx else (),
     )
+
+
+def _built_as_deployed(model: ModelSettings, found: Deployed, source: Path, job: Job) -> ModelSettings:
+    """Each key of a config that changes the engine is followed, or refused by its name."""
+    instead = "let DeepStream build the engine, and name it in `model-engine-file`"
+    for key, setting in found.unfollowed.items():
+        if not (setting and getattr(model, setting)):
+            remedy = (
+                f"Set `{setting}` to match it"
+                if setting
+                else "Set `onnx` in place of `engine` to build without it"
+            )
+            raise InputError(
+                f"{source}: `{key}` changes the engine, and is not followed. {remedy}; or {instead}."
+            )
+    arguments_by_key = {}
+    if found.calibration:
+        # Relative, since the arguments are stored, and must be the same in another checkout.
+        arguments_by_key["int8-calib-file"] = [f"--calib={os.path.relpath(found.calibration, job.folder)}"]
+    if layers := found.pinned_layers:
+        precisions = {name: layer.precision for name, layer in layers.items()}
+        devices = {name: layer.device.upper() for name, layer in layers.items() if model.dla_core is not None}
+        arguments_by_key["layer-device-precision"] = [
+            "--precisionConstraints=prefer",
+            *named_values("layerPrecisions", precisions),
+            *named_values("layerDeviceTypes", devices),
+        ]
+    if arguments_by_key and "trtexec_args" not in job.backend.honours:
+        raise InputError(
+            f"{source}: `{next(iter(arguments_by_key))}` changes the engine, and only trtexec follows it. "
+            f'Set backend = "trtexec"; or {instead}.'
+        )
+    own = set(map(flag_name, model.trtexec_args))
+    added = [flag for flags in arguments_by_key.values() for flag in flags if flag_name(flag) not in own]
+    return replace(model, trtexec_args=model.trtexec_args + added)
 
 
 def _shapes(found: Deployed, onnx: Path | None) -> dict[str, Dims]:

@@ -108,7 +108,18 @@ class Buffers:
         if not self._context.set_tensor_address(name, address):
             raise self._lib.failure(f"the engine refuses the memory for {name!r}", "Please report it.")
 
+    def _aliased_input(self, name: str) -> str | None:
+        """The input that this output is written over, such as a KV cache. From TensorRT 10.15."""
+        if not hasattr(self._engine, "get_aliased_input_tensor"):
+            return None
+        aliased: str | None = self._engine.get_aliased_input_tensor(name)
+        return aliased
+
     def _make_room(self, name: str) -> None:
+        if aliased := self._aliased_input(name):
+            self._on_device[name] = self._on_device[aliased]
+            self._bind(name, self._on_device[name][0])
+            return
         dims = tuple(self._context.get_tensor_shape(name))
         if -1 in dims:
             self._growing[name] = _allocator(self._lib.trt, self._stream)

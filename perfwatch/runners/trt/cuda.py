@@ -5,9 +5,12 @@ import time
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from statistics import median
+from time import perf_counter_ns
 from typing import Any, NamedTuple
 
 from perfwatch.errors import UnavailableError
+from perfwatch.readers.trtexec.log_results import enqueue_bound
 from perfwatch.runners.advice import NoBackendError, drivers_cuda, install_advice
 from perfwatch.runners.protocol import Round
 
@@ -28,6 +31,14 @@ class CudaDevice(NamedTuple):
     uuid: str
     pci_bus_id: str | None
     cuda_version: str  # the newest that the driver supports
+
+
+class _Times(NamedTuple):
+    """One of each for each inference."""
+
+    compute_ms: list[float]
+    host_ms: list[float]  # with the copies; empty where none are made
+    enqueue_ms: list[float]
 
 
 def _runtime() -> Any:
@@ -112,8 +123,7 @@ class Stream:
         self._uploads: list[Launch] = []
         self._downloads: list[Launch] = []
         self._sent = 0
-        self._samples_ms: list[float] = []
-        self._host_ms: list[float] = []
+        self._times = _Times([], [], [])
         self.handle = int(self._stream)
 
     def _own(self, answer: tuple[Any, ...], release: Callable[[Any], object]) -> Any:
@@ -196,7 +206,9 @@ class Stream:
         for copy in self._uploads:
             copy()
         _checked(record(start, stream))
+        began_ns = perf_counter_ns()
         launch()
+        self._times.enqueue_ms.append((perf_counter_ns() - began_ns) / 1e6)
         _checked(record(end, stream))
         for copy in self._downloads:
             copy()
@@ -206,21 +218,21 @@ class Stream:
 
     def _collect_oldest(self) -> None:
         cuda, has_copies = self._cuda, bool(self._uploads or self._downloads)
-        before, start, end, after = self._events[len(self._samples_ms) % self._depth]
+        before, start, end, after = self._events[len(self._times.compute_ms) % self._depth]
         _checked(cuda.cudaEventSynchronize(after if has_copies else end))
-        self._samples_ms.append(_checked(cuda.cudaEventElapsedTime(start, end)))
+        self._times.compute_ms.append(_checked(cuda.cudaEventElapsedTime(start, end)))
         if has_copies:
-            self._host_ms.append(_checked(cuda.cudaEventElapsedTime(before, after)))
+            self._times.host_ms.append(_checked(cuda.cudaEventElapsedTime(before, after)))
 
-    def collect(self) -> tuple[list[float], list[float]]:
-        """The times of all that was sent, without and with its copies."""
-        while len(self._samples_ms) < self._sent:
+    def collect(self) -> _Times:
+        """The times of all that was sent, but for the first, which met an idle GPU."""
+        while len(self._times.compute_ms) < self._sent:
             self._collect_oldest()
-        samples_ms, host_ms = self._samples_ms, self._host_ms
-        self._sent, self._samples_ms, self._host_ms = 0, [], []
-        wanted = math.ceil(_QUEUE_MS / max(samples_ms[-1], 1e-3))
+        times = self._times
+        self._sent, self._times = 0, _Times([], [], [])
+        wanted = math.ceil(_QUEUE_MS / max(times.compute_ms[-1], 1e-3))
         self._depth = min(max(wanted, min(_QUEUE_DEPTHS)), max(_QUEUE_DEPTHS))
-        return samples_ms[1:], host_ms[1:]  # the first met an idle GPU
+        return _Times(times.compute_ms[1:], times.host_ms[1:], times.enqueue_ms[1:])
 
 
 def time_streams(launches: Sequence[tuple[Stream, Launch]], seconds: float, min_count: int) -> Round:
@@ -229,6 +241,9 @@ def time_streams(launches: Sequence[tuple[Stream, Launch]], seconds: float, min_
         for stream, launch in launches:
             stream.send(launch)
         sent += 1
-    times = [stream.collect() for stream, _ in launches]
+    collected = [stream.collect() for stream, _ in launches]
     wall_s = (time.perf_counter() - began) * (sent - 1) / sent
-    return Round([ms for own, _ in times for ms in own], wall_s, [ms for _, host in times for ms in host])
+    compute_ms = [ms for times in collected for ms in times.compute_ms]
+    host_ms = [ms for times in collected for ms in times.host_ms]
+    enqueue_ms = [ms for times in collected for ms in times.enqueue_ms]
+    return Round(compute_ms, wall_s, host_ms, enqueue_bound(median(enqueue_ms), median(compute_ms)))

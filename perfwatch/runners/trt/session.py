@@ -37,7 +37,8 @@ class _Context:
         self.trt = context = engine.create_execution_context()
         if context is None:
             raise lib.failure("TensorRT cannot make an execution context", "Check the GPU's free memory.")
-        context.nvtx_verbosity = lib.trt.ProfilingVerbosity.NONE  # detailed markers slow each enqueue
+        # As trtexec: detailed markers slow each enqueue, and the profiler may need the layers' names.
+        context.nvtx_verbosity = lib.trt.ProfilingVerbosity.LAYER_NAMES_ONLY
         if (index := job.optimization_profile) and not (
             index < engine.num_optimization_profiles
             and context.set_optimization_profile_async(index, stream.handle)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from perfwatch.engine.derive import Engine, derive
 from perfwatch.engine.run import Run
-from perfwatch.engine.stored import Gap, Pull, RunSummary, SeriesKey, name_key
+from perfwatch.engine.stored import Gap, Pull, RunSummary, SeriesKey, Void, name_key
 from perfwatch.errors import InputError, UnavailableError
 from perfwatch.gate.series.replay import WINDOW
 from perfwatch.history import records
@@ -18,6 +18,7 @@ from perfwatch.history.remotes.base import Remote, open_remote
 from perfwatch.history.selection import Catalogue, Needs, Selection, select
 from perfwatch.history.store import renamed_key
 from perfwatch.usecases.judge.ancestors import default_start
+from perfwatch.usecases.share.shared_work import SharedWork
 from perfwatch.usecases.workspace import RemoteAddress, Workspace
 
 _BATCH = 200
@@ -28,6 +29,7 @@ class Transfer(NamedTuple):
     amendments: int = 0
     damaged: tuple[str, ...] = ()  # a message for each record that was skipped
     cut_short: bool = False  # a deeper clone would find more of the baseline's history
+    left_out: int = 0  # runs of work that was never shared
 
 
 def remote_address(workspace: Workspace, given: str | None) -> str:
@@ -41,23 +43,31 @@ def remote_address(workspace: Workspace, given: str | None) -> str:
     return workspace.remote.address
 
 
-def push(workspace: Workspace, remote: str, commit: str | None = None) -> Transfer:
-    """Send what the remote lacks or has damaged. With `commit`, only this machine's runs at it."""
+def push(workspace: Workspace, remote: str, commit: str | None = None, private: bool = False) -> Transfer:
+    """Send what the remote lacks or has damaged. With `commit`, only this machine's runs at it.
+
+    Runs of work that was never shared stay here, with their voids, unless `private` is set.
+    """
     sha = commit and workspace.commit(commit).sha
+    shared = SharedWork(workspace)
     with workspace.history() as history:
-        runs = [
-            RunPath.of(run)
-            for run in history.as_stored()
-            if not sha or (run.commit.sha == sha and not run.pulled)
-        ]
+        stored = [run for run in history.as_stored() if not sha or (run.commit.sha == sha and not run.pulled)]
         amendments = (
             {} if sha else {records.amendment_path(amendment): amendment for amendment in history.amendments}
         )
+    runs = list(map(RunPath.of, stored))
+    unshared = {run.run_id for run in stored if not (private or shared.holds(run))}
     with open_remote(remote, workspace.repository, create=True) as target:
-        present = set(target.files([records.SERIES, records.AMENDMENTS, *{run.folder for run in runs}]))
-        present -= set(_damaged(target, sorted(present & {*amendments, *(run.path for run in runs)})))
+        listed = set(target.files([records.SERIES, records.AMENDMENTS, *{run.folder for run in runs}]))
+        present = listed - set(_damaged(target, sorted(listed & {*amendments, *(run.path for run in runs)})))
+        left_out = unshared - {run.run_id for run in runs if run.path in listed}
+        runs = [run for run in runs if run.run_id not in left_out]
         markers = sorted({run.marker for run in runs} - present)
-        new_amendments = [path for path in amendments if path not in present]
+        new_amendments = [
+            path
+            for path, amendment in amendments.items()
+            if path not in present and not (isinstance(amendment, Void) and amendment.run_id in left_out)
+        ]
         new_runs = [run for run in runs if run.path not in present]
 
         def files() -> Iterator[tuple[str, bytes]]:
@@ -66,10 +76,12 @@ def push(workspace: Workspace, remote: str, commit: str | None = None) -> Transf
             for path in new_amendments:
                 yield path, records.encode(AmendmentRecord(amendment=amendments[path]))
             for start in range(0, len(new_runs), _BATCH):
-                yield from _encode_runs(workspace, new_runs[start : start + _BATCH])
+                yield from _encode_runs(
+                    workspace, new_runs[start : start + _BATCH], None if private else shared
+                )
 
         target.write(files())
-    return Transfer(len(new_runs), len(new_amendments))
+    return Transfer(len(new_runs), len(new_amendments), left_out=len(left_out))
 
 
 def _damaged(remote: Remote, paths: Sequence[str]) -> Iterator[str]:
@@ -83,12 +95,16 @@ def _damaged(remote: Remote, paths: Sequence[str]) -> Iterator[str]:
                     yield path
 
 
-def _encode_runs(workspace: Workspace, runs: Sequence[RunPath]) -> list[tuple[str, bytes]]:
+def _encode_runs(
+    workspace: Workspace, paths: Sequence[RunPath], shared: SharedWork | None
+) -> list[tuple[str, bytes]]:
+    encoded = []
     with workspace.history() as history:
-        return [
-            (run.path, records.encode(RunRecord(run_id=run.run_id, run=history.load(run.run_id))))
-            for run in runs
-        ]
+        for path in paths:
+            run = history.load(path.run_id)
+            record = RunRecord(run_id=path.run_id, run=shared.without_private_branch(run) if shared else run)
+            encoded.append((path.path, records.encode(record)))
+    return encoded
 
 
 def pull(

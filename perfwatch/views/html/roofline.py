@@ -52,6 +52,8 @@ class _LogAxis(NamedTuple):
 
 def memory_bandwidth_gb_s(device: Device) -> float | None:
     """From trtexec's `5120 bits` and `1.512 GHz`. Memory moves data twice a cycle."""
+    if "Orin" in (device.name or ""):  # which gives its GPU's clock as the memory's
+        return None
     try:
         bits = float(str(device.properties["Memory Bus Width"]).removesuffix(" bits"))
         ghz = float(str(device.properties["Memory Clock Rate"]).removesuffix(" GHz"))

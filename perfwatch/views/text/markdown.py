@@ -48,6 +48,7 @@ def paragraph(text: str) -> str:
 
 
 def fenced(lines: str, language: str = "text") -> str:
+    lines = "\n".join(map(printable, lines.split("\n")))  # a CI runner reads its commands in code blocks too
     fence = "`" * max(3, _longest_ticks(lines) + 1)
     return f"{fence}{language}\n{lines}\n{fence}"
 

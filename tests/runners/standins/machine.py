@@ -21,6 +21,7 @@ def install(bindings, libraries, described=None):
     nvml.install()
     world.enter(world.World(**described or {}))
     _hurry()
+    _use_the_pretended_clock(cuda.gpu)
 
 
 def install_from_environment():
@@ -31,6 +32,12 @@ def _hurry():
     from perfwatch.runners.machine import health
 
     health.PAUSE_S, health.SETTLE_S, health.SAMPLE_PERIOD_S = 0, 0.02, 0.01
+
+
+def _use_the_pretended_clock(gpu):
+    from perfwatch.runners.trt import cuda
+
+    cuda.perf_counter_ns = lambda: gpu.host_ms * 1e6
 
 
 def perform(task_name, argument, machine):

@@ -243,6 +243,9 @@ class ICudaEngine:
     def get_tensor_components_per_element(self, name):
         return {"HWC8": 8, "CHW4": 4}.get(self.tensors[name]["layout"], -1)
 
+    def get_aliased_input_tensor(self, name):
+        return world.aliases.get(name)
+
     def get_tensor_profile_shape(self, name, index):
         return list(map(trt.Dims, self.plan["profile"]["shapes"][name]))
 
@@ -316,6 +319,8 @@ class IExecutionContext:
         return trt.Dims([vectors * h * w, h * w, w, 1])
 
     def _check_memory(self):
+        for output, aliased in world.aliases.items():  # `IKVCacheUpdateLayer` in NvInfer.h
+            assert self.addresses[output] == self.addresses[aliased], f"{output} must lie on {aliased}"
         for name, tensor in self.engine.tensors.items():
             dims, size = list(self.dims[name]), _SIZES[tensor["dtype"]]
             if name in self.allocators:
@@ -338,7 +343,7 @@ class IExecutionContext:
 
     def execute_async_v3(self, stream):
         assert stream in world.live, "the default stream synchronises"
-        assert self.nvtx_verbosity == trt.ProfilingVerbosity.NONE
+        assert self.nvtx_verbosity == trt.ProfilingVerbosity.LAYER_NAMES_ONLY  # trtexec's, in sampleOptions.h
         capturing, profiled = cuda.gpu.capture is not None, self.profiler is not None
         assert self.inferences or not capturing, "enqueue once before capturing"
         if capturing and (not world.capturable or (profiled and self.enqueue_emits_profile)):
@@ -352,6 +357,8 @@ class IExecutionContext:
             self.unreported = profiled and (world.profiles_graphs or not capturing)
             return self.engine.times[self.inferences % len(self.engine.times)] * (1.5 if profiled else 1)
 
+        if not capturing:
+            cuda.gpu.host_ms += world.enqueue_ms
         cuda.submit(work)
         return True
 

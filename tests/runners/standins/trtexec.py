@@ -14,9 +14,10 @@ ALWAYS = """onnx saveEngine loadEngine timingCacheFile profilingVerbosity skipIn
     outputIOFormats noTF32 memPoolSize builderOptimizationLevel warmUp duration iterations loadInputs
     exportTimes exportProfile exportLayerInfo useCudaGraph useSpinWait noDataTransfers separateProfileRun
     verbose sparsity maxAuxStreams infStreams dumpProfile exportOutput"""
+LAYER_FLAGS = " precisionConstraints layerPrecisions"
 ONLY = {
-    8: "fp16 int8 fp8 best calib workspace buildOnly explicitBatch nvtxMode",
-    10: "fp16 int8 fp8 best calib bf16 int4 stronglyTyped useProfile tilingOptimizationLevel",
+    8: "fp16 int8 fp8 best calib workspace buildOnly explicitBatch nvtxMode" + LAYER_FLAGS,
+    10: "fp16 int8 fp8 best calib bf16 int4 stronglyTyped useProfile tilingOptimizationLevel" + LAYER_FLAGS,
     11: "stronglyTyped useProfile noCudaGraph noSpinWait includeDataTransfers tilingOptimizationLevel",
 }
 CAPTURE_ERROR = (

@@ -13,6 +13,8 @@ OWN_PID = 4242  # as the host sees it, which in a container is not os.getpid()
 class World:
     recording: str | None = None  # a folder of the corpus; without one, inferences take `inference_ms`
     inference_ms: float = 0.25
+    enqueue_ms: float = 0.0  # what the host pays for an inference outside a graph
+    aliases: dict = field(default_factory=dict)  # outputs, and the inputs that they are written over
     gpu: str = "NVIDIA A100 80GB PCIe"
     dla_cores: int = 0
     capturable: bool = True

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from perfwatch.engine.measurement import Device
 from perfwatch.gate.explain.changes import explain_changes
 from perfwatch.gate.verdict import Change, Comparison, Judgement, Result, Side
 from perfwatch.metrics import Totals
@@ -106,3 +107,9 @@ def test_a_roofline_dot_is_work_over_time_and_over_bytes():
     assert chart.best_tflop_s == pytest.approx(flops / 1e-5 / 1e12)
     assert chart.bandwidth_gb_s == pytest.approx(moved / 1e-5 / 1e9)
     assert roofline(chain([conv("only")], timed=False)) is None
+
+
+def test_an_orins_memory_clock_gives_no_bandwidth():
+    """An AGX Orin logs its GPU's 1.3 GHz there. That would give 83 GB/s, and its data sheet has 204.8."""
+    properties = {"Memory Bus Width": "256 bits", "Memory Clock Rate": "1.3 GHz"}
+    assert memory_bandwidth_gb_s(Device(name="Orin (16 SMs, 1.3 GHz memory)", properties=properties)) is None

@@ -83,7 +83,8 @@ with loaded(pathlib.Path({str(tmp_path)!r}), HEAD + "held = open('held', 'w'); p
 
 
 def test_a_self_timed_program_is_asked_for_a_length_and_has_its_own_peak(tmp_path):
-    command = """echo "{\\"latency_ms\\": 1e-3, \\"stages\\": {\\"$PERFWATCH_SECONDS\\": 1e-3}}" >$PERFWATCH_RESULT"""
+    result = '{"latency_ms": 1e-3, "stages": {"%s": 1e-3}}'
+    command = f"printf '{result}' $PERFWATCH_SECONDS >$PERFWATCH_RESULT"
     with loaded(tmp_path, "", command) as session:
         assert session.time(0.25, 1).samples_ms == [0.001]
         assert session.inspect().profile.names[0] == "0.250000"

@@ -81,8 +81,6 @@ def publish(folder: Path) -> None:
     if verdict is None:
         note("The gathering job judges this leg's runs.")
         return
-    for notice in state.notices:
-        note(notice)
     if state.bisection:
         click.echo(render_bisection(state.bisection, terminal_width()))
     if state.experiment:

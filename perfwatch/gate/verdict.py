@@ -139,6 +139,7 @@ class Result(Struct, frozen=True, kw_only=True):
     recent_ms: tuple[float, ...] = ()  # the last commits' latencies, ending with the head's
     notes: tuple[str, ...] = ()
     try_command: str | None = None  # measures the remedies that fit a failure's first cause
+    accept_command: str | None = None  # records that the failure is intended
 
     @classmethod
     def unjudged(cls, reason: str, model: str | None, gpu: str | None) -> "Result":
@@ -154,12 +155,20 @@ class Verdict(Struct, frozen=True, kw_only=True):
     verdict: Outcome
     results: tuple[Result, ...]  # the worst first
     notes: tuple[str, ...] = ()
+    notices: tuple[str, ...] = ()  # each setting and acceptance that the change alters
 
     @classmethod
-    def of(cls, results: Iterable[Result], notes: Iterable[str] = ()) -> "Verdict":
+    def of(
+        cls, results: Iterable[Result], notes: Iterable[str] = (), notices: Iterable[str] = ()
+    ) -> "Verdict":
         """The worst result decides. With none there is nothing to vouch for."""
         ordered = tuple(sorted(results, key=severity))
-        return cls(verdict=ordered[0].verdict if ordered else "unjudged", results=ordered, notes=tuple(notes))
+        return cls(
+            verdict=ordered[0].verdict if ordered else "unjudged",
+            results=ordered,
+            notes=tuple(notes),
+            notices=tuple(notices),
+        )
 
 
 class Comparison(NamedTuple):
@@ -180,9 +189,11 @@ class Judgement(NamedTuple):
     comparisons: tuple[Comparison, ...]
 
     @classmethod
-    def of(cls, comparisons: Iterable[Comparison], notes: Iterable[str] = ()) -> "Judgement":
+    def of(
+        cls, comparisons: Iterable[Comparison], notes: Iterable[str] = (), notices: Iterable[str] = ()
+    ) -> "Judgement":
         ordered = tuple(sorted(comparisons, key=lambda comparison: severity(comparison.result)))
-        return cls(Verdict.of((comparison.result for comparison in ordered), notes), ordered)
+        return cls(Verdict.of((comparison.result for comparison in ordered), notes, notices), ordered)
 
 
 def severity(result: Result) -> int:

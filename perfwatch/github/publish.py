@@ -67,7 +67,8 @@ def _stamp(state: State, verdict: Verdict) -> Stamp:
 
 
 def _markdown(state: State, verdict: Verdict, report_url: str | None, limit: int) -> str:
-    parts = [f"[Report]({report_url})"] * bool(report_url) + [f"[Run]({state.job.run_url})"]
+    parts = [f"[Report]({report_url})"] if report_url else []
+    parts.append(f"[Run]({state.job.run_url})")
     if state.event.proposed_sha:
         parts.append(f"For {short_commit(state.event.proposed_sha)}")
     if verdict.verdict in ("fail", "unjudged") and not state.inputs.fails(verdict.verdict):
@@ -76,4 +77,4 @@ def _markdown(state: State, verdict: Verdict, report_url: str | None, limit: int
     room = limit - len(footer.encode())
     if state.experiment:  # it has each model's failure too
         return render_experiment_markdown(state.experiment, room) + footer
-    return render_markdown(verdict, state.notices, room) + footer
+    return render_markdown(verdict, room) + footer

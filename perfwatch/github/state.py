@@ -22,7 +22,6 @@ class State(msgspec.Struct, kw_only=True):
     event: Event
     job: Job
     problems: list[Problem] = []
-    notices: list[str] = []
     model_files: dict[str, str] = {}  # from the repository's root
     verdict: Verdict | None = None
     bisection: Bisection | None = None
@@ -40,7 +39,8 @@ class State(msgspec.Struct, kw_only=True):
         """Names this use of the action, the same in every run of its workflow. Legs can share it."""
         job, inputs = self.job, self.inputs
         used = (inputs.config, inputs.model, inputs.gpu)  # not `ingest`, which may name the commit
-        tried = [(inputs.vary, inputs.builds)] * (inputs.mode == "try")  # it may follow a gate in its job
+        # `try` may follow a gate in its job.
+        tried = [(inputs.vary, inputs.builds)] if inputs.mode == "try" else []
         return digest((job.workflow, job.name, job.index, used, *tried))[:12]
 
     @property

@@ -50,6 +50,13 @@ class Workspace:
         self.accepted_path = root / ACCEPTED_FILE
         self._settings_required = config is not None
 
+    @property
+    def named_files(self) -> dict[str, Path]:
+        """By flag, the files that another command would not find by itself."""
+        usual = Workspace.discover(cwd=self.root)
+        named = {"--db": (self.db_path, usual.db_path), "--config": (self.settings_path, usual.settings_path)}
+        return {flag: path for flag, (path, default) in named.items() if path != default}
+
     @classmethod
     def discover(
         cls, db: PathLike | None = None, config: PathLike | None = None, cwd: Path | None = None

@@ -1,4 +1,4 @@
-"""Annotations, notices and GitHub's limits."""
+"""Annotations and GitHub's limits."""
 
 import pytest
 
@@ -7,12 +7,8 @@ from perfwatch.github.commands import Annotation
 from perfwatch.github.event import Event, Job
 from perfwatch.github.inputs import Inputs
 from perfwatch.github.legs import Problem
-from perfwatch.github.notices import acceptance_changes, settings_changes
 from perfwatch.github.publish import publish
 from perfwatch.github.state import State
-from perfwatch.settings.accepted import Acceptance, Allowance
-from perfwatch.settings.project import Settings
-from perfwatch.settings.toml import parse_toml
 from tests.github.hub import COMMENT, REPOSITORY
 from tests.github.runner import basic
 
@@ -60,37 +56,3 @@ def test_a_token_in_an_error_is_not_stored(state, tmp_path):
 def test_commands_are_escaped_as_the_toolkit_does():
     command = Annotation("error", "+5%0A\nnext", "a: b, c", "x,y\r.onnx").as_command()
     assert command == "::error title=a%3A b%2C c,file=x%2Cy%0D.onnx::+5%250A%0Anext"
-
-
-@pytest.mark.parametrize(
-    ("before", "after", "said"),
-    [
-        ("", 'rules.latency.level = "off"', ['`rules.latency.level` from the default to "off"']),
-        ("max_latency_ms = 2", "", ["`max_latency_ms` from 2.0 to the default"]),
-        ("", 'on.L4.rules.drift.threshold = "50%"', ["`on.L4.rules.drift.threshold`"]),
-        ('gpus = ["a", "b"]', 'gpus = ["a"]', ['`gpus` from ["a", "b"] to ["a"]']),
-        ("[models.m]", "models.m.gpus = []", ["`models.m.gpus` from the default to []"]),
-        ("", 'remote = "git:empty"', ["`remote`"]),
-        ("models.m.max_latency_ms = 2", "", ["stops watching the model `m`"]),
-        ("", 'models.m.onnx = "m.onnx"', []),
-        ('models.m.shapes.level = "1x3"', 'models.m.shapes.level = "2x3"', []),
-        ('models.m.precision = "fp16"', 'models.m.precision = "int8"', []),
-    ],
-)
-def test_changes_to_the_gate_are_noticed(before, after, said):
-    notices = settings_changes(*(parse_toml(text, Settings, "test") for text in (before, after)))
-    assert len(notices) == len(said)
-    assert all(part in notice for part, notice in zip(said, notices, strict=True))
-
-
-def test_unreadable_earlier_settings_are_noticed():
-    assert "could not be read" in settings_changes(None, Settings())[0]
-
-
-def test_a_raised_ceiling_is_noticed():
-    old, new = (
-        Acceptance(model="m", gpu="g", reason="Why", rules={"latency": Allowance(base=1, ceiling=ceiling)})
-        for ceiling in (2, 9)
-    )
-    assert acceptance_changes([old], [old]) == []
-    assert "latency from 1.0000 ms up to 9.0000 ms" in acceptance_changes([old], [new])[0]

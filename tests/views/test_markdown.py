@@ -23,6 +23,7 @@ def result(name="resnet", verdict="fail", **fields):
             "checks": (Check(rule="latency", status=verdict, base=1.0, head=head_ms, limit=1.05),),
             "changes": (change,),
             "recent_ms": (1.0, 1.0, head_ms),
+            "accept_command": "perfwatch accept" if verdict == "fail" else None,
             **fields,
         }
     )
@@ -62,7 +63,7 @@ def test_no_judgement_says_why(outcome):
 
 
 def test_notices_stand_above_all_results():
-    text = render_markdown(Verdict.of([result()], ["A note."]), ["It loosens a threshold."])
+    text = render_markdown(Verdict.of([result()], ["A note."], ["It loosens a threshold."]))
     assert text.index("It loosens") < text.index("A note.") < text.index("| Verdict")
 
 
@@ -71,7 +72,7 @@ def test_hostile_names_stay_text(name):
     told = result(name, notes=(f"Of {name}.", name), input_summary=name)
     folded = result(name, "pass", notes=(name,))
     assert "details" in assert_inert(render_markdown(Verdict.of([folded]))).tags
-    page = assert_inert(render_markdown(Verdict.of([told], [name, f"It said:\n{name}\n```"]), [name]))
+    page = assert_inert(render_markdown(Verdict.of([told], [name, f"It said:\n{name}\n```"], [name])))
     shown = name.replace("\n", "\\n").replace("\r", "\\r").replace("##[", "## [")
     model, gpu, baseline = page.tables[0][1][1:4]
     assert (model.lstrip("\\"), gpu.lstrip("\\"), baseline) == (shown, shown, "1.0000")
@@ -89,7 +90,7 @@ def test_long_output_is_cut_by_rows_the_mildest_first(limit):
     results = [result(f"модель-{n}" * 9, "pass") for n in range(900)] + [
         result(f"slow{n}") for n in range(100)
     ]
-    text = render_markdown(Verdict.of(results, ["note " * 500] * 50), ["notice " * 500] * 50, limit)
+    text = render_markdown(Verdict.of(results, ["note " * 500] * 50, ["notice " * 500] * 50), limit)
     rows = assert_inert(text).tables[0][1:]
     assert limit / 2 < len(text.encode()) <= limit
     assert [row[1] for row in rows[:100]] == [f"slow{n}" for n in range(min(len(rows), 100))]

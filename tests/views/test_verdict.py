@@ -45,6 +45,7 @@ FAILED = replace(
         Regression(commit="c" * 40, previous_commit="d" * 40, before_ms=0.8, after_ms=1.0, state="open"),
     ),
     notes=("Weak evidence.",),
+    accept_command='perfwatch accept --reason "…"',
 )
 
 

@@ -25,6 +25,12 @@ def read_input_shapes(path: Path, shapes: Mapping[str, Dims]) -> dict[str, Dims]
     return {name: dims for name, dims in inferred_shapes(shapes, axes).items() if -1 not in dims}
 
 
+def has_open_inputs(path: Path) -> bool:
+    types = _input_types(load_without_weights(path)).values()
+    axes = (axis for declared in types for axis in declared_axes(declared.tensor_type))
+    return any(isinstance(axis, str) or axis == -1 for axis in axes)
+
+
 def read_model_graph(
     path: Path,
     shapes: Mapping[str, Dims] | None = None,

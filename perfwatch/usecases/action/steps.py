@@ -11,7 +11,6 @@ import msgspec
 from perfwatch.engine.run import digest
 from perfwatch.errors import InputError
 from perfwatch.gate.verdict import Comparison, Judgement, Verdict
-from perfwatch.github import notices
 from perfwatch.github.api import Api, ApiError
 from perfwatch.github.commands import set_outputs
 from perfwatch.github.event import Event, fetch_pull_request, read_event, read_job
@@ -20,7 +19,7 @@ from perfwatch.github.legs import RUNS_FOLDER, Leg, Problem, read_legs, shortfal
 from perfwatch.github.state import State
 from perfwatch.history.remotes.advice import NO_CHECKOUT_ADVICE
 from perfwatch.usecases.action import bisecting, trying
-from perfwatch.usecases.action.checkout import Checkout, find_workspace, open_workspace, with_main_branch
+from perfwatch.usecases.action.checkout import Checkout, find_workspace, open_workspace
 from perfwatch.usecases.share import transfer
 from perfwatch.usecases.workspace import Workspace
 
@@ -165,8 +164,6 @@ def judge(state: State, say: Say) -> None:
             judgement = checkout.judge()
         with _noting(problems):
             state.model_files = _model_files(checkout.workspace)
-            if state.event.is_proposal:
-                state.notices = _changes_to_the_gate(checkout, state.event.default_branch)
         # A history that is never written would leave every later commit `new`, and green.
         if not state.event.is_proposal:
             with _noting(problems):
@@ -198,16 +195,7 @@ def _with_problems(judgement: Judgement, problems: list[Problem]) -> Judgement:
     ]
     added = [Comparison(problem.as_result()) for problem in dict.fromkeys(problems)]
     notes = () if problems and not judgement.comparisons else judgement.verdict.notes
-    return Judgement.of(added + kept, notes)
-
-
-def _changes_to_the_gate(checkout: Checkout, default_branch: str | None) -> list[str]:
-    workspace, base = checkout.workspace, checkout.base()
-    accepted, settings = (workspace.accepted_at(base), workspace.settings_at(base)) if base else (None, None)
-    if settings:
-        settings = with_main_branch(settings, default_branch)
-    found = notices.acceptance_changes(accepted, workspace.accepted)
-    return found + notices.settings_changes(settings, workspace.settings)
+    return Judgement.of(added + kept, notes, judgement.verdict.notices)
 
 
 def _model_files(workspace: Workspace) -> dict[str, str]:

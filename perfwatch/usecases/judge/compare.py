@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from perfwatch.engine.run import PROPOSAL_EVENTS, Commit, Series
 from perfwatch.engine.stored import RunSummary
+from perfwatch.errors import UnavailableError
 from perfwatch.gate.judge import judge
 from perfwatch.gate.policy import Overrides
 from perfwatch.gate.series.points import by_environment
@@ -17,10 +19,10 @@ from perfwatch.gate.verdict import Comparison, Judgement, Outcome, Result
 from perfwatch.history.origin import in_ci
 from perfwatch.history.store import History
 from perfwatch.usecases.judge import evidence, missing
-from perfwatch.usecases.judge.ancestors import Ancestors
-from perfwatch.usecases.judge.next_step import with_try_command
+from perfwatch.usecases.judge.ancestors import Ancestors, default_start
+from perfwatch.usecases.judge.commands import with_commands
+from perfwatch.usecases.judge.notices import notices_between
 from perfwatch.usecases.judge.replays import replay_all
-from perfwatch.usecases.judge.unmeasured import bisect_advice
 from perfwatch.usecases.workspace import Workspace
 
 
@@ -43,14 +45,20 @@ def compare(workspace: Workspace, request: Request) -> Judgement:
         runs = [run for run in history.runs([head.sha], model, gpu) if not run.is_foreign(in_ci())]
         unread = missing.unread_records(history, head, runs, model, gpu)
         if not runs:
-            return Judgement.of([], unread or [_no_run_at_head(workspace, history, head, model, gpu)])
+            start = base.sha if request.base else None
+            with suppress(UnavailableError):
+                start = start or default_start(workspace, history, head).sha
+            why = unread or [_no_run_at_head(workspace, history, head, model, gpu)]
+            return Judgement.of([], why, notices_between(workspace, start, head.sha))
         ancestors = Ancestors(workspace, history, head, base if request.base else None)
         replays = replay_up_to(ancestors, runs, request.overrides)
         comparisons = [_compare_series(ancestors, *replayed, request) for replayed in replays.items()]
+        comparisons = [with_commands(comparison, ancestors, request) for comparison in comparisons]
         results, notes = missing.missing_runs(ancestors, list(replays), model, gpu)
         results += (Result.unjudged(why, model, gpu) for why in unread)
         notes += missing.unknown_names(workspace, history)
-    return Judgement.of([*comparisons, *map(Comparison, results)], notes)
+    notices = notices_between(workspace, ancestors.start.sha, head.sha)
+    return Judgement.of([*comparisons, *map(Comparison, results)], notes, notices)
 
 
 def _no_run_at_head(
@@ -124,10 +132,9 @@ def _compare_series(ancestors: Ancestors, series: Series, replay: Replay, reques
     comparison = judge(replay, len(replay.judged) - 1, lambda point: history.engine(point.run), doubt)
     result = comparison.result
     notes = (*result.notes, *_notes(ancestors, series, judged, result.base.commit if result.base else None))
-    notes += (*bisect_advice(ancestors, series, result, request.overrides),)
     result = replace(result, **series._asdict(), notes=notes)
     return comparison._replace(
-        result=with_try_command(result, comparison.head, ancestors.workspace.settings),
+        result=result,
         is_edit=judged.point.run.is_edit,
         cut_short=base is None and result.verdict == "unjudged" and ancestors.line.cut_short,
     )

@@ -14,7 +14,7 @@ from perfwatch.gate.series.replay import Measured, Replay
 from perfwatch.gate.verdict import Comparison, Judgement, Result
 from perfwatch.settings.project import Settings
 from perfwatch.settings.rules import RuleSetting
-from perfwatch.usecases.judge.next_step import with_try_command
+from perfwatch.usecases.judge.commands import with_try_command
 
 
 def diff_engines(

@@ -7,6 +7,7 @@ from perfwatch.errors import InputError
 from perfwatch.gate.judge import judge
 from perfwatch.gate.series.timeline import Timeline
 from perfwatch.gate.verdict import Comparison
+from perfwatch.usecases.judge.commands import with_accept_command_at
 from perfwatch.usecases.trends.follow import follow_layer
 from perfwatch.usecases.trends.timeline import load_timelines
 from perfwatch.usecases.workspace import Workspace
@@ -64,7 +65,8 @@ def describe_empty(workspace: Workspace) -> str:
 def judge_point(workspace: Workspace, timeline: Timeline, position: int) -> Comparison:
     with workspace.history() as history:
         comparison = judge(timeline.replay, position, lambda point: history.engine(point.run))
-    return comparison._replace(result=replace(comparison.result, **timeline.series._asdict()))
+    comparison = comparison._replace(result=replace(comparison.result, **timeline.series._asdict()))
+    return with_accept_command_at(comparison, workspace, timeline.points[position].sha)
 
 
 def load_standing(workspace: Workspace, line: Line) -> Standing:

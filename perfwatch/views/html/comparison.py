@@ -139,7 +139,7 @@ class _Halves:
 
 def _section(comparison: Comparison, verdict: Verdict, links: PageLinks) -> Section:
     result, halves = comparison.result, _Halves(comparison, links)
-    outline = outline_of(result, verdict.results, names_commit=True)
+    outline = outline_of(result, verdict.results)
     names = [name for change in result.changes for name in change.base + change.head]
     return Section(
         outline,

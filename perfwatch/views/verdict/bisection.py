@@ -73,6 +73,6 @@ def render_bisection_markdown(found: Bisection, limit: int = 1 << 20) -> str:
         f"## {headline(found)}",
         *map(markdown.paragraph, (*found.notes, *_skipped(found))),
         "\n".join((markdown.row(*header), markdown.row(*["---"] * len(header)), *rows)),
-        render_markdown(found.verdict, (), limit) if found.verdict else "",
+        render_markdown(found.verdict, limit) if found.verdict else "",
     )
     return "\n\n".join(filter(None, blocks))

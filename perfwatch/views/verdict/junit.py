@@ -23,8 +23,8 @@ def render_junit(verdict: Verdict) -> str:
     # With no result there must still be a test that is not green.
     nothing = Result(model=None, gpu=None, verdict=verdict.verdict, notes=verdict.notes)
     suite.extend(_test_case(result, verdict) for result in verdict.results or (nothing,))
-    if verdict.results and verdict.notes:
-        SubElement(suite, "system-out").text = "\n".join(map(printable, verdict.notes))
+    if told := (*verdict.notices, *(verdict.notes if verdict.results else ())):
+        SubElement(suite, "system-out").text = "\n".join(map(printable, told))
     for element in (suites, suite):
         element.set("tests", str(len(suite.findall("testcase"))))
         for counter, tag in _COUNTERS.items():

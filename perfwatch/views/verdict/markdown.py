@@ -24,15 +24,14 @@ _ACCURACY_RULES = {"accuracy", "outputs", "score"}
 _COLUMNS = ("Verdict", "Model", "GPU", "Baseline", "Latency", "Change", "Limit", "Reformats", "Trend")
 _ALIGNMENTS = ("---", "---", "---", "--:", "--:", "--:", "--:", "--:", "---")
 _MOST_LAYERS = 3
-_MOST_NOTICES = 10
 _COMMAND_WIDTH = 400
 _FOLDED_TITLE_WIDTH = 100
 _RESERVED_BYTES = 200  # for the lines that count what was cut
 
 
-def render_markdown(verdict: Verdict, notices: Sequence[str] = (), limit: int = sys.maxsize) -> str:
-    """`notices` stand at the top. To stay within `limit` bytes of UTF-8, the mildest results are cut."""
-    blocks = [_headline(verdict), *_warning(notices, limit // 8)]
+def render_markdown(verdict: Verdict, limit: int = sys.maxsize) -> str:
+    """To stay within `limit` bytes of UTF-8, the mildest results are cut."""
+    blocks = [_headline(verdict), *_warning(verdict.notices, limit // 4)]
     blocks += _counted([paragraph(note) for note in verdict.notes], limit // 4, "note(s)")
     room = limit - _size(blocks) - _RESERVED_BYTES
     outlines = [outline_of(result, verdict.results) for result in verdict.results]
@@ -78,7 +77,7 @@ def _headline(verdict: Verdict) -> str:
 def _warning(notices: Sequence[str], room: int) -> list[str]:
     if not notices:
         return []
-    lines = _fitting([f"> - {prose(notice)}" for notice in notices[:_MOST_NOTICES]], room)
+    lines = _fitting([f"> - {prose(notice)}" for notice in notices], room)
     lines += [f"> - {line}" for line in _left_out(len(notices) - len(lines), "notice(s)")]
     return ["\n".join(["> [!WARNING]", "> **Look at this before you trust the verdict.**", *lines])]
 

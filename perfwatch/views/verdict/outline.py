@@ -10,7 +10,6 @@ from typing import Literal, NamedTuple
 from perfwatch.engine.label import Label
 from perfwatch.gate.explain.ranking import NEGLIGIBLE_MS, is_gain, is_only_tactics, total_ms
 from perfwatch.gate.verdict import Check, Outcome, Result, Status
-from perfwatch.metrics import RULES
 from perfwatch.views.text import milliseconds
 from perfwatch.views.verdict import wording
 
@@ -57,10 +56,7 @@ class Outline(NamedTuple):
     accept_command: str | None
 
 
-def outline_of(
-    result: Result, among: Iterable[Result] = (), most_causes: int = MOST_CAUSES, names_commit: bool = False
-) -> Outline:
-    """`names_commit` is for a reader whose HEAD may be another commit than the one that was judged."""
+def outline_of(result: Result, among: Iterable[Result] = (), most_causes: int = MOST_CAUSES) -> Outline:
     checks = _notable_checks(result)
     causes = wording.causes_of(result, most_causes)
     notes = [note for note in result.notes if note != result.reason]
@@ -80,7 +76,7 @@ def outline_of(
         advice=_distinct_advice(causes)[:_MOST_REMEDIES],
         try_command=result.try_command,
         try_note=_ONLY_TACTICS if result.try_command and is_only_tactics(result) else None,
-        accept_command=_accept_command(result, names_commit),
+        accept_command=result.accept_command,
     )
 
 
@@ -127,12 +123,3 @@ def _remarks(result: Result) -> Iterator[Remark]:
         if len(regressions) > len(listed):
             listed.append(f"{len(regressions) - len(listed)} more")
         yield Remark("Open", f"Slower since {'; '.join(listed)}.")
-
-
-def _accept_command(result: Result, names_commit: bool) -> str | None:
-    """Two exports have no commit to accept, and an absolute budget is changed in the settings."""
-    failed = {check.rule for check in result.checks if check.status == "fail"}
-    if not (result.head and result.head.commit and failed & RULES.keys()):
-        return None
-    commit = f" {wording.short_commit(result.head.commit)}" if names_commit else ""
-    return f'perfwatch accept{commit} --reason "…"'

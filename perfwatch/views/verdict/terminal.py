@@ -55,6 +55,8 @@ def render_verdict(verdict: Verdict, width: int, of_past: bool = False) -> str:
     notes = [note for result in brief for note in result.notes] + list(verdict.notes)
     for note in dict.fromkeys(notes):
         ending += _labelled("Note", note, width)
+    for notice in verdict.notices:
+        ending += _labelled("Config", notice, width)
     if len(verdict.results) != 1:
         ending += _tally(verdict, width)
     height = _SCREEN_LINES - len(ending) - 1 if ending else _SCREEN_LINES
@@ -70,7 +72,7 @@ def _fitted(result: Result, verdict: Verdict, width: int, height: int, of_past: 
     # With many results the screen is lost anyway, so keep the explanation useful.
     height = max(height, _SCREEN_LINES - 6)
     for room in _ROOMS:
-        outline = outline_of(result, verdict.results, room.causes, names_commit=of_past)
+        outline = outline_of(result, verdict.results, room.causes)
         top = [*_heading(outline, width), *_reason(outline, width), *_checks(outline, width)]
         bottom = _remarks(outline, room, width) + _next_steps(outline, width, of_past)
         bare_causes = _causes(outline, 0, width)

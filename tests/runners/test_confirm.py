@@ -6,7 +6,7 @@ import pytest
 
 from perfwatch.engine.measurement import Health
 from perfwatch.runners.child import tasks
-from perfwatch.runners.ort.runner import OnnxRuntimeRunner, _Session
+from perfwatch.runners.ort.runner import OnnxRuntimeRunner, OnnxRuntimeSession
 from perfwatch.runners.protocol import Pace, Round
 from perfwatch.usecases.measure import confirm, rebuild
 from perfwatch.usecases.measure import models as measure
@@ -31,7 +31,9 @@ def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("PERFWATCH_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setattr(OnnxRuntimeRunner, "pace", Pace(rounds=2, turn_s=0.001, min_turns=12, max_turns=12))
     # An engine takes as long as it is large, so that the machine's noise decides nothing.
-    monkeypatch.setattr(_Session, "time", lambda self, *_: Round([self._engine.stat().st_size / 1e4] * 4, 1))
+    monkeypatch.setattr(
+        OnnxRuntimeSession, "time", lambda self, *_: Round([self._engine.stat().st_size / 1e4] * 4, 1)
+    )
     for module in (confirm, measure, rebuild):
         monkeypatch.setattr(module, "run_isolated", models.inline)
     return tmp_path / "cache"

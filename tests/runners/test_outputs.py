@@ -15,7 +15,7 @@ from perfwatch.readers.sketch import sketch_of
 from perfwatch.runners.build.source import hash_weights
 from perfwatch.runners.child import tasks
 from perfwatch.runners.input_data import from_bytes
-from perfwatch.runners.ort.runner import _Session
+from perfwatch.runners.ort.runner import OnnxRuntimeSession
 from perfwatch.runners.protocol import Round
 from perfwatch.usecases.measure import confirm
 from perfwatch.usecases.measure import models as measuring
@@ -43,7 +43,7 @@ def scaled(gain=1.0, seed=0):
 def land(repo, monkeypatch):
     """Commits a model and measures it. Only the clock is made up."""
     monkeypatch.delenv("PERFWATCH_CACHE_DIR")
-    monkeypatch.setattr(_Session, "time", lambda *_: Round([1.0] * 4, 1))
+    monkeypatch.setattr(OnnxRuntimeSession, "time", lambda *_: Round([1.0] * 4, 1))
     for module in (confirm, measuring):
         monkeypatch.setattr(module, "run_isolated", models.inline)
 
@@ -104,7 +104,7 @@ def test_an_unchanged_engines_outputs_are_not_taken_again(land):
 
 
 def test_outputs_that_cannot_be_read_cost_nothing_else(land, monkeypatch):
-    monkeypatch.setattr(_Session, "outputs", lambda self: 1 / 0)
+    monkeypatch.setattr(OnnxRuntimeSession, "outputs", lambda self: 1 / 0)
     land(scaled())
     _, code, result = land(scaled(2))
     assert (code, check(result, "latency")["status"], check(result, "accuracy")["status"]) == (

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from perfwatch.engine.measurement import Profile
-from perfwatch.runners.ort.runner import OnnxRuntimeRunner, _Session
+from perfwatch.runners.ort.runner import OnnxRuntimeRunner, OnnxRuntimeSession
 from perfwatch.runners.protocol import Round
 from perfwatch.usecases.measure import confirm
 from perfwatch.usecases.measure import models as measure
@@ -23,9 +23,9 @@ class Machine:
     def __init__(self, repo, monkeypatch):
         self.repo, self.rng, self.costs, self.seen = repo, random.Random(0), {}, {}
         self.speed = self.driver_cost = self.head_bias = 1.0
-        self._inspect = _Session.inspect
-        monkeypatch.setattr(_Session, "time", lambda session, *_: Round([self.ms(session)] * 4, 1))
-        monkeypatch.setattr(_Session, "inspect", lambda session: self.inspect(session))
+        self._inspect = OnnxRuntimeSession.inspect
+        monkeypatch.setattr(OnnxRuntimeSession, "time", lambda session, *_: Round([self.ms(session)] * 4, 1))
+        monkeypatch.setattr(OnnxRuntimeSession, "inspect", lambda session: self.inspect(session))
         for module in (confirm, measure):
             monkeypatch.setattr(module, "run_isolated", models.inline)
         repo.commit(files={"perfwatch.toml": SETTINGS})

@@ -3,7 +3,7 @@
 import onnx
 import pytest
 
-from perfwatch.runners.ort.runner import OnnxRuntimeRunner, _Session
+from perfwatch.runners.ort.runner import OnnxRuntimeRunner, OnnxRuntimeSession
 from perfwatch.runners.protocol import Round
 from perfwatch.usecases.bisect import measuring
 from perfwatch.usecases.measure import backfill, confirm, rebuild
@@ -51,7 +51,7 @@ def machine(tmp_path, monkeypatch):
     monkeypatch.setattr(
         OnnxRuntimeRunner, "pace", OnnxRuntimeRunner.pace._replace(min_turns=12, max_turns=12)
     )
-    monkeypatch.setattr(_Session, "time", lambda session, *_: made.time(session))
+    monkeypatch.setattr(OnnxRuntimeSession, "time", lambda session, *_: made.time(session))
     without_children(monkeypatch)
     return made
 

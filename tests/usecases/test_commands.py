@@ -38,6 +38,13 @@ def test_accept(repo, monkeypatch, times_ms, arguments):
     assert repo.perfwatch("compare", *arguments).code == 0
 
 
+def test_a_budget_cannot_be_accepted(repo):
+    for _ in range(2):
+        land(repo, 2, {"perfwatch.toml": "max_latency_ms = 1"})
+    failed = repo.perfwatch("compare")
+    assert (failed.code, "accept" in failed.out) == (1, False)
+
+
 def test_accept_takes_only_the_model_that_was_compared(repo):
     for ms in (1, 2):
         land(repo, ms, model="a b")

@@ -9,7 +9,7 @@ import onnx
 import onnxruntime
 import pytest
 
-from perfwatch.runners.ort.runner import OnnxRuntimeRunner, _Session
+from perfwatch.runners.ort.runner import OnnxRuntimeRunner, OnnxRuntimeSession
 from perfwatch.runners.protocol import Round
 from perfwatch.usecases.experiment import trials
 from tests.github.hostile import assert_inert
@@ -66,7 +66,7 @@ def machine(children, monkeypatch):
 
     monkeypatch.setattr(OnnxRuntimeRunner, "build", counted)
     monkeypatch.setattr(OnnxRuntimeRunner, "pace", OnnxRuntimeRunner.pace._replace(max_turns=20))
-    monkeypatch.setattr(_Session, "time", lambda session, *_: made.time(session))
+    monkeypatch.setattr(OnnxRuntimeSession, "time", lambda session, *_: made.time(session))
     return made
 
 
@@ -138,7 +138,7 @@ def test_a_quicker_file_that_is_not_advised(repo, machine, base, other, more, ac
 
 
 def test_without_outputs_only_the_same_arithmetic_is_advised(repo, machine, monkeypatch):
-    monkeypatch.setattr(_Session, "outputs", lambda self: 1 / 0)
+    monkeypatch.setattr(OnnxRuntimeSession, "outputs", lambda self: 1 / 0)
     vary = ["--vary=onnx=other.onnx", "--vary=dynamic_quantization=true", "--vary=threads=2"]
     result = tried(repo, *vary, other=model(1))
     assert (column(result, "accuracy"), result["best"]) == ([None] * 4, {"threads": 2})

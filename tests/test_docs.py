@@ -27,6 +27,8 @@ EXIT_CODES = {
     r"^perfwatch (run|try|bisect|doctor|process)\b|s3://": 3,  # with no GPU or bucket, they say so
     r"^perfwatch (compare|diff)\b": 1,  # the second recording is a regression
 }
+# Exit 3 has many causes. Only these may stop a command of the docs.
+LACKS = r"no GPU was found|trtexec was not found|fails above: GPU|Could not connect to the endpoint"
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 RECORDINGS = {"qat-residual": ("qat-residual", "old"), "qat": ("qat", "new", "build", "out", "exports")}
 
@@ -40,6 +42,7 @@ def blocks(language):
         pytest.param(block, id=f"{name}-{at}")
         for at, (name, block) in enumerate(found)
         if language != "sh" or commands_in(block)
+        if "import torch" not in block  # the tests have no PyTorch
     ]
 
 
@@ -51,7 +54,7 @@ def commands_in(block):
 def prepared(tmp_path_factory, corpus):
     repo = Repo(tmp_path_factory.mktemp("docs") / "repo")
     settings = '[models.resnet]\nonnx = "model.onnx"\n[runner]\nduration_s = 0.05\nwarmup_s = 0.01'
-    repo.commit(files={"perfwatch.toml": settings})
+    repo.commit(files={"perfwatch.toml": settings, "model.onnx": model_for("")})
     for case, names in RECORDINGS.items():
         for name in names:
             shutil.copytree(
@@ -88,6 +91,8 @@ def test_commands(example, block):
         done = example.perfwatch(*arguments, env=NO_GPU | aws_environment(*free_ports(1)))
         expected = next((code for pattern, code in EXIT_CODES.items() if re.search(pattern, command)), 0)
         assert done.code == expected, f"{command}\n{done.out}{done.err}"
+        if expected == 3:
+            assert re.search(LACKS, done.err[done.err.rindex("Error: ") :]), f"{command}\n{done.err}"
         assert "a fault in perfwatch" not in done.err
 
 

@@ -1,4 +1,7 @@
-"""The tutorial is followed to the letter, in a shell, and must print what it shows."""
+"""The tutorial is followed to the letter, in a shell, and must print what it shows.
+
+The tests have no PyTorch, so a stand-in for its export script writes the graph that PyTorch 2.13 does.
+"""
 
 import os
 import re
@@ -10,8 +13,28 @@ from tests.support import ROOT
 
 TUTORIAL = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
 # Like the figures, these differ between machines: the CPU, whether INT8 wins, and the slowest layer.
-OF_THE_MACHINE = {"AMD", "EPYC", "best", "up", "down"}
+OF_THE_MACHINE = {"AMD", "EPYC", "best", "node_linear", "node_linear_1"}
 IDS_AND_NOISE = r"\b[0-9a-f]{7,}\b|; too noisy.*"
+EXPORT = """
+import numpy as np
+import onnx.parser
+
+HIDDEN = 512
+
+model = onnx.parser.parse_model('''
+    <ir_version: 10, opset_import: ["": 20]>
+    main_graph (float[1, 128, 256] tokens) => (float[1, 128, 256] features) {
+        [node_linear] linear = MatMul(tokens, val_0)
+        [node_relu] relu = Relu(linear)
+        [node_linear_1] features = MatMul(relu, val_1)
+    }
+''')
+random = np.random.default_rng(0)
+for name, shape in {"val_0": (256, HIDDEN), "val_1": (HIDDEN, 256)}.items():
+    weight = random.uniform(-1, 1, shape) / shape[0] ** 0.5
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weight.astype(np.float32), name))
+onnx.save(model, "encoder.onnx")
+"""
 
 
 def blocks(language):
@@ -28,7 +51,8 @@ def words(text):
 
 
 def test_the_tutorial(tmp_path):
-    (tmp_path / "export.py").write_text(blocks("python")[0])
+    (tmp_path / "export.py").write_text(EXPORT)
+    assert "\nHIDDEN = 512\n" in blocks("python")[0]
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     env = os.environ | {"PATH": path, "COLUMNS": "400", "GIT_AUTHOR_NAME": "you"}
     verdicts = []

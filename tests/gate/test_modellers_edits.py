@@ -137,6 +137,14 @@ def test_a_layer_that_grew_to_the_sum_of_two_others_is_no_fusion():
     ]
 
 
+def test_a_layer_that_grew_is_not_slower_for_its_narrower_type():
+    base = chain([conv("a", ms=0.1)], format=FP32)
+    head = chain([conv("a", channels=512, ms=0.3)])
+    [change] = explain_changes(base, head)
+    assert (change.cause, change.root_cause) == ("more_work", None)
+    assert "runs in FP16, was FP32" in change.detail
+
+
 def fitting_keys(base, head):
     first = top_causes(explain_changes(base, head))[0]
     return [remedy.key for remedy in remedies_for(head) if remedy.fits(first)]

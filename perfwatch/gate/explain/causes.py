@@ -125,6 +125,10 @@ def _differences(before: list[Layer], after: list[Layer]) -> Iterator[tuple[Caus
     elif len(after) < len(before):
         yield "fusion_gained", f"was {len(before)} layers: {_names(before)}"
     old, new = _main(before), _main(after)
+    is_slower = sum(layer.latency_ms or 0 for layer in after) > sum(layer.latency_ms or 0 for layer in before)
+    if is_slower and bits(new.precision) < bits(old.precision):
+        # A narrower type is not why a layer that has also grown takes longer.
+        yield from (change for change in _work_change(before, after) if change[0] == "more_work")
     if change := _precision_change(old, new, before[-1], after[-1]):
         yield "precision", change
     if old.tactic != new.tactic and uses_tensor_cores(old) and uses_tensor_cores(new) is False:

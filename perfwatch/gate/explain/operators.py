@@ -41,6 +41,8 @@ def operator_name(flow: Dataflow, positions: Sequence[int]) -> str | None:
     if is_one_kernel and not 0 < len(_distinct(found)) <= _MOST_NAMED:
         return first.type
     found = found or [word for node in first.onnx_nodes if _is_operator(word := node.rpartition("/")[2])]
+    if first.kind in MULTIPLYING and flow.on_cpu and not any(map(multiplies, found)):
+        return first.kind  # a quantized product's nodes are the quantizer's, and not the author's
     if found:
         return joined([word for word in found if not is_plumbing(word)] or found)
     return first.kind if first.kind in MULTIPLYING else None if is_generated(first.type) else first.type

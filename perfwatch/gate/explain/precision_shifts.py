@@ -35,7 +35,7 @@ def precision_shifts(matched: Matched) -> Iterator[RootCause]:
 
 def _shift(matched: Matched, index: int) -> tuple[_Shift, int] | None:
     base, head, change = matched.base.flow, matched.head.flow, matched.changes[index]
-    if not (change.base_positions and change.head_positions):
+    if change.cause == "more_work" or not (change.base_positions and change.head_positions):
         return None
     old = base.layers[main_position(base.layers, change.base_positions)]
     position = main_position(head.layers, change.head_positions)

@@ -67,7 +67,7 @@ def outline_of(result: Result, among: Iterable[Result] = (), most_causes: int = 
         label=wording.series_label(result, among),
         commits=wording.commit_range(result),
         reason=result.reason or _NO_REASON.get(result.verdict),
-        checks=[_check_line(result, check) for check in checks],
+        checks=_check_lines(result, checks),
         other_passes=_other_passes(result, checks),
         causes=causes,
         rest_ms=wording.rest_ms(result.changes, causes),
@@ -92,6 +92,16 @@ def _notable_checks(result: Result) -> list[Check]:
     raised = [check for status in ("fail", "warn") for check in result.checks if check.status == status]
     quiet = [check for check in result.checks if check not in raised]
     return raised + [check for check in quiet if check.rule == "latency" or check.accepted]
+
+
+def _check_lines(result: Result, checks: list[Check]) -> list[CheckLine]:
+    """One acceptance covers several rules, and its reason is given once."""
+    lines, reasons = [], set()
+    for check in checks:
+        line = _check_line(result, check)
+        lines.append(line._replace(note=None) if check.accepted and check.note in reasons else line)
+        reasons.add(check.note)
+    return lines
 
 
 def _check_line(result: Result, check: Check) -> CheckLine:

@@ -90,7 +90,7 @@ def check_words(check: Check) -> CheckWords:
     if check.rule == "reformat_count" and check.base is not None and check.head is not None:
         change = f"{check.head - check.base:+,.0f}"
     if check.accepted:
-        change += ", accepted"
+        change = "accepted" if change == UNKNOWN else f"{change}, accepted"
     return CheckWords(
         check.rule, units.figure(check.base, unit), units.with_symbol(check.head, unit), change, limit
     )

@@ -18,7 +18,7 @@ from perfwatch.engine.structure import Structure, structure_of
 from perfwatch.metrics import METRICS, Totals
 
 # Raise this when a release derives anything differently: the history then refreshes its SQL views.
-DERIVATION_VERSION = 2
+DERIVATION_VERSION = 3
 
 
 class Engine(Struct, frozen=True, kw_only=True):

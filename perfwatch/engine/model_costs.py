@@ -38,11 +38,16 @@ def node_macs(node: Node) -> int | None:
     count = _COUNTERS.get(short_op(node))
     if count is None:
         is_standard = "." not in node.op and kind_of_type(node.op) not in MULTIPLYING
-        return 0 if is_standard or multiplies_nothing(short_op(node)) else None
+        return 0 if is_standard or multiplies_nothing(short_op(node)) or is_quantizer(node.op) else None
     try:
         return None if node.conditional else volume((count(node),))
     except (LookupError, TypeError, ValueError, ZeroDivisionError):  # shapes or attributes that do not fit
         return None
+
+
+def is_quantizer(op: str) -> bool:
+    """Whether it only quantises or dequantises: ONNX's, ONNX Runtime's or TensorRT's."""
+    return bool(_QUANTIZERS.fullmatch(op))
 
 
 def short_op(node: Node) -> str:
@@ -83,31 +88,41 @@ def _recurrence(node: Node) -> int:
 
 def _attention(node: Node) -> int:
     """Queries times keys, then scores times values. A causal mask saves nothing here."""
-    if node.op != "Attention":
+    if node.op != "Attention" and not short_op(node).startswith("TRT_"):
         return _projected_attention(node)
-    query, keys, past = _known(node.inputs[0]), _known(node.inputs[1]), _optional(node, 4)
-    attended = keys[-2] + (_known(past)[-2] if past else 0)
-    return (math.prod(query) + _size(node.outputs[0])) * attended
+    query, keys = _known(node.inputs[0]), _known(node.inputs[1])
+    return (math.prod(query) + _size(node.outputs[0])) * _attended(node, keys[-2])
 
 
 def _projected_attention(node: Node) -> int:
     """ONNX Runtime's Attention, which also projects its input to queries, keys and values."""
-    batch, length, _ = _known(node.inputs[0])
-    weight, past = _known(node.inputs[1]), _optional(node, 4)
+    batch, length, width = _known(node.inputs[0])
+    matrices = node.inputs[5:8] if short_op(node) == "QOrderedAttention" else node.inputs[1:2]
+    projected = sum(_known(matrix)[1] for matrix in matrices)
     value_width = _known(node.outputs[0])[-1]
-    query_width = (weight[1] - value_width) // 2
-    attended = length + (_known(past)[-2] if past else 0)
-    return batch * length * (math.prod(weight) + attended * (query_width + value_width))
+    query_width = (projected - value_width) // 2
+    return batch * length * (width * projected + _attended(node, length) * (query_width + value_width))
 
 
 def _multi_head_attention(node: Node) -> int:
-    query, keys = _known(node.inputs[0]), _optional(node, 1)
-    past = _optional(node, 6)
-    attended = (_known(keys)[2 if len(keys) == 4 else 1] if keys else query[1]) + (
-        _known(past)[2] if past else 0
-    )
-    query_size = math.prod(query) // (3 if len(query) == 5 else 1)
-    return (query_size + _size(node.outputs[0])) * attended
+    query, keys, output_size = _known(node.inputs[0]), _optional(node, 1), _size(node.outputs[0])
+    if not keys:  # they are packed with the queries, and are as wide as the values
+        return 2 * output_size * _attended(node, query[1])
+    return (math.prod(query) + output_size) * _attended(node, _known(keys)[2 if len(keys) == 4 else 1])
+
+
+def _attended(node: Node, new_keys: int) -> int:
+    """The new keys and the past ones."""
+    op, attributes = short_op(node), node.attributes
+    if "total_sequence_length" in attributes:
+        return int(attributes["total_sequence_length"])
+    if "past_sequence_length" in attributes:
+        return int(attributes["past_sequence_length"]) + new_keys
+    past = _optional(node, _PAST_INPUTS[op]) if op in _PAST_INPUTS else None
+    name, position = CACHE_LENGTHS.get(op, ("", 0))
+    if name == "past_sequence_length" and node.op != "Attention" and _optional(node, position) is not None:
+        raise LookupError("the cache is allocated in advance, and the data say how full it is")
+    return new_keys + (_known(past)[-2] if past else 0)
 
 
 def _einsum(node: Node) -> int:
@@ -136,6 +151,23 @@ def _einsum(node: Node) -> int:
     return macs
 
 
+_PAST_INPUTS = {
+    "Attention": 4,
+    "QAttention": 8,
+    "QOrderedAttention": 18,
+    "DecoderMaskedSelfAttention": 4,
+    "MultiHeadAttention": 6,
+    "DecoderMaskedMultiHeadAttention": 5,
+    "GroupQueryAttention": 3,
+}
+# The input of ONNX Runtime's operator that says how full its cache is. A node keeps its value by this name.
+CACHE_LENGTHS = {
+    "Attention": ("past_sequence_length", 6),
+    "DecoderMaskedSelfAttention": ("past_sequence_length", 6),
+    "MultiHeadAttention": ("past_sequence_length", 8),
+    "DecoderMaskedMultiHeadAttention": ("past_sequence_length", 7),
+    "GroupQueryAttention": ("total_sequence_length", 6),
+}
 _CONVOLUTIONS = ("Conv", "ConvInteger", "QLinearConv", "DeformConv", "FusedConv")
 _PRODUCTS = (
     *("MatMul", "MatMulInteger", "QLinearMatMul", "Gemm", "FusedGemm", "FusedMatMul", "QGemm"),
@@ -146,8 +178,12 @@ _COUNTERS: dict[str, Callable[[Node], int]] = {
     **dict.fromkeys(_PRODUCTS, _product),
     **dict.fromkeys(("RNN", "GRU", "LSTM"), _recurrence),
     "ConvTranspose": _deconvolution,
-    "Attention": _attention,
-    "MultiHeadAttention": _multi_head_attention,
+    **dict.fromkeys(("Attention", "TRT_Attention", "TRT_QuantizedAttention"), _attention),
+    **dict.fromkeys(("QAttention", "QOrderedAttention", "DecoderMaskedSelfAttention"), _projected_attention),
+    **dict.fromkeys(
+        ("MultiHeadAttention", "DecoderMaskedMultiHeadAttention", "GroupQueryAttention"),
+        _multi_head_attention,
+    ),
     "Einsum": _einsum,
 }
 
@@ -164,8 +200,17 @@ _PARAMETER_INPUTS: dict[str, tuple[int, ...]] = {
     "MatMulNBits": (1, 5),
     "DynamicQuantizeMatMul": (1, 4),
     "MatMulIntegerToFloat": (1, 6),
+    **dict.fromkeys(("QAttention", "PackedAttention", "DecoderMaskedSelfAttention"), (1, 2)),
+    **dict.fromkeys(("MultiHeadAttention", "PackedMultiHeadAttention"), (0, 1, 2, 3)),
+    **dict.fromkeys(("TRT_Attention", "TRT_QuantizedAttention", "SparseAttention"), (0, 1, 2)),
+    "DecoderMaskedMultiHeadAttention": (10,),
+    "GroupQueryAttention": (11, 14, 15),  # not the rotary tables
+    "PagedAttention": (11, 12, 13),
+    "DynamicSparseAttention": (14, 15, 16),
+    "SparsePagedAttention": (16, 17, 18),
+    "QOrderedAttention": (5, 6, 7, 11, 12, 13),
 }
-_QUANTIZERS = re.compile(r".*[qQ]uantizeLinear|QLinear.*")
+_QUANTIZERS = re.compile(r".*[qQ]uantizeLinear|.*TRT_\w*([qQ]uantize|QDQ)")
 _SMALL_INTEGERS = ("INT8", "UINT8", "INT4", "UINT4")
 
 
@@ -173,11 +218,11 @@ def _is_parameter(node: Node, position: int, weight: Weight) -> bool:
     op = short_op(node)
     if op in _PARAMETER_INPUTS:
         return position in _PARAMETER_INPUTS[op]
-    if node.op == "Attention" and position == 3:  # a mask, even of floats
-        return False
+    if op == "Attention":  # not its mask, even of floats
+        return position < 3
     if op in _COUNTERS or op == "PRelu":
         return weight.dtype not in ("BOOL", "INT64")
-    if _QUANTIZERS.fullmatch(op):
+    if is_quantizer(op) or op.startswith("QLinear"):
         return False
     is_learnable = weight.dtype in _SMALL_INTEGERS or str(weight.dtype).startswith(("FP", "BF"))
     return is_learnable and (volume(weight.dims) or 0) > 1

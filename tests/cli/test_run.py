@@ -140,3 +140,13 @@ def test_bad_input_exits_2(repo, in_process, arguments, message):
     finished = repo.perfwatch("run", *arguments)
     assert (finished.code, finished.out) == (2, "")
     assert message in finished.err
+
+
+def test_casts_that_onnx_runtime_merges_on_loading_cost_no_profile(repo, shared):
+    model = (shared / "reported/cast_chain_unprofiled/model.onnx").read_bytes()
+    repo.commit(
+        files={"model.onnx": model, "perfwatch.toml": "runner = { duration_s = 0.05, warmup_s = 0.01 }"}
+    )
+    [run] = repo.perfwatch("run", "model.onnx", "--backend", "onnxruntime", "--format", "json").json["runs"]
+    assert run["profile_failure"] is None
+    assert run["totals"]["layers"] >= 3  # Sigmoid, Mul and the last Cast

@@ -10,9 +10,11 @@ from onnx import TensorProto, helper, numpy_helper, parser
 
 from perfwatch.engine.derive import derive
 from perfwatch.engine.measurement import Measurement
+from perfwatch.engine.model_costs import node_costs
 from perfwatch.errors import InputError
 from perfwatch.readers.export import read_export
 from perfwatch.readers.onnx.file import load_without_weights
+from perfwatch.readers.onnx.model import read_model_graph
 from tests.engine.synthetic import layer, layer_info, tensor, tensor_11
 from tests.support import require
 
@@ -390,3 +392,81 @@ def test_an_engine_with_no_bindings_gives_the_batch_and_attributes_by_name(save,
     export.write_text(layer_info([layer(name, "Myelin", [tensor("x", [3, 4])], [tensor("y", [3, 5])])], ()))
     engine = read_export([export], onnx=model)
     assert (engine.totals.macs, engine.layers[0].macs) == (60, 60)
+
+
+@pytest.mark.parametrize(
+    ("case", "shapes", "macs", "params"),
+    [
+        ("dynamic_quantize_costs", {"batch": (2,)}, 245_760, 12_448),
+        ("grouped_query_attention", {}, 196_608, 12_288),
+    ],
+)
+def test_reported_models(shared, case, shapes, macs, params):
+    totals = read_export([shared / f"reported/{case}/model.onnx"], shapes=shapes).totals
+    assert (totals.macs, totals.params, totals.cost_coverage) == (macs, params, 1)
+
+
+@pytest.mark.parametrize(
+    "quantised",
+    [
+        "q = TRT_FP8QuantizeLinear(x, s)  h = TRT_FP8DequantizeLinear(q, s)",
+        "q = local.TRT_INT4QuantizeLinear(x, s)  h = local.TRT_INT4DequantizeLinear(q, s)",
+        "q, b = TRT_MXFP8DynamicQuantize(x)  h = TRT_MXFP8DequantizeLinear(q, b)",
+        "q, b = TRT_FP4DynamicQuantize<axis=-1, block_size=16>(x, s)  h = DequantizeLinear(q, b)",
+        "q, b = TRT_DynamicQuantize<block_shape=[1, 16]>(x)  h = TRT_BlockDequantize(q, b)",
+        "q = TRT_BlockQuantize(x, s)  h = TRT_BlockDequantize(q, s)",
+    ],
+)
+def test_tensorrts_quantisers_keep_shapes_and_weights(save, quantised):
+    """The operators are those of onnx-tensorrt's onnxOpImporters.cpp, and Model Optimizer's placeholder."""
+    text = f"(float[3,32] x) => (y) {{ {quantised}  v = TRT_FP4QDQ<block_size=16>(w)  y = MatMul(h, v) }}"
+    totals = read_export([save(text, w=(32, 5), s=(3, 2))]).totals
+    assert (totals.macs, totals.params, totals.cost_coverage) == (3 * 32 * 5, 32 * 5, 1)
+
+
+GROUPED = "<num_heads=4, kv_num_heads=2>"
+SELF, PROJECTED = 2 * 5 * 5 * 32, 5 * 32 * 96
+
+
+@pytest.mark.parametrize(
+    ("inputs", "call", "macs"),
+    [
+        ("float[1,5,64] q", f"GroupQueryAttention{GROUPED}(q)", SELF),
+        ("float[1,5,64] q, float[1,2,7,8] p", f"GroupQueryAttention{GROUPED}(q, , , p, p)", 2 * 5 * 12 * 32),
+        (
+            "float[1,5,64] q, float[1,2,99,8] p",
+            f"GroupQueryAttention{GROUPED}(q, , , p, p, n, n, w, w)",
+            2 * 5 * 9 * 32,
+        ),
+        ("float[1,5,4,3,8] q", "MultiHeadAttention<num_heads=4>(q)", SELF),
+        ("float[1,5,32] q, float[1,7,4,2,8] k", "MultiHeadAttention<num_heads=4>(q, k)", 2 * 5 * 7 * 32),
+        (
+            "float[1,5,96] q, float[1,4,99,8] p",
+            "DecoderMaskedMultiHeadAttention(q, , , , , p, p, n)",
+            2 * 5 * 14 * 32,
+        ),
+        (
+            "float[1,5,96] q, float[1,4,99,8] p, int32[1] m",
+            "DecoderMaskedMultiHeadAttention(q, , , , , p, p, m)",
+            None,
+        ),
+        ("float[1,5,32] q", "Attention<num_heads=4>(q, w)", SELF + PROJECTED),
+        ("uint8[1,5,32] q, float s", "QAttention<num_heads=4>(q, w, s, s, s)", SELF + PROJECTED),
+        ("float[1,5,32] q", "DecoderMaskedSelfAttention<num_heads=4>(q, w)", SELF + PROJECTED),
+        ("float[1,5,32] q, float[32,32] m", "QOrderedAttention(q, n, n, n, n, m, m, m)", SELF + PROJECTED),
+        ("float[1,5,32] q, float[1,5,16] k", "TRT_QuantizedAttention(q, k, k)", SELF),
+        # The data decide what these attend to.
+        ("float[5,32] q", "PackedAttention<num_heads=4>(q, w)", None),
+        ("float[5,4,3,8] q", "PackedMultiHeadAttention<num_heads=4>(q)", None),
+        ("float[5,64] q", f"PagedAttention{GROUPED}(q)", None),
+        ("float[1,5,64] q", f"SparseAttention{GROUPED}(q)", None),
+        ("float[1,5,32] q", "LongformerAttention(q, w)", None),
+        ("float[5,1,32] q", "DecoderAttention(q, q)", None),
+        ("float[1,5,32] q, float[1,5,16] k", "LinearAttention<q_num_heads=4, kv_num_heads=2>(q, k, k)", None),
+    ],
+)
+def test_foreign_attention_and_the_product_after_it(save, inputs, call, macs):
+    """Shapes are as in the operators' schemas: 5 tokens, and 4 heads of 8."""
+    text = f"({inputs}) => (y) {{ a = com.microsoft.{call}  y = MatMul(a, out) }}"
+    path = save(text, w=(32, 96), out=(32, 3), n=np.int32(9))
+    assert [cost.macs for cost in node_costs(read_model_graph(path))] == [macs, 5 * 32 * 3]

@@ -15,7 +15,9 @@ import onnx
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from perfwatch.engine.formats import volume
+from perfwatch.engine.model_costs import is_quantizer
 from perfwatch.engine.model_graph import Dims
+from perfwatch.readers.onnx.attention import attention_shape
 
 MAX_COMPUTED_ELEMENTS = 1024
 _COMPUTED = frozenset(
@@ -38,7 +40,6 @@ _EQUIVALENTS = {
     "QLinearAveragePool": ("AveragePool", (0,)),
 }
 _SAME_SHAPE = (
-    "uantizeLinear",
     "Gelu",
     "LayerNormalization",
     "Norm",
@@ -89,6 +90,10 @@ def infer_outputs(node: NodeProto, inputs: Sequence[Value | None], opsets: Mappi
             with contextlib.suppress(Exception):
                 return _computed(node, inputs, outputs, opsets)
         return outputs
+    # Exports for TensorRT use types, such as FP4, that their opset's Q/DQ does not take.
+    if node.op_type in ("QuantizeLinear", "DequantizeLinear"):
+        with contextlib.suppress(Exception):
+            return _foreign(node, inputs, opsets)
     return []
 
 
@@ -155,24 +160,37 @@ def _foreign(node: NodeProto, inputs: Sequence[Value | None], opsets: Mapping[st
     attributes = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
     if op in _EQUIVALENTS:
         return _as_standard(node, inputs, attributes, opsets)
-    weight = inputs[1].dims if len(inputs) > 1 and inputs[1] else None
+    if is_quantizer(op):
+        return _quantized(op, first.dims, inputs, attributes)
+    if attended := attention_shape(op, [value.dims if value else None for value in inputs], attributes):
+        scale = inputs[3] if op == "QAttention" else None
+        return [Value((scale or first).element_type, attended)]
     if op == "MatMulNBits":
         dims = (*first.dims[:-1], attributes["N"])
-    elif op == "Attention" and weight:
-        dims = (*first.dims[:-1], attributes.get("qkv_hidden_sizes", [weight[1] // 3])[-1])
-    elif op == "MultiHeadAttention" and len(first.dims) == 3:
-        values = inputs[2].dims if len(inputs) > 2 and inputs[2] else None
-        widths = (values[1::2] if len(values) == 4 else values[2:]) if values else first.dims[2:]
-        dims = (*first.dims[:2], math.prod(widths))
     elif op == "EmbedLayerNormalization" and inputs[2] and inputs[2].dims:
         return [Value(inputs[2].element_type, (*first.dims, inputs[2].dims[-1]))]
     elif op.endswith(_SAME_SHAPE) and "Split" not in op:
-        scale = inputs[1] if op.endswith("DequantizeLinear") else None
-        same = Value((scale or first).element_type, first.dims)
+        same = Value(first.element_type, first.dims)
         return [same, Value(), Value(), same] if op.startswith("Skip") else [same]
     else:
         return []
     return [Value(first.element_type, dims)]
+
+
+def _quantized(
+    op: str, dims: Dims, inputs: Sequence[Value | None], attributes: Mapping[str, Any]
+) -> list[Value]:
+    """A quantiser keeps its input's shape. A dynamic one also gives a scale for each block."""
+    typed = inputs[1] if "Dequantize" in op and len(inputs) > 1 else inputs[0]
+    same = Value(attributes.get("output_dtype") or (typed or Value()).element_type, dims)
+    if not op.endswith("DynamicQuantize"):
+        return [same]
+    block = attributes.get("block_shape") or [1] * len(dims)
+    if "block_shape" not in attributes:
+        block[attributes.get("axis", -1)] = attributes.get("block_size", 32 if "MXFP8" in op else 16)
+    sizes = zip(dims, block, strict=True)
+    scales = tuple(-1 if dim < 0 else math.ceil(dim / size) if size > 0 else 1 for dim, size in sizes)
+    return [same, Value(same.element_type, scales)]
 
 
 def _as_standard(

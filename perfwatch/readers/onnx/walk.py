@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from onnx import AttributeProto, GraphProto, NodeProto, TensorProto, helper, numpy_helper
 
 from perfwatch.engine.formats import dtype_label
+from perfwatch.engine.model_costs import CACHE_LENGTHS, is_quantizer
 from perfwatch.engine.model_graph import Node, Weight
 from perfwatch.readers.onnx.misfit import misfit
 from perfwatch.readers.onnx.shapes import Value, infer_outputs, value_of_type
@@ -107,7 +108,7 @@ class Walk:
         if outputs and first and first.weight is not None:
             if op == "DequantizeLinear" and first.element_type == TensorProto.INT32:  # a bias, not indices
                 self.weights[first.weight] = Weight(self.weights[first.weight].dims, "FP32")
-            if op in _FORWARDING or op.endswith("uantizeLinear"):
+            if op in _FORWARDING or is_quantizer(op):
                 return [outputs[0]._replace(weight=first.weight), *outputs[1:]]
             if op == "ConstantOfShape":  # a weight that is filled in on loading
                 return [self._weight(outputs[0])]
@@ -141,7 +142,8 @@ class Walk:
                 attribute.name: attribute.s.decode(errors="replace") or attribute.i
                 for attribute in node.attribute
                 if attribute.name in _KEPT_ATTRIBUTES
-            },
+            }
+            | _cache_length(node, inputs),
             caller=place.caller,
             conditional=place.conditional,
         )
@@ -211,6 +213,16 @@ class Walk:
         dtype = dtype_label(TensorProto.DataType.Name(value.element_type)) if known else None
         self.weights.append(Weight((-1,) if value.dims is None else value.dims, dtype))
         return value._replace(weight=len(self.weights) - 1)
+
+
+def _cache_length(node: NodeProto, inputs: Sequence[Value | None]) -> dict[str, int | str]:
+    """How much of its cache an attention reads, where that is an input whose value is known."""
+    if node.domain and node.op_type in CACHE_LENGTHS:
+        name, position = CACHE_LENGTHS[node.op_type]
+        given = inputs[position] if position < len(inputs) else None
+        if given and given.data is not None and given.data.size == 1:
+            return {name: int(given.data.item())}
+    return {}
 
 
 def _qualified_op(node: NodeProto) -> str:

@@ -31,6 +31,9 @@ def read_trace(
     for event in events:
         if event["cat"] == "Node" and event["name"].endswith(KERNEL_SUFFIX):
             by_node[event["name"].removesuffix(KERNEL_SUFFIX)].append(event)
+    _drop_casts(
+        graph, {node.name for node in graph.node if node.op_type == "Cast" and not by_node[node.name]}
+    )
     if silent := [node.name for node in graph.node if len(by_node[node.name]) <= skip]:
         raise UnavailableError(
             f"ONNX Runtime's profiler gave no times for {silent[0]!r}. Try another release."
@@ -115,3 +118,13 @@ def _convolution(node: Any, weights: dict[str, _Value]) -> dict[str, Any]:
         if name in weights:
             keys[key] = {"Type": weights[name].dtype, "Count": math.prod(weights[name].dims)}
     return keys
+
+
+def _drop_casts(graph: Any, names: set[str]) -> None:
+    """Each time it loads a graph, even an optimised one, ONNX Runtime may merge more of a chain of casts."""
+    sources: dict[str, str] = {}
+    for node in list(graph.node):
+        node.input[:] = [sources.get(name, name) for name in node.input]
+        if node.name in names:
+            sources[node.output[0]] = node.input[0]
+            graph.node.remove(node)

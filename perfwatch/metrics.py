@@ -26,6 +26,7 @@ class Rule(NamedTuple):
     total: str | None = None  # the one that it judges
     is_optional: bool = False  # many runs lack its data, so a passing verdict does not list it as skipped
     by_precision: Mapping[str, float] = {}  # default thresholds, where they depend on the engine's types
+    is_level_set: bool = False  # by the settings or a flag, so it holds where the default would only warn
 
 
 class Metric(NamedTuple):
@@ -130,7 +131,7 @@ RULES = {
         Rule("fallback", 0, "fail", "count", "fallback_count", is_optional=True),
         Rule("host_latency", 0.05, "warn", total="host_latency_ms", is_optional=True),
         Rule("accuracy", _TOLERANCES["FP32"], "fail", "share", "reference_error", True, _TOLERANCES),
-        Rule("outputs", 0.01, "warn", "share", is_optional=True),
+        Rule("outputs", _TOLERANCES["FP32"], "fail", "share", None, True, _TOLERANCES),
         Rule("score", 0.01, "fail", "number", "score", is_optional=True),
         Rule("drift", 0.10, "warn"),
         Rule("layer_latency", 0.30, "warn"),  # a plain rebuild moves single layers by up to 27%

@@ -19,6 +19,11 @@ _GZIP = b"\x1f\x8b"
 
 def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
     """Return the file's text, with Unix line ends. It may be gzipped, and in UTF-8, -16 or -32."""
+    return decode_text(read_bytes(path, max_bytes), path)
+
+
+def read_bytes(path: Path, max_bytes: int = MAX_BYTES) -> bytes:
+    """The file's content, unpacked if it is gzipped."""
     with _opened(path) as file:
         size = path.stat().st_size if path.is_file() else max_bytes  # a pipe cannot tell
         if isinstance(file, GzipFile) and path.is_file():  # measure first, so that a bomb costs no memory
@@ -30,7 +35,7 @@ def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
                 f"{path}: is too large: over the limit of {max_bytes / 2**20:.0f} MiB, unpacked. "
                 "Check that it is the right file."
             )
-    return decode_text(data, path)
+    return data
 
 
 def decode_text(data: bytes, path: Path) -> str:
@@ -45,10 +50,14 @@ def decode_text(data: bytes, path: Path) -> str:
         ) from error
 
 
+def peek_bytes(path: Path, size: int) -> bytes:
+    with _opened(path) as file:
+        return file.read(size)
+
+
 def peek_text(path: Path, size: int = 2**16) -> str | None:
     """The text of the file's first `size` bytes, or None if it is binary."""
-    with _opened(path) as file:
-        data = file.read(size)
+    data = peek_bytes(path, size)
     return None if _is_binary(data) else _decode(data, "replace")
 
 

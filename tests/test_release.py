@@ -111,12 +111,12 @@ def test_runners_of_both_releases_share_a_remote(released, repo, tmp_path):
     assert (code, check(result, "latency")["status"], check(result, "accuracy")["status"]) == (
         0,
         "pass",
-        "skipped",
+        "pass",
     )
 
     repo.commit()
     pulled = old("pull")
-    assert (pulled.returncode, "format version 2" in pulled.stderr, "Upgrade" in pulled.stderr) == (
+    assert (pulled.returncode, "format version 3" in pulled.stderr, "Upgrade" in pulled.stderr) == (
         3,
         True,
         True,

@@ -79,4 +79,4 @@ def test_records_fit_their_schema(repo, tmp_path):
     assert len(records) == 4
     for record in records:
         jsonschema.validate(record, published("record"))
-        assert record["format_version"] == 2
+        assert record["format_version"] == 3

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 import click
 
-from perfwatch.cli.common import F, format_option, note, print_json
+from perfwatch.cli.common import F, current_workspace, format_option, note, print_json
 from perfwatch.cli.main import kept_option
 
 if TYPE_CHECKING:
@@ -83,8 +83,13 @@ def show_and_exit(
 
         click.echo(render_junit(verdict))
     else:
-        from perfwatch.views.text import terminal_width
+        from perfwatch.views.text import printable, terminal_width
         from perfwatch.views.verdict.terminal import render_verdict
 
         click.echo(render_verdict(verdict, terminal_width()))
+        if any(check.objects and check.outputs for result in verdict.results for check in result.checks):
+            from perfwatch.usecases.judge.own_values import own_values
+
+            for line in own_values(current_workspace(), judgement):
+                click.echo(printable(line))
     sys.exit(EXIT_CODES[verdict.verdict])

@@ -33,6 +33,8 @@ class Engine(Struct, frozen=True, kw_only=True):
     hints: tuple[str, ...] = ()  # what is missing or weak, and the flag that would give it
     all_params_known: bool = True  # else `totals.params` is a lower bound
     unread: tuple[str, ...] = ()  # the hint on files beside its own that look like timings
+    whole_outputs: Any = None  # an `Inferred`, while the files that held them are at hand
+    own_values: Mapping[str, str] = {}  # where those differ most from a baseline's; for the terminal alone
 
 
 def derive(measurement: Measurement) -> Engine:

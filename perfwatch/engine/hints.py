@@ -1,10 +1,11 @@
 """What a measurement lacks or is weak in, and how to get it."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
 from perfwatch.backends import backend_named
 from perfwatch.engine.measurement import Measurement
-from perfwatch.engine.model_graph import ModelGraph
+from perfwatch.engine.model_graph import ModelGraph, Node
 from perfwatch.engine.outputs import remarks
 from perfwatch.engine.structure import Structure
 from perfwatch.metrics import Totals
@@ -12,6 +13,9 @@ from perfwatch.metrics import Totals
 # A layer's mean this far above its median, by this share of all layers' time.
 _SPIKE, _SPIKE_SHARE = 1.5, 0.02
 _LONG_QUEUE = 5  # inferences that are due and not yet answered
+EXPORT_FOR_INFERENCE = (
+    "Call model.eval() before the export: training mode is slower, and its outputs are wrong."
+)
 
 
 def hints_for(measurement: Measurement, structure: Structure, totals: Totals) -> Iterator[str]:
@@ -62,6 +66,8 @@ def caveats(measurement: Measurement, subject: str = "The run") -> Iterator[str]
     timing, profile = measurement.timing, measurement.profile
     if measurement.profile_failure:
         yield f"{subject} is stored without layers, since profiling failed: {measurement.profile_failure}."
+    if nodes := measurement.model_graph and measurement.model_graph.training_nodes:
+        yield f"{subject} is of a model that was {in_training_mode(nodes)}. {EXPORT_FOR_INFERENCE}"
     if timing and timing.enqueue_bound_ms:
         in_graph = measurement.mode.get("cuda_graph") == "on"
         yield (
@@ -88,6 +94,11 @@ def caveats(measurement: Measurement, subject: str = "The run") -> Iterator[str]
                 f"{subject} has a mean for {name[:120]} ({mean:.3g} ms) far above its median "
                 f"({median:.3g} ms): a few slow iterations, such as the warm-up's, lifted it. Profile again."
             )
+
+
+def in_training_mode(nodes: Sequence[Node]) -> str:
+    counts = Counter(node.op for node in nodes)
+    return f"exported in training mode ({', '.join(f'{count} {op}' for op, count in counts.items())})"
 
 
 def _model_hints(graph: ModelGraph, totals: Totals) -> Iterator[str]:

@@ -4,6 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 Dims = tuple[int, ...]  # -1 where unknown
+TRAINING_MODE = "training_mode"  # the attribute of a node that was exported so
 
 
 class Weight(Struct, frozen=True, array_like=True, gc=False):
@@ -47,6 +48,15 @@ class ModelGraph(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def label(self) -> str | None:
         """`batch_size=8, sequence_length=128`."""
         return ", ".join(f"{name}={size}" for name, size in sorted(self.dimensions.items())) or None
+
+    @property
+    def training_nodes(self) -> list[Node]:
+        """Those that show an export in training mode. Before opset 14, a batch norm's extra outputs do."""
+        return [
+            node
+            for node in self.nodes
+            if TRAINING_MODE in node.attributes or (node.op == "BatchNormalization" and len(node.outputs) > 1)
+        ]
 
     def unlabelled(self) -> "ModelGraph":
         """What decides whether two graphs are one: earlier releases kept none of these."""

@@ -1,44 +1,37 @@
-"""What a run keeps of a model's outputs, and how far apart two outputs are. Needs no NumPy."""
+"""What a run keeps of a model's outputs: figures, never values. `engine.tensors` works them out."""
 
 import math
-import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal
 
 from msgspec import Struct
 
-# The estimate of an error is off by 1 / sqrt(2 x this), or 2.2%, as a standard deviation.
-BUCKETS = 1024
-SEEDED = "seeded"  # the inputs of `runners.input_data`
+Kind = Literal[
+    "values", "probabilities", "scores beside coordinates", "masked logits", "detections", "picture", "labels"
+]
+Shape = tuple[int, ...]
+MADE_UP = "made-up"  # starts the name of inputs that are nobody's samples
 RANDOM = "random"  # trtexec's own
+_SEEDED = "seeded"  # those that format 2 made up
+MOST_DIFFERENCES = 50  # of a comparison, only the largest are kept
+_FEWEST_HIDDEN = 8
 
 
-class Sketch(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """`readers.sketch` makes one. The arrays are little-endian FP32, and no longer than the tensor."""
+class Figures(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+    """Of one output, over all samples."""
 
-    shape: tuple[int, ...]
-    dtype: str | None = None  # trtexec's export gives none
+    shape: Shape  # in the first inference
+    dtype: str | None  # trtexec's export gives none
+    count: int
+    rms: float | None  # without NaN, infinity and a mask's fill; None where it would give a value away
+    is_constant: bool = False
     nan_count: int = 0
     inf_count: int = 0
-    low: float = 0  # of the finite values, like all below
-    high: float = 0
-    norm: float = 0  # L2, in units of `peak`
-    projection: bytes | None = None  # sums of the values with random signs, in units of `peak`
-    tally: bytes | None = None  # for integers: the same of each pair of place and value
-
-    def __post_init__(self) -> None:
-        arrays = [one for one in (self.projection, self.tally) if one is not None]
-        if min(self.shape, default=0) < 0 or {len(one) for one in arrays} != {4 * min(self.size, BUCKETS)}:
-            raise ValueError("a sketch must have the buckets that its shape calls for")
-        if not math.isfinite(self.peak * self.norm + sum(sum(_buckets(one)) for one in arrays)):
-            raise ValueError("a sketch's figures must be finite")
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @property
-    def peak(self) -> float:
-        return max(abs(self.low), abs(self.high))
+    fill_count: int = 0
+    broken_samples: int = 0  # in which no value is finite
+    # For these two, a change in `rms` is no measure of the error.
+    is_whole: bool = False
+    is_set: bool = False  # its rows were picked, as detections are
 
     @property
     def non_finite(self) -> int:
@@ -47,33 +40,87 @@ class Sketch(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def is_blank(self) -> bool:
         """Empty or constant, so that it would hardly show a fault."""
-        return not self.size or (self.size > 1 and self.low == self.high and not self.non_finite)
+        return not self.count or self.is_constant
 
 
-Sketches = Mapping[str, Sketch]
+def hides_values(count: int, norm_over_peak: float, is_constant: bool) -> bool:
+    """Whether an RMS blends enough values to tell none of them."""
+    return count >= _FEWEST_HIDDEN and norm_over_peak**2 >= 2 and not is_constant
+
+
+class Difference(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+    """How far one output is from what was expected of it."""
+
+    error: float
+    kind: Kind = "values"
+    where: str | None = None  # the worst place; with both values only if the inputs were made up
+    is_blanked: bool = False  # it became constant
+    was_blank: bool = False
+
+
+class Differences(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Whole outputs against the reference's or the baseline's, on the same inputs."""
+
+    by_output: dict[str, Difference] = {}  # the largest first
+    lost: tuple[str, ...] = ()
+    added: tuple[str, ...] = ()
+    renamed: dict[str, str] = {}
+    non_finite: dict[str, tuple[int, int]] = {}  # expected and found, where there are new ones
+    values_key: str | None = None  # finds the values at each `where` in the runner's own cache
+    base: str | None = None  # names the baseline that was compared
+    failure: str | None = None  # why there was no comparison
+
+    @property
+    def error(self) -> float | None:
+        errors = [difference.error for difference in self.by_output.values()]
+        return max([*errors, 1.0] if self.lost else errors, default=None)
+
+
+class Weight(Struct, frozen=True, array_like=True, gc=False):
+    """Enough to know a weight again under another name, transposed or rounded."""
+
+    count: int
+    total: float
+    norm: float
+    bits: int  # of its type's fraction
 
 
 class Outputs(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    sketches: dict[str, Sketch] = {}
+    figures: dict[str, Figures] = {}
+    unread: tuple[str, ...] = ()  # outputs whose values the backend did not give
+    ignored: tuple[str, ...] = ()  # by `output_kinds`
     failure: str | None = None  # why there are none
     inputs: str | None = None  # names the values that were fed; None where an export does not say
+    cache_key: str | None = None  # finds the whole tensors again in a runner's cache
+    samples: int | None = None
+    unused_samples: int = 0
     weights_hash: str | None = None
-    reference: dict[str, Sketch] = {}  # the reference model's, on the same inputs
-    reference_failure: str | None = None
+    weights: tuple[Weight, ...] | None = None
+    model_types: tuple[str, ...] = ()  # the narrow types that the ONNX file itself rounds to
+    reference: Differences | None = None
+    baseline: Differences | None = None
+
+    @property
+    def is_made_up(self) -> bool:
+        return are_made_up(self.inputs)
 
     @property
     def non_finite(self) -> int | None:
-        return sum(one.non_finite for one in self.sketches.values()) if self.sketches else None
+        return sum(output.non_finite for output in self.figures.values()) if self.figures else None
 
     @property
     def rms(self) -> float | None:
-        size = sum(one.size - one.non_finite for one in self.sketches.values())
-        norms = (one.peak * one.norm for one in self.sketches.values())
-        return math.hypot(*norms) / math.sqrt(size) if size else None
+        known = [
+            (output.rms, output.count - output.non_finite)
+            for output in self.figures.values()
+            if output.rms is not None
+        ]
+        total = sum(count for _, count in known)
+        return math.hypot(*(rms * math.sqrt(count / total) for rms, count in known)) if total else None
 
     @property
     def reference_error(self) -> float | None:
-        return max(errors(self.reference, self.sketches).values(), default=None)
+        return self.reference.error if self.reference else None
 
 
 class Score(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -84,69 +131,33 @@ class Score(Struct, frozen=True, kw_only=True, omit_defaults=True):
     lower_is_better: bool = False
 
 
-def _buckets(packed: bytes) -> tuple[float, ...]:
-    return struct.unpack(f"<{len(packed) // 4}f", packed)
+def are_made_up(inputs: str | None) -> bool:
+    return inputs in (RANDOM, _SEEDED) or (inputs or "").startswith(f"{MADE_UP} ")
 
 
-def _scaled(base: Sketch, head: Sketch) -> tuple[list[float], list[float]]:
-    """Both projections, in units of the larger peak."""
-    peak = max(base.peak, head.peak) or 1
-    old, new = ([x * (one.peak / peak) for x in _buckets(one.projection or b"")] for one in (base, head))
-    return old, new
-
-
-def are_integers(base: Sketch, head: Sketch) -> bool:
-    return base.tally is not None and head.tally is not None
-
-
-def are_comparable(base: Sketch, head: Sketch) -> bool:
+def are_alike(expected: Shape, found: Shape) -> bool:
     """TensorRT adds and drops axes of length 1, which moves no value."""
-    old, new = ([size for size in one.shape if size != 1] for one in (base, head))
-    return old == new and (are_integers(base, head) or None not in (base.projection, head.projection))
+    return [size for size in expected if size != 1] == [size for size in found if size != 1]
 
 
-def error(base: Sketch, head: Sketch) -> float:
-    """Relative L2, or for integers the share that differs. Outputs that cannot be compared are 100% apart."""
-    if not are_comparable(base, head):
-        return 1.0
-    if base.tally and head.tally:
-        gaps = [old - new for old, new in zip(_buckets(base.tally), _buckets(head.tally), strict=True)]
-        differing = sum(map(bool, gaps)) if base.size <= BUCKETS else math.hypot(*gaps) ** 2 / 2
-        return min(differing / base.size, 1.0)
-    if not (base.norm and head.norm):
-        return float(base.norm != head.norm)
-    distance = math.dist(*_scaled(base, head)) / base.norm
-    return min(distance * (max(base.peak, head.peak) / base.peak), 1e30) if distance else 0.0
-
-
-def cosine(base: Sketch, head: Sketch) -> float | None:
-    if are_integers(base, head) or not are_comparable(base, head):
-        return None
-    old, new = _scaled(base, head)
-    lengths = math.hypot(*old) * math.hypot(*new)
-    return math.fsum(x * y for x, y in zip(old, new, strict=True)) / lengths if lengths else None
-
-
-def counterparts(base: Sketches, head: Sketches) -> dict[str, str]:
-    """The head's name for each of the base's outputs. One lost and one added, of one shape, is a rename."""
-    names = {name: name for name in base if name in head}
-    lost, added = ([name for name in side if name not in names] for side in (base, head))
-    if len(lost) == len(added) == 1 and are_comparable(base[lost[0]], head[added[0]]):
-        names[lost[0]] = added[0]
+def counterparts(expected: Mapping[str, Shape], found: Mapping[str, Shape]) -> dict[str, str]:
+    """The new name of each expected output. Those that were lost and added, shape for shape, are renamed."""
+    names = {name: name for name in expected if name in found}
+    lost, added = ([name for name in side if name not in names] for side in (expected, found))
+    for old in lost:
+        if new := next((name for name in added if are_alike(expected[old], found[name])), None):
+            names[old] = new
+            added.remove(new)
     return names
 
 
-def errors(base: Sketches, head: Sketches) -> dict[str, float]:
-    """For each of the base's outputs, by the head's name for it. One that the head lacks is 100% off."""
-    names = counterparts(base, head)
-    return {
-        names.get(name, name): error(one, head[names[name]]) if name in names else 1.0
-        for name, one in base.items()
-    }
+def shape_text(shape: Shape) -> str:
+    return "x".join(map(str, shape)) or "scalar"
 
 
-def listed(names: list[str]) -> str:
-    return ", ".join(name[:80] for name in names[:3]) + f" and {len(names) - 3} more" * (len(names) > 3)
+def listed(names: Sequence[str]) -> str:
+    first = ", ".join(name[:80] for name in names[:3])
+    return f"{first} and {len(names) - 3} more" if len(names) > 3 else first
 
 
 def remarks(outputs: Outputs | None) -> Iterator[str]:
@@ -155,11 +166,22 @@ def remarks(outputs: Outputs | None) -> Iterator[str]:
         return
     if outputs.failure:
         yield f"The outputs could not be read, so they are not judged: {outputs.failure}."
-    if outputs.reference_failure:
-        yield f"The `reference` could not be run: {outputs.reference_failure}."
-    remedy = "Give real inputs with `input_data`, or trtexec's --loadInputs."
-    is_made_up = outputs.inputs in (None, SEEDED, RANDOM)
-    if blank := [name for name, one in outputs.sketches.items() if one.is_blank]:
-        yield f"A constant or empty output can hide a fault: {listed(blank)}." + f" {remedy}" * is_made_up
-    if broken := [name for name, one in outputs.sketches.items() if one.non_finite]:
-        yield f"NaN or infinity in {listed(broken)}." + f" Random inputs can overflow. {remedy}" * is_made_up
+    if outputs.unread:
+        yield (
+            f"trtexec wrote no readable values for {listed(outputs.unread)}, so that is not judged. "
+            "Use --exportOutput with TensorRT 10.4 or later, or the tensorrt backend."
+        )
+    if outputs.reference and outputs.reference.failure:
+        yield f"The `reference` could not be used: {outputs.reference.failure}."
+    if outputs.unused_samples:
+        yield (
+            f"Only the first {outputs.samples:,} samples of `input_data` were inferred, which is the limit. "
+            f"{outputs.unused_samples:,} went unused; `evaluate` can score a whole data set."
+        )
+    remedy = ""
+    if outputs.inputs is None or outputs.is_made_up:
+        remedy = " Give real inputs with `input_data`, or trtexec's --loadInputs."
+    if blank := [name for name, output in outputs.figures.items() if output.is_blank]:
+        yield f"A constant or empty output can hide a fault: {listed(blank)}.{remedy}"
+    if broken := [name for name, output in outputs.figures.items() if output.non_finite]:
+        yield f"NaN or infinity in {listed(broken)}.{remedy and f' Made-up inputs can overflow.{remedy}'}"

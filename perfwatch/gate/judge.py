@@ -11,6 +11,7 @@ from perfwatch.gate.explain.changes import explain_changes
 from perfwatch.gate.explain.profiles import in_turns, too_far_apart
 from perfwatch.gate.explain.provenance import compare_provenance
 from perfwatch.gate.policy import Policy
+from perfwatch.gate.rules.accuracy import allowance_for_accuracy, check_accuracy
 from perfwatch.gate.rules.build import (
     check_build_time,
     check_engine_size,
@@ -22,14 +23,10 @@ from perfwatch.gate.rules.fallback import check_fallback
 from perfwatch.gate.rules.host_latency import check_host_latency
 from perfwatch.gate.rules.latency import PAIRED, check_drift, check_latency, note_on_machine
 from perfwatch.gate.rules.layer_latency import check_layer_latency
-from perfwatch.gate.rules.outputs import (
-    check_accuracy,
-    check_outputs,
-    check_score,
-    failure_of,
-    notes_on_outputs,
-)
+from perfwatch.gate.rules.output_evidence import as_held_against, failure_of, notes_on_outputs
+from perfwatch.gate.rules.outputs import check_outputs
 from perfwatch.gate.rules.reformats import check_reformat_count, check_reformat_time
+from perfwatch.gate.rules.score import check_score
 from perfwatch.gate.rules.series import check_series
 from perfwatch.gate.rules.totals import check_budget, check_growth
 from perfwatch.gate.series import acceptance
@@ -47,7 +44,6 @@ _CHECKS: dict[str, Callable[[Rule, Case, Layers], Check]] = {
     "host_latency": check_host_latency,
     "drift": lambda rule, case, _: check_drift(rule, case),
     "layer_latency": check_layer_latency,
-    "accuracy": check_accuracy,
     "outputs": check_outputs,
     "score": check_score,
     "engine_size": check_engine_size,
@@ -136,6 +132,8 @@ def _compare(
     otherwise: tuple[Outcome, str | None] = ("pass", None),
 ) -> Comparison:
     point, doubts, asides = judged.point, [], list[str]()
+    head = as_held_against(head, layers.base if layers else None)
+    layers = layers and layers._replace(head=as_held_against(layers.head, layers.base))
     if point.run.disturbed:
         causes = "; ".join(head.measurement.health.disturbances)
         doubts.append(
@@ -150,11 +148,14 @@ def _compare(
             return check_series(rule, point, judged.measured.gone) if case or judged.measured.gone else None
         if failure := failure_of(rule, head.measurement):
             (doubts if rule.level == "fail" else asides).append(failure)
-        if not (case or rule in policy.budgets):
+        if not (case or rule in policy.budgets or rule.name == "accuracy"):
             return None
         if rule.unit in TIMED_UNITS and point.run.disturbed:
             return skipped(rule, "the machine was disturbed")
         try:
+            if rule.name == "accuracy":
+                standing = [*judged.measured.entries, *(case.accepted if case else ())]
+                return check_accuracy(rule, head, layers.base if layers else None, standing)
             if not (case and layers) or rule in policy.budgets:
                 return check_budget(rule, point)
             if rule.unit in TIMED_UNITS and rule.name != "latency" and case.is_unchanged:
@@ -196,7 +197,9 @@ def _compare(
         ),
     )
     allowances = {
-        before.rule: acceptance.allowance_for(before, policy)
+        before.rule: allowance_for_accuracy(before, policy.rules["accuracy"], head)
+        if before.rule == "accuracy"
+        else acceptance.allowance_for(before, policy)
         for before, after in zip(plain, checks, strict=True)
         if after.objects and after.rule in policy.rules
     }

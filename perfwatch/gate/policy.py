@@ -34,6 +34,11 @@ class Policy(NamedTuple):
             rules["host_latency"] = rules["host_latency"]._replace(level="fail")
         for name, rule in rules.items():
             given = [overrides.get(name, RuleSetting()), *(getattr(scope.rules, name) for scope in scopes)]
+            if name == "outputs":  # it takes accuracy's tolerance, unless it has its own
+                rule = rule._replace(
+                    threshold=rules["accuracy"].threshold, by_precision=rules["accuracy"].by_precision
+                )
+                rule = rule._replace(is_level_set=any(setting.level for setting in given))
             if threshold := next((one.threshold for one in given if one.threshold), None):
                 rule = rule._replace(threshold=parse_percent(threshold), by_precision={})
             rules[name] = rule._replace(level=next((one.level for one in given if one.level), rule.level))

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from perfwatch.engine.derive import Engine
 from perfwatch.engine.label import Label
+from perfwatch.engine.outputs import Kind
 from perfwatch.metrics import Totals, Unit
 from perfwatch.settings.accepted import Allowance
 
@@ -32,6 +33,15 @@ Cause = Literal[
 _WORST_FIRST: tuple[Outcome, ...] = ("fail", "unjudged", "pass", "new")
 
 
+class OutputFinding(Struct, frozen=True, kw_only=True):
+    """One output's error, against the reference or the baseline."""
+
+    name: str
+    error: float
+    kind: Kind | None = None  # what it was judged as; None for one that is lost
+    where: str | None = None
+
+
 class Check(Struct, frozen=True, kw_only=True):
     """One rule's finding. `limit` is the highest value that passes, or the lowest where higher is better."""
 
@@ -45,6 +55,7 @@ class Check(Struct, frozen=True, kw_only=True):
     measure: str | None = None  # the total behind the figures, or `paired_ms` for times taken in turns
     note: str | None = None
     accepted: bool = False  # it passes only for an entry in perfwatch-accepted.toml
+    outputs: tuple[OutputFinding, ...] = ()  # of `accuracy` and `outputs`, the worst first
 
     @property
     def objects(self) -> bool:

@@ -47,7 +47,8 @@ def choose_extras(inputs: dict[str, str]) -> list[str]:
     settings = re.sub(r"(?m)^\s*#.*", "", raw.replace(b"\0", b"").decode("ascii", "ignore"))  # UTF-16 too
     measures = inputs["mode"] != "gather" and not inputs["ingest"]
     wanted = {
-        "cpu": measures and re.search(r"""["']onnxruntime["']""", settings),
+        "cpu": measures
+        and re.search(r"""["']onnxruntime["']|(?m:^[^#\n]*reference *= *(true|.*\.onnx))""", settings),
         "gpu": measures and sys.platform != "darwin",
         "s3": "s3://" in (inputs["remote"] or settings),
     }

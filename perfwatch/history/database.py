@@ -17,12 +17,14 @@ from perfwatch.errors import UnavailableError
 from perfwatch.history.connections import connect
 from perfwatch.history.rows import totals_schema
 from perfwatch.history.store import History, transaction
+from perfwatch.history.upgrades import to_format_3
 from perfwatch.metrics import METRICS
 
 _PACKAGE = Path(__file__).parent.parent
 # A wheel carries the folder inside the package; a checkout has it at the top.
 SCHEMAS = _PACKAGE / "schemas" if (_PACKAGE / "schemas").is_dir() else _PACKAGE.parent / "schemas"
 LOCK_WAIT_S = 600
+_FORMAT_3_SINCE = 4  # the migration
 # A new total makes what was derived stale, just as a new way of counting does.
 _DERIVATION = zlib.crc32(f"{DERIVATION_VERSION} {' '.join(METRICS)}".encode()) >> 1
 
@@ -156,6 +158,8 @@ def _migrate(connection: duckdb.DuckDBPyConnection, applied: int) -> None:
         for migration in _migrations()[applied:]:
             connection.execute(migration.read_text(encoding="utf-8"))
         connection.execute(totals_schema())
+        if 0 < applied < _FORMAT_3_SINCE:
+            History(connection).upgrade_runs(to_format_3)
         History(connection).derive_again()
         connection.execute(
             f"UPDATE store.versions SET format_version = {len(_migrations())}, "

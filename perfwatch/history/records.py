@@ -16,11 +16,13 @@ from msgspec import Struct
 
 from perfwatch.engine.run import LOCAL, Run, digest
 from perfwatch.engine.stored import Amendment, RunSummary, SeriesKey, Void
+from perfwatch.history.upgrades import to_format_3
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # For each older version, the step that turns a record's JSON into the next version's.
 UPGRADES: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {
     1: dict,  # format 2 only adds fields, but a release that passed over the outputs would misjudge
+    2: to_format_3,
 }
 AMENDMENTS = "amendments"
 SERIES = "series"
@@ -40,7 +42,7 @@ _AMENDMENT_PATH = re.compile(rf"{AMENDMENTS}/(?:void_([0-9a-f]{{32}})|alias)_[0-
 class RunRecord(Struct, frozen=True, kw_only=True, tag="run", tag_field="kind"):
     """One measurement of one model, at one commit, on one device."""
 
-    format_version: Literal[2] = 2
+    format_version: Literal[3] = 3
     run_id: str
     run: Run
 
@@ -48,7 +50,7 @@ class RunRecord(Struct, frozen=True, kw_only=True, tag="run", tag_field="kind"):
 class AmendmentRecord(Struct, frozen=True, kw_only=True, tag="amendment", tag_field="kind"):
     """A retraction or an alias."""
 
-    format_version: Literal[2] = 2
+    format_version: Literal[3] = 3
     amendment: Amendment
 
 

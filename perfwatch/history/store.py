@@ -1,5 +1,6 @@
 """Runs and amendments in an open history."""
 
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -97,6 +98,19 @@ class History:
             len(engine.layers),
             *(rows.as_json([getattr(layer, field) for layer in engine.layers]) for field in fields),
         )
+
+    def upgrade_runs(self, upgrade: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
+        """Rewrite each stored run's JSON. One that is damaged is left for `derive_again` to set aside."""
+        for (run_id,) in self._query("SELECT run_id FROM store.observations"):
+            ((blob,),) = self._query("SELECT observed FROM store.observations WHERE run_id = ?", run_id)
+            with suppress(zlib.error, ValueError, LookupError, TypeError, AttributeError):
+                old = zlib.decompress(blob)
+                if (new := msgspec.json.encode(upgrade(msgspec.json.decode(old)))) != old:
+                    self._query(
+                        "UPDATE store.observations SET observed = ? WHERE run_id = ?",
+                        zlib.compress(new, 3),
+                        run_id,
+                    )
 
     def derive_again(self) -> None:
         """Rewrite all that is derived, so that old and new runs are counted by the same code."""

@@ -13,7 +13,7 @@ from perfwatch.engine.network import entries_of, unwritten_tensors
 from perfwatch.errors import InputError
 from perfwatch.readers.results import looks_like_results, read_programs
 from perfwatch.readers.sniff import name_unread, read_sources
-from perfwatch.readers.trtexec.combine import combine, input_shapes
+from perfwatch.readers.trtexec.combine import combine, input_shapes, whole_outputs
 
 
 def read_export(
@@ -45,7 +45,12 @@ def read_export(
             f"{' and '.join(files)}: {error}. Export them again, in one run of trtexec."
         ) from error
     named = tuple(name_unread(unread))
-    return replace(engine, hints=named + engine.hints, unread=named)
+    return replace(
+        engine,
+        hints=named + engine.hints,
+        unread=named,
+        whole_outputs=next(iter(whole_outputs(sources)), None),
+    )
 
 
 def recount(measured: Measurement, onnx: Path | None, shapes: Mapping[str, Dims] | None) -> Engine:

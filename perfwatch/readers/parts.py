@@ -6,7 +6,6 @@ from msgspec import Struct
 
 from perfwatch.engine.measurement import Build, Device, Profile, Timing
 from perfwatch.engine.model_graph import Dims
-from perfwatch.engine.outputs import Outputs
 
 
 class Parts(Struct, frozen=True, kw_only=True):
@@ -15,7 +14,8 @@ class Parts(Struct, frozen=True, kw_only=True):
     timing: Timing | None = None
     device: Device | None = None
     build: Build | None = None
-    outputs: Outputs | None = None
+    outputs: dict[str, Any] = {}  # whole tensors; None for one whose values trtexec left out
+    outputs_failure: str | None = None
     fed: str | None = None  # where a log says that the inputs' values came from
     sizes: dict[str, Any] = {}  # fields of `Build`, which a log that only loads the engine has too
     optimization_profile: int | None = None

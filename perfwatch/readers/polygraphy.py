@@ -18,12 +18,18 @@ class _Array(msgspec.Struct):
 
 
 def read_inputs(path: Path) -> dict[str, NDArray[Any]]:
-    """Those of the first iteration."""
+    """Those of all iterations that have the first one's shapes, joined along the first axis."""
     try:
         iterations = msgspec.json.decode(read_text(path), type=list[dict[str, _Array]])
         if not iterations:
             raise ValueError("it holds no iteration")
-        return {name: _decoded(name, one) for name, one in iterations[0].items()}
+        feeds = [{name: _decoded(name, stored) for name, stored in feed.items()} for feed in iterations]
+        shapes = [{name: array.shape for name, array in feed.items()} for feed in feeds]
+        alike = [feed for feed, own in zip(feeds, shapes, strict=True) if own == shapes[0]]
+        return {
+            name: np.concatenate([feed[name] for feed in alike]) if array.ndim else array
+            for name, array in feeds[0].items()
+        }
     except (ValueError, EOFError) as error:
         raise InputError(
             f"{path}: not Polygraphy's saved inputs ({error}). "

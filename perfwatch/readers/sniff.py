@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from perfwatch.engine.outputs import Outputs
 from perfwatch.errors import InputError
 from perfwatch.readers import json_text, torch_trace
 from perfwatch.readers.onnx.file import looks_like_onnx
@@ -13,7 +12,7 @@ from perfwatch.readers.parts import Parts
 from perfwatch.readers.trtexec import layer_info_text
 from perfwatch.readers.trtexec.log import FailedRunError
 from perfwatch.readers.trtexec.timings import parse_profile, parse_times
-from perfwatch.textfile import peek_text, read_text
+from perfwatch.textfile import decode_text, peek_bytes, peek_text, read_bytes, read_text
 
 Form = Literal["layer info", "profile", "trace", "times", "outputs", "metadata", "log"]
 
@@ -29,6 +28,7 @@ _JSON_FORMS: tuple[tuple[Form, re.Pattern[str]], ...] = (
         re.compile(r'"(?:build_options|performance_summary|device_information|ComputeCapability)"\s*:'),
     ),
 )
+_RAW_OUTPUTS = re.compile(rb'\[\r?\n  \{ "name" : ".*"\r?\n  , "dimensions" : ')
 _LOG_MARKS = (
     "&&&& RUNNING",
     "&&&& PASSED",
@@ -81,6 +81,8 @@ def read_sources(paths: Sequence[Path]) -> Found:
             unread += passed_over
         elif path.is_file() and (path.suffix == ".onnx" or looks_like_onnx(path)):
             models.append(path)
+        elif _is_raw_outputs(path):
+            sources += _read_raw_outputs(path)
         elif path.is_file() and peek_text(path) is None:
             raise InputError(
                 f"{path}: it is binary, and not an export. For an engine, give what trtexec --loadEngine "
@@ -153,6 +155,9 @@ def _read_if_export(path: Path) -> Iterator[Source]:
     is_broken_link = is_named_export and not path.exists()
     if suffix in _OTHER_SUFFIXES or not (path.is_file() or is_broken_link):
         return
+    if _is_raw_outputs(path):
+        yield from _read_raw_outputs(path)
+        return
     head = peek_text(path)
     if head is not None and not head.strip() and _EXPORT_NAME.search(path.name):
         is_named_export = True
@@ -165,6 +170,18 @@ def _read_if_export(path: Path) -> Iterator[Source]:
         return
     if form or (is_named_export and not _is_other_json(text)):
         yield from _read_file(path, text)
+
+
+def _is_raw_outputs(path: Path) -> bool:
+    """The file of --exportOutput as trtexec itself wrote it, which need not be text."""
+    return path.is_file() and bool(_RAW_OUTPUTS.match(peek_bytes(path, 2**12)))
+
+
+def _read_raw_outputs(path: Path) -> list[Source]:
+    from perfwatch.readers.trtexec.outputs import with_bytes_as_numbers
+
+    content = with_bytes_as_numbers(read_bytes(path))
+    return _read_file(path, decode_text(content.replace(b"\0", b"?"), path))
 
 
 def _is_other_json(text: str) -> bool:
@@ -204,7 +221,7 @@ def _read_file(path: Path, text: str) -> list[Source]:
                 Source(
                     path,
                     form,
-                    Parts(outputs=Outputs(failure=f"{path.name}: {error}. {_REMEDIES[form][:-1]}")),
+                    Parts(outputs_failure=f"{path.name}: {error}. {_REMEDIES[form][:-1]}"),
                 )
             ]
         raise InputError(f"{path}: {error}. {_REMEDIES[form] if form else _EXPECTED}") from error
@@ -233,7 +250,7 @@ def _parse(form: Form, text: str) -> list[Parts]:
     if form == "outputs":
         from perfwatch.readers.trtexec.outputs import parse_outputs
 
-        return [Parts(outputs=Outputs(sketches=parse_outputs(text)))]
+        return [Parts(outputs=parse_outputs(text))]
     if form == "metadata":
         from perfwatch.readers.trtexec.trex_metadata import parse_metadata
 

@@ -1,27 +1,32 @@
 """The values that are fed to a model."""
 
-import re
+import math
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from perfwatch.engine.outputs import MADE_UP
+from perfwatch.engine.run import digest
 from perfwatch.errors import InputError
 from perfwatch.readers import polygraphy
+from perfwatch.readers.onnx.file import load_without_weights
 from perfwatch.readers.shapes import format_dims
+from perfwatch.runners import made_up_inputs
 from perfwatch.runners.build.shapes import DeclaredInput, input_dims
-from perfwatch.runners.build.source import check_file
+from perfwatch.runners.build.source import check_file, declared_inputs, hash_files
 from perfwatch.runners.protocol import Dims, Job, Shapes
 
 # NumPy lacks the narrower floats, so their arrays hold bit patterns.
 _STORAGE = {"float": "float32", "double": "float64", "bfloat16": "uint16", "float8e4m3fn": "uint8"}
 _NATIVE = {"float16", "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"}
-_FP8_ONE = 0x38
-_TOKEN_TYPES = re.compile("token_?type|segment_?id", re.IGNORECASE)
+MOST_BATCHES = 128
 
 _Given = dict[str, tuple[NDArray[Any], Path]]  # by input name
 
@@ -39,31 +44,126 @@ def check_data(job: Job, inputs: Mapping[str, DeclaredInput], measured: Sequence
     sets = _read_sets(job, list(inputs))
     for shapes in measured:
         dims = input_dims(shapes, inputs)
-        for name, (array, path) in _nearest(sets, dims).items():
+        for name, (array, path) in sets[_nearest(sets, dims)].items():
             _check_fit(array, path, name, dims[name], inputs[name].dims)
 
 
+class Samples:
+    """What a model is fed, in batches of the measured shapes: the user's arrays, else made-up values."""
+
+    def __init__(self, job: Job, inputs: Mapping[str, DeclaredInput], shapes: Shapes) -> None:
+        self._job, self._inputs, self._shapes = job, inputs, shapes
+        self.dims = input_dims(shapes, inputs)
+        sets = _read_sets(job, list(inputs)) if inputs else [{}]
+        self.entry = _nearest(sets, self.dims)  # of `input_data`
+        self._given = sets[self.entry]
+        for name, declared in inputs.items():
+            if declared.dtype not in _NATIVE and declared.dtype not in _STORAGE:
+                raise InputError(
+                    f"input {name!r} has type {declared.dtype}, which cannot be fed. "
+                    "Cast it inside the model."
+                )
+            if name in self._given:
+                # An engine built for one length shows it as fixed, though its model does not.
+                _check_fit(
+                    *self._given[name], name, self.dims[name], declared.dims if job.prebuilt_engine else None
+                )
+        sizes = [(len(array), self.dims[name][0]) for name, (array, _) in self._given.items() if array.ndim]
+        first = next((dims[0] for dims in self.dims.values() if dims), 1) or 1
+        # Of the input that holds the most batches.
+        self.count, self.batch_size = max(
+            (size for size in sizes if all(size)), key=lambda size: size[0] / size[1], default=(first, first)
+        )
+
+    @cached_property
+    def name(self) -> str:
+        """Equal names, equal values."""
+        files = [self._given[name][1] for name in sorted(self._given)]
+        made_up = {
+            name: (declared.dtype.startswith(("float", "bfloat")) or declared.dtype, declared.table_rows)
+            for name, declared in self._inputs.items()
+            if name not in self._given
+        }
+        values = {name: self._shapes[name] for name in self._inputs if self._is_shape(name)}
+        given = hash_files(dict.fromkeys(files)), sorted(self._given)
+        key = digest((made_up_inputs.VERSION, self.dims, values, made_up, given))
+        return key if files or not self._inputs else f"{MADE_UP} {key}"
+
+    @property
+    def is_as_given(self) -> bool:
+        """The user's arrays give every input, and no length had to be cut or repeated."""
+        return all(
+            self._is_shape(name) or (name in self._given and self._given[name][0].shape[1:] == dims[1:])
+            for name, dims in self.dims.items()
+        )
+
+    def batches(self, most: int = MOST_BATCHES, is_padded: bool = True) -> Iterator[dict[str, NDArray[Any]]]:
+        """In their own types. The samples start again to fill the last one."""
+        fixed = {
+            name: np.array(self._shapes[name]).reshape(self.dims[name])
+            if self._is_shape(name)
+            else made_up_inputs.made_up(name, declared, self.dims[name], is_padded)
+            for name, declared in self._inputs.items()
+            if self._is_shape(name) or name not in self._given
+        }
+        for number in range(min(math.ceil(self.count / self.batch_size), most)):
+            yield {
+                name: fixed[name] if name in fixed else _resized(self._given[name][0], dims, number)
+                for name, dims in self.dims.items()
+            }
+
+    def timed(self) -> dict[str, NDArray[Any]]:
+        """The first batch. A made-up mask hides nothing here, since some kernels would skip that work."""
+        return next(self.batches(is_padded=False))
+
+    def batches_for(
+        self, inputs: Mapping[str, DeclaredInput], most: int
+    ) -> Iterator[dict[str, NDArray[Any]]]:
+        """For another model. Inputs that it names otherwise are matched by their order."""
+        others = [name for name in self.dims if name not in inputs]
+        renamed = dict(zip((name for name in inputs if name not in self.dims), others, strict=False))
+        names = {name: renamed.get(name, name) for name in inputs}
+        for name, own in names.items():
+            if own not in self.dims or not _can_have(inputs[name].dims, self.dims[own]):
+                raise InputError(
+                    f"it does not take the engine's inputs: {name!r} differs. "
+                    "Give them the same names and shapes."
+                )
+        for batch in self.batches(most):
+            yield {name: batch[own] for name, own in names.items()}
+
+    def _is_shape(self, name: str) -> bool:
+        return name in self._shapes and self._inputs[name].holds_shape(self._shapes[name])
+
+
+def _can_have(declared: Dims | None, dims: Dims) -> bool:
+    if declared is None:
+        return True
+    return len(declared) == len(dims) and all(
+        own in (-1, size) for own, size in zip(declared, dims, strict=True)
+    )
+
+
 def make_inputs(job: Job, inputs: Mapping[str, DeclaredInput], shapes: Shapes) -> dict[str, NDArray[Any]]:
-    """The user's arrays where there are some, else the same seeded values on every run."""
-    given = _nearest(_read_sets(job, list(inputs)), input_dims(shapes, inputs))
-    arrays = {}
-    for name, dims in input_dims(shapes, inputs).items():
-        dtype = inputs[name].dtype
-        if dtype not in _NATIVE and dtype not in _STORAGE:
-            raise InputError(
-                f"input {name!r} has type {dtype}, which cannot be fed. Cast it inside the model."
-            )
-        if name in shapes and inputs[name].holds_shape(shapes[name]):
-            arrays[name] = np.array(shapes[name], dtype).reshape(dims)
-        elif name in given:
-            # An engine built for one length shows it as fixed, though its model does not.
-            _check_fit(*given[name], name, dims, inputs[name].dims if job.prebuilt_engine else None)
-            arrays[name] = _convert(_resized(given[name][0], dims), dtype, name)
-        elif dtype in ("int32", "int64") and _TOKEN_TYPES.search(name):
-            arrays[name] = np.zeros(dims, dtype)  # RoBERTa and its kin have no type 1
-        else:
-            arrays[name] = _seeded(dtype, dims)
-    return arrays
+    return in_types(Samples(job, inputs, shapes).timed(), inputs)
+
+
+def in_types(
+    feed: Mapping[str, NDArray[Any]], inputs: Mapping[str, DeclaredInput]
+) -> dict[str, NDArray[Any]]:
+    return {name: _converted(array, inputs[name].dtype, name) for name, array in feed.items()}
+
+
+def with_tables(job: Job, inputs: Mapping[str, DeclaredInput]) -> dict[str, DeclaredInput]:
+    """An engine does not tell which of its inputs are indices, but the model beside it may."""
+    in_model = {}
+    with suppress(InputError):
+        if job.model.onnx and any("int" in declared.dtype for declared in inputs.values()):
+            in_model = declared_inputs(load_without_weights(job.path(job.model.onnx)).graph)
+    return {
+        name: declared._replace(table_rows=in_model[name].table_rows) if name in in_model else declared
+        for name, declared in inputs.items()
+    }
 
 
 def from_bytes(raw: NDArray[Any], dtype: str) -> NDArray[Any]:
@@ -80,19 +180,7 @@ def from_bytes(raw: NDArray[Any], dtype: str) -> NDArray[Any]:
     return stored
 
 
-def _seeded(dtype: str, dims: tuple[int, ...]) -> NDArray[Any]:
-    random = np.random.default_rng(0)
-    if dtype == "float8e4m3fn":
-        return np.array(random.integers(0, _FP8_ONE, dims), np.uint8)
-    if dtype in ("float", "float16", "double", "bfloat16"):
-        return _convert(np.array(random.random(dims, np.float32) * 2 - 1), dtype, "")
-    if dtype in ("int8", "uint8"):
-        return np.array(random.integers(0, 128, dims), dtype)
-    # Ones are valid as token ids, indices, lengths and divisors, and as a mask they hide nothing.
-    return np.ones(dims, dtype)
-
-
-def _convert(array: NDArray[Any], dtype: str, name: str) -> NDArray[Any]:
+def _converted(array: NDArray[Any], dtype: str, name: str) -> NDArray[Any]:
     if dtype == "bfloat16" and array.dtype.kind == "f":
         return np.array(np.array(array, np.float32).view(np.uint32) >> 16, np.uint16, order="C")
     target = np.dtype(_STORAGE.get(dtype, dtype))
@@ -117,16 +205,16 @@ def _check_fit(array: NDArray[Any], path: Path, name: str, dims: Dims, declared:
     )
 
 
-def _resized(array: NDArray[Any], dims: Dims) -> NDArray[Any]:
+def _resized(array: NDArray[Any], dims: Dims, batch: int) -> NDArray[Any]:
     """Cut or repeat each axis. Tokens and their mask stay in step."""
     for axis, size in enumerate(dims):
         if array.shape[axis] != size:
-            array = array.take(np.arange(size), axis, mode="wrap")
+            array = array.take(np.arange(size) + (0 if axis else batch * size), axis, mode="wrap")
     return array
 
 
-def _nearest(sets: Sequence[_Given], dims: Shapes) -> _Given:
-    """The set whose lengths are nearest to those measured, and then its batch."""
+def _nearest(sets: Sequence[_Given], dims: Shapes) -> int:
+    """Which set's lengths are nearest to those measured, and then its batch."""
 
     def distance(given: _Given) -> tuple[int, int]:
         gaps = [
@@ -135,7 +223,7 @@ def _nearest(sets: Sequence[_Given], dims: Shapes) -> _Given:
         ]
         return sum(sum(gap[1:]) for gap in gaps), sum(sum(gap[:1]) for gap in gaps)
 
-    return min(sets, key=distance)
+    return min(range(len(sets)), key=lambda entry: distance(sets[entry]))
 
 
 def _file_sets(job: Job) -> list[dict[str | None, Path]]:
@@ -165,7 +253,7 @@ def _read_sets(job: Job, names: list[str]) -> list[_Given]:
 def _read_set(files: Mapping[str | None, Path], names: list[str]) -> _Given:
     given = {}
     for owner, path in files.items():
-        loaded = _load(path)
+        loaded = load_arrays(path)
         if not isinstance(loaded, dict):
             if owner is None and len(names) != 1:
                 raise InputError(
@@ -179,7 +267,7 @@ def _read_set(files: Mapping[str | None, Path], names: list[str]) -> _Given:
     return given
 
 
-def _load(path: Path) -> NDArray[Any] | dict[str, NDArray[Any]]:
+def load_arrays(path: Path) -> NDArray[Any] | dict[str, NDArray[Any]]:
     if path.name.lower().endswith((".json", ".json.gz")):
         return polygraphy.read_inputs(path)
     try:

@@ -4,18 +4,21 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from msgspec import Struct
 
 from perfwatch.backends import BACKENDS, Backend
 from perfwatch.engine.measurement import Device, Profile
-from perfwatch.engine.outputs import Outputs
 from perfwatch.errors import UnavailableError
 from perfwatch.program.schedule import Schedule
 from perfwatch.readers.wrappers.deployed import Span
 from perfwatch.settings.machine import MachineSettings
 from perfwatch.settings.model import ModelSettings
+
+if TYPE_CHECKING:
+    from perfwatch.engine.tensors.inferred import Tensor, Tensors
+    from perfwatch.runners.build.shapes import DeclaredInput
 
 Dims = tuple[int, ...]
 Shapes = Mapping[str, Dims]
@@ -148,8 +151,12 @@ class Session(Protocol):
     def inspect(self) -> Inspection:
         """Make a separate, profiled pass. Nothing is timed after the first."""
 
-    def outputs(self) -> Outputs:
-        """The sketches of one more inference, and what was fed to it. It is the last call."""
+    @property
+    def fed(self) -> Mapping[str, "DeclaredInput"]:
+        """The inputs that `infer` takes. Any others get values from the backend or the program itself."""
+
+    def infer(self, feed: "Tensors") -> Mapping[str, "Tensor | None"]:
+        """One inference's whole outputs; None for one that cannot be read. `feed` may have other types."""
 
 
 class Runner(Protocol):

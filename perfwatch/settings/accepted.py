@@ -27,6 +27,7 @@ class Allowance(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     base: Amount
     ceiling: Amount
     measure: str | None = None  # where the rule had to use another than its own: `layer_sum_ms`, `non_finite`
+    outputs: dict[str, Amount] = {}  # for `accuracy`, the ceiling of each output that is off
 
 
 class Acceptance(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -50,6 +51,8 @@ class Acceptance(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             lines.append(f"committed_at = {self.committed_at.isoformat()}")
         for rule, allowed in self.rules.items():
             measure = f", measure = {quoted(allowed.measure)}" if allowed.measure else ""
+            if ceilings := [f"{quoted(name)} = {most!r}" for name, most in allowed.outputs.items()]:
+                measure += f", outputs = {{ {', '.join(ceilings)} }}"
             lines.append(
                 f"rules.{rule} = {{ base = {allowed.base!r}, ceiling = {allowed.ceiling!r}{measure} }}"
             )

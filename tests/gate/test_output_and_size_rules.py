@@ -2,27 +2,42 @@ import json
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from perfwatch.engine.measurement import Build, Timing
-from perfwatch.engine.outputs import Outputs, Score
-from perfwatch.readers.sketch import sketch_of
+from perfwatch.engine.outputs import Differences, Outputs, Score, Weight
+from perfwatch.engine.tensors.compare import compare_outputs
+from perfwatch.engine.tensors.figures import figures_of
+from perfwatch.engine.tensors.inferred import Inferred
+from perfwatch.gate.rules.output_evidence import base_name
 from tests.gate.test_rules import judged
 from tests.runs import check, land, layer_info, measurement, store, verdict
 from tests.support import perfwatch
 
-Y = np.array([3.0, 4.0, 0.0])
+Y = np.array([3.3, 4.4, 0.0])
+SAME = {"weights_hash": "a", "weights": (Weight(9, 1.0, 2.0, 23),)}
+ROUNDED = {"weights_hash": "b", "weights": (Weight(9, 1.001, 2.0001, 10),)}
+GROWN = {"weights_hash": "c", "weights": (*SAME["weights"], Weight(9, 5.0, 2.0, 23))}
+RETRAINED = {"weights_hash": "d", "weights": (Weight(9, 1.001, 2.0001, 23),)}
 MIB = 2**20
 
 
-def sketched(tensors):
+def inferred(tensors):
     named = tensors if isinstance(tensors, dict) else {"y": tensors}
-    return {name: sketch_of(np.array(one), np.array(one).dtype.name) for name, one in named.items()}
+    return Inferred([{name: np.array(values) for name, values in named.items()}])
 
 
-def giving(tensors, reference={}, inputs="seeded", **more):  # noqa: B006
-    return {
-        "outputs": Outputs(sketches=sketched(tensors), reference=sketched(reference), inputs=inputs, **more)
-    }
+def giving(tensors, reference=None, after=None, inputs="random", **more):
+    """`after` are the baseline's outputs, where the two were compared whole."""
+    found = inferred(tensors)
+    if isinstance(reference, Differences):
+        more["reference"] = reference
+    elif reference is not None:
+        more["reference"] = compare_outputs(inferred(reference), found, True).differences
+    if after is not None:
+        differences = compare_outputs(inferred(after), found, True).differences
+        more["baseline"] = replace(differences, base=base_name(measurement()))
+    return {"outputs": Outputs(figures=figures_of(found, True), inputs=inputs, **more)}
 
 
 def built(**fields):
@@ -53,27 +68,39 @@ def cold(seconds, **more):
         ("accuracy", giving([3, 4, np.nan]), giving([3, 4, np.nan]), "pass"),
         ("accuracy", giving([3, 4, np.nan]), giving([np.nan] * 3), "fail"),
         ("accuracy", giving(Y), giving({"y": Y, "new": [np.nan]}), "fail"),
-        ("accuracy", giving(Y), giving([np.nan] * 3, inputs="others"), "skipped"),
-        ("accuracy", {}, giving([np.nan] * 3), "skipped"),
+        ("accuracy", giving(Y), giving([np.nan] * 3, inputs="others"), "fail"),
+        ("accuracy", giving(Y), giving([3, 4, np.nan], after=Y, inputs="others"), "fail"),
+        ("accuracy", {}, giving([np.nan] * 3), "fail"),
+        ("accuracy", giving([np.nan] * 3), giving([np.nan] * 3), "fail"),
+        ("accuracy", giving([0.5, -1e9]), giving([0.5, -np.inf]), "pass"),
+        ("accuracy", giving([0.5, -1e9]), giving([0.5, -np.inf], after=[0.5, -1e9]), "pass"),
         ("accuracy", giving(Y), giving(Y * 2), "pass"),
-        ("accuracy", giving(Y * 1.02, Y), giving(Y * 1.024, Y), "pass"),
-        ("accuracy", giving(Y * 1.02, Y), giving(Y * 1.026, Y), "fail"),
+        ("accuracy", giving(Y, Y), giving(Y * 1.004, Y), "pass"),
+        ("accuracy", giving(Y * 1.004, Y), giving(Y * 1.006, Y), "fail"),
+        ("accuracy", giving(Y * 1.02, Y), giving(Y * 1.02, Y), "fail"),
         ("accuracy", giving(Y, Y), giving(Y * 2, Y * 2), "pass"),
-        ("accuracy", giving(Y * 1.02), giving(Y * 1.02, Y), "pass"),
-        ("accuracy", giving(Y), giving(Y * 1.02, Y), "fail"),
         ("accuracy", giving(Y, Y), giving(Y * 1.015, Y) | typed("FP16"), "pass"),
+        ("accuracy", giving(Y, Y), giving(Y * 1.015, Y, model_types=("FP16",)), "pass"),
         ("accuracy", giving(Y, Y), giving(Y * 1.08, Y) | typed("FP16"), "fail"),
         ("accuracy", giving(Y, Y), giving(Y * 1.08, Y) | typed("Int8"), "pass"),
         ("accuracy", giving(Y, Y), giving(Y[:2], Y), "fail"),
-        (
-            "accuracy",
-            giving({"y": Y * 2, "z": Y}, {"y": Y, "z": Y}),
-            giving({"y": Y * 2, "z": Y * 1.1}, {"y": Y, "z": Y}),
-            "fail",
-        ),
-        ("outputs", giving(Y), giving(Y * 1.009), "pass"),
-        ("outputs", giving(Y), giving(Y * 1.011), "warn"),
-        ("outputs", giving([1, 2, 1000]), giving([1, 3, 1000]), "warn"),
+        ("outputs", giving(Y, **SAME), giving(Y * 1.004, after=Y, **SAME), "pass"),
+        ("outputs", giving(Y, **SAME), giving(Y * 1.006, after=Y, **SAME), "fail"),
+        ("outputs", giving(Y, **SAME) | typed("FP16"), giving(Y * 1.015, after=Y, **SAME), "pass"),
+        ("outputs", giving(Y, **SAME), giving(-Y, after=Y, inputs="others", **SAME), "fail"),
+        ("outputs", giving(Y, **SAME), giving(-Y, after=Y, **ROUNDED), "fail"),
+        ("outputs", giving(Y, **SAME), giving(-Y, after=Y, **GROWN), "fail"),
+        ("outputs", giving(Y, **SAME), giving(-Y, after=Y, **RETRAINED), "warn"),
+        ("outputs", giving(Y, weights_hash="a"), giving(-Y, after=Y, **SAME), "fail"),
+        ("outputs", giving(Y), giving(-Y, after=Y), "warn"),
+        ("outputs", giving(Y), giving(Y * 0, after=Y), "fail"),
+        ("outputs", giving(Y * 0, **SAME), giving(Y, after=Y * 0, **SAME), "warn"),
+        ("outputs", giving(-Y, Y, **SAME), giving(Y, Y, after=-Y, **SAME), "warn"),
+        ("outputs", giving({"y": Y, "z": Y}, **SAME), giving(Y, inputs="others", **RETRAINED), "fail"),
+        ("outputs", giving(Y, **SAME), giving(Y * 2, **SAME), "fail"),
+        ("outputs", giving(Y, **SAME), giving(Y * 0, **SAME), "fail"),
+        ("outputs", giving(Y, **SAME), giving(Y * 2, inputs="others", **SAME), "skipped"),
+        ("outputs", giving([1, 2, 1000]), giving([1, 3, 1000], after=[1, 2, 1000]), "warn"),
         ("score", scoring(0.8), scoring(0.792), "pass"),
         ("score", scoring(0.8), scoring(0.791), "fail"),
         ("score", scoring(0.8), scoring(0.9), "pass"),
@@ -107,14 +134,71 @@ def test_each_rule(rule, base, head, status):
 
 def test_a_tolerance_is_stated_and_one_that_is_set_holds_for_every_precision():
     sides = measurement(**giving(Y, Y)), measurement(**giving(Y * 1.015, Y), **typed("FP16"))
-    assert "2 points, the default for FP16" in judged(*sides)[1]["accuracy"].note
+    assert "the default for FP16" in judged(*sides)[1]["accuracy"].note
     assert judged(*sides, 'rules.accuracy.threshold = "1%"')[0].verdict == "fail"
 
 
 def test_outputs_that_were_added_lost_or_reshaped_are_named():
     base, head = giving({"a": Y, "b": Y, "c": Y}), giving({"a": Y[:2], "b": Y, "d": [1.0]})
     found = judged(measurement(**base), measurement(**head))[1]["outputs"]
-    assert (found.status, found.note) == ("warn", "added d; lost c; reshaped a from 3 float64 to 2 float64")
+    assert (found.status, [(output.name, output.where) for output in found.outputs[:2]]) == (
+        "fail",
+        [("c", None), ("a", "reshaped from 3 to 2")],
+    )
+    assert found.note.startswith("c is lost, and 1 more over the limit; added d")
+
+
+def test_a_level_that_is_set_holds_after_retraining_too():
+    sides = measurement(**giving(Y, **SAME)), measurement(**giving(-Y, after=Y, **RETRAINED))
+    assert judged(*sides, 'rules.outputs.level = "fail"')[0].verdict == "fail"
+
+
+def test_a_comparison_with_another_baseline_is_no_evidence():
+    base = measurement(driver="other", **giving(Y, **SAME))
+    result, checks = judged(base, measurement(**giving(-Y, after=Y, **SAME)))
+    assert (checks["outputs"].status, "could not meet" in result.notes[-1]) == ("pass", True)
+
+
+def test_a_revert_warns_and_the_fault_fails_again(repo):
+    statuses = []
+    for engine, gain in (("good", 1), ("bad", 2), ("good", 1), ("bad", 2)):
+        land(repo, engine=engine, **giving(Y * gain, **SAME))
+        statuses += [found["status"] for found in verdict(repo)[1]["checks"] if found["rule"] == "outputs"]
+    assert statuses == ["fail", "warn", "fail"]
+
+
+@pytest.mark.parametrize(
+    ("scores", "codes"),
+    [
+        ([0.8, None, 0.1, 0.1], [0, 3, 1, 0]),
+        ([0.8 * 0.991**step for step in range(5)], [0, 0, 1, 0, 1]),
+        ([0.5, 0.8, 0.795, 0.799, 0.79], [0, 0, 0, 0, 1]),
+    ],
+)
+def test_a_score_is_held_to_its_best_and_fails_once(repo, scores, codes):
+    found = []
+    for score in scores:
+        land(repo, **scoring(score, failure=None if score else "a cause"))
+        found.append(verdict(repo)[0])
+    assert found == codes
+
+
+def test_an_error_stays_red_until_accepted_and_then_stands_for_each_output(repo):
+    def code(y, z):
+        land(repo, **giving({"y": Y * y, "z": Y * z}, {"y": Y, "z": Y}))
+        return verdict(repo, "--level=outputs=off")[0]
+
+    assert [code(2, 1), code(2, 1)] == [1, 1]
+    assert repo.perfwatch("accept", "--reason", "meant").code == 0
+    assert [code(2, 1), code(2.001, 1), code(2, 1.1), code(2, 1.1), code(2.1, 1)] == [0, 0, 1, 1, 1]
+
+
+def test_with_several_shapes_a_warning_keeps_its_figure(repo):
+    for gain in (1, 1.48):
+        repo.commit()
+        for batch in (1, 2):
+            store(repo, inputs={"t0": (batch, 8, 16, 16)}, **giving(Y * gain, after=Y))
+    assert repo.perfwatch("compare").out.count("y, judged as values, is 48.0%") == 2
 
 
 @pytest.mark.parametrize(
@@ -123,7 +207,7 @@ def test_outputs_that_were_added_lost_or_reshaped_are_named():
         (giving(Y), {}),
         (giving(Y), {"outputs": Outputs(failure="a cause")}),
         (giving(Y, Y), giving(Y)),
-        (giving(Y), giving(Y, reference_failure="a cause")),
+        (giving(Y), giving(Y, Differences(failure="a cause"))),
         (scoring(1), {}),
         ({}, scoring(None, failure="a cause")),
     ],
@@ -131,7 +215,12 @@ def test_outputs_that_were_added_lost_or_reshaped_are_named():
 def test_what_the_new_run_lacks_leaves_it_unjudged(base, head):
     sides = measurement(**base), measurement(**head)
     assert judged(*sides)[0].verdict == "unjudged"
-    assert judged(*sides, 'rules = { accuracy.level = "warn", score.level = "warn" }')[0].verdict == "pass"
+    assert (
+        judged(*sides, 'rules = { accuracy.level = "warn", outputs.level = "warn", score.level = "warn" }')[
+            0
+        ].verdict
+        == "pass"
+    )
 
 
 def test_a_disturbed_machine_excuses_the_tail_but_not_the_outputs():
@@ -202,7 +291,10 @@ def test_each_can_be_set_accepted_plotted_and_queried(repo, rule, total, base, a
 @pytest.mark.parametrize("width", ["80", "120"])
 def test_a_passing_verdict_is_as_long_with_all_of_them_as_with_none(repo, width):
     lengths = []
-    for more in ({}, giving(Y, Y) | scoring(1) | tail(1.1) | cold(9, engine_bytes=9, device_memory_bytes=9)):
+    for more in (
+        {},
+        giving(Y, Y, after=Y) | scoring(1) | tail(1.1) | cold(9, engine_bytes=9, device_memory_bytes=9),
+    ):
         for _ in range(3):
             land(repo, **more)
         done = repo.perfwatch("compare", env={"COLUMNS": width})

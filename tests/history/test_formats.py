@@ -5,6 +5,7 @@ Each was made by `tests.runs`: on model `net`, a run of 1.0 ms, a voided one of 
 From format 2, the two runs of `net` that stand have `OUTPUTS`, as outputs and as reference, and a score.
 """
 
+import base64
 import gzip
 import json
 from pathlib import Path
@@ -14,10 +15,9 @@ import numpy as np
 import pytest
 from msgspec import Struct
 
-from perfwatch.engine.outputs import error
 from perfwatch.history import records
 from perfwatch.history.records import FORMAT_VERSION
-from perfwatch.readers.sketch import sketch_of
+from perfwatch.history.sketches import figures_for_sketches
 from tests.runs import check, verdict
 from tests.support import Repo
 
@@ -25,7 +25,7 @@ FORMATS = Path(__file__).with_name("formats")
 OUTPUTS = {"y": np.arange(150_000) % 977 / 8, "ids": np.arange(70_000) % 13, "few": np.arange(5)}
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+@pytest.fixture(params=sorted(folder.name for folder in FORMATS.iterdir()))
 def stored(request):
     return FORMATS / str(request.param)
 
@@ -76,10 +76,30 @@ def test_they_keep_their_ids_and_paths(opened, stored, tmp_path):
     assert again == before
 
 
-def test_todays_sketches_are_those_that_were_stored():
-    (path,) = (FORMATS / "2/records").glob("*/*_root_*_ci_*")
-    stored = records.decode(path.read_bytes()).run.measurement.outputs.sketches
-    assert max(error(stored[name], sketch_of(one, one.dtype.name)) for name, one in OUTPUTS.items()) < 1e-6
+@pytest.mark.parametrize("stored", [FORMATS / "2"])
+def test_sketches_become_figures_and_are_not_sent_on(opened, stored, tmp_path):
+    rms = np.sqrt(np.mean(np.concatenate(list(OUTPUTS.values())) ** 2))
+    query = "SELECT output_rms, reference_error, non_finite FROM runs WHERE model = 'renamed'"
+    assert opened.perfwatch("sql", query, "--format", "json").json == 2 * [
+        {"output_rms": pytest.approx(rms, rel=1e-4), "reference_error": 0, "non_finite": 0}
+    ]
+    assert opened.perfwatch("push", tmp_path / "again").code == 0
+    before, after = (
+        b"".join(gzip.decompress(file.read_bytes()) for file in root.glob("runs-*/*"))
+        for root in (stored / "records", tmp_path / "again")
+    )
+    for field in (b'"projection"', b'"tally"', b'"high"'):
+        assert (field in before, field in after) == (True, False)
+
+
+@pytest.mark.parametrize(("inputs", "rms"), [("seeded", 2.5), ("seeded 1f2e", None)])
+def test_an_old_output_of_one_value_keeps_it_only_if_the_inputs_were_made_up(inputs, rms):
+    def sketch(value):
+        projection = base64.b64encode(np.float32(1).tobytes()).decode()
+        return {"y": {"shape": [1], "low": value, "high": value, "norm": 1, "projection": projection}}
+
+    outputs = figures_for_sketches({"sketches": sketch(2.5), "reference": sketch(2), "inputs": inputs})
+    assert (outputs.rms, outputs.reference_error) == (rms, 0.25)
 
 
 def test_every_older_format_has_its_upgrade_step():

@@ -2,9 +2,11 @@
 
 import json
 
+import numpy as np
 import pytest
 
 from perfwatch.readers.export import read_export
+from perfwatch.readers.trtexec.outputs import parse_outputs
 from tests.runs import check, verdict, write_export
 from tests.support import perfwatch
 
@@ -34,9 +36,50 @@ def test_bare_nan_and_inf_and_a_shape_that_depends_on_the_data(tmp_path):
         none=("0x4", ""),
         one=("", "2.5"),
     )
-    y, ids, none, one = map(read(tmp_path, text).sketches.get, ("y", "ids", "none", "one"))
-    assert (y.nan_count, y.inf_count, y.high, y.tally) == (3, 2, 1.5e-7, None)
-    assert (ids.shape, ids.high, none.shape, one.shape, one.low) == ((2, 2), 9, (0, 4), (), 2.5)
+    y, ids, none, one = map(parse_outputs(text).get, ("y", "ids", "none", "one"))
+    np.testing.assert_array_equal(y, [[np.nan, np.nan, np.nan, np.inf, -np.inf, 1.5e-7]])
+    assert (ids.tolist(), none.shape, one.tolist()) == ([[1, 2], [3, 9]], (0, 4), 2.5)
+    figures = read(tmp_path, text).figures["y"]
+    assert (figures.nan_count, figures.inf_count) == (3, 2)
+
+
+def test_a_size_that_depends_on_the_data_has_no_values_before_10_4(tmp_path):
+    sides = (export(tmp_path / y, exported(boxes=("-1x4", ""), y=("1", y))) for y in ("0.5", "0.50"))
+    (result,) = perfwatch("diff", *sides, "--format", "json").json["results"]
+    assert [found["name"] for found in check(result, "outputs")["outputs"]] == ["y"]
+    assert "no readable values for boxes" in result["notes"][0]
+
+
+@pytest.mark.parametrize("values", [range(256), [0, 1] * 128, b'] "\r\n,' * 42 + b"5678"])
+@pytest.mark.parametrize("is_named", [False, True])
+def test_uint8_is_written_as_bytes_before_10_16(tmp_path, values, is_named):
+    text = exported(a=("1x16x16", ", ".join(map(chr, values))), flags=("3", "0, 1, 1"), z=("1", "0.5"))
+    (file := write_export(tmp_path) / "output.json").write_bytes(text.encode("latin-1"))
+    [tensors] = read_export([file if is_named else tmp_path]).whole_outputs.batches
+    assert [tensor.ravel().tolist() for tensor in tensors.values()] == [list(values), [0, 1, 1], [0.5]]
+
+
+def test_a_log_gives_its_outputs_too(tmp_path):
+    lines = [
+        *("Dump output: Enabled", "Output Tensors:", "y: (1x3)", "0.5 -nan 2", "boxes: (-1x2)"),
+        *("Final shape is 1x2 reported by the output allocator.", "3 4", "bytes: (2)", "é ç"),
+    ]
+    log = "".join(f"[01/02/2026-03:04:05] [I] {line}\n" for line in lines)
+    (tmp_path / "run.log").write_text(f"&&&& RUNNING trtexec\n{log}&&&& PASSED trtexec\n", "utf-8")
+    whole = read_export([write_export(tmp_path)]).whole_outputs
+    np.testing.assert_equal(whole.batches, [{"boxes": [[3, 4]], "y": [[0.5, np.nan, 2]]}])
+    assert whole.unread == ("bytes",)
+
+
+def test_diff_compares_whole_tensors_and_shows_values_only_in_the_terminal(tmp_path):
+    values = {"a": "0.7125, 0.3125", "b": "0.3125, 0.7125"}
+    sides = [export(tmp_path / name, exported(y=("1x2", written))) for name, written in values.items()]
+    assert "expected 0.7125, found 0.3125" in perfwatch("diff", *sides, "--html", tmp_path / "page.html").out
+    published = [perfwatch("diff", *sides, "--format", form).out for form in ("json", "markdown", "junit")]
+    assert "72.7%" in published[0]
+    assert (
+        "7125" not in "".join(published) + (tmp_path / "page.html").read_text("utf-8").partition("<script")[0]
+    )
 
 
 @pytest.mark.parametrize("options", [{}, {"indent": 2, "sort_keys": True}])
@@ -50,7 +93,7 @@ def test_a_file_that_python_wrote_again_reads_the_same(tmp_path, options):
     [
         (exported(y=("1x4", "1, 2, 3, 4"))[:-14], "cut off"),
         (exported(y=("1x4", "1, 2, 3")), "has 3 values"),
-        (exported(y=("1x2", "1, x")), "not all numbers"),
+        (exported(y=("1x2", "1, xy")), "not all numbers"),
     ],
 )
 def test_a_damaged_file_costs_only_the_outputs_and_never_passes_for_good_ones(tmp_path, text, cause):
@@ -77,7 +120,7 @@ def test_ingest_and_compare(repo, tmp_path):
 def test_floats_that_all_turn_to_zero_are_still_compared(tmp_path):
     sides = (export(tmp_path / values, exported(y=("2", values))) for values in ("0.5, 2", "0, 0"))
     (result,) = perfwatch("diff", *sides, "--format", "json").json["results"]
-    assert "y moved by 100.0%" in check(result, "outputs")["note"]
+    assert (check(result, "outputs")["status"], check(result, "outputs")["head"]) == ("fail", 1)
     assert "constant or empty" in result["notes"][0]
 
 

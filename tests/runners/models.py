@@ -38,13 +38,14 @@ def serialized(nodes, inputs, weights=None, outputs=("y",), seed=0):
 
 
 def convolutions(count=1, dims=(1, 16, 16, 16), name="x", seed=0):
+    """Each depth has weights of its own, as if it had been trained."""
     tensors = [name, *(f"t{at}" for at in range(count - 1)), "y"]
     nodes = [
         node("Conv", [tensors[at], f"w{at}"], [tensors[at + 1]], f"conv{at}", pads=[1] * 4)
         for at in range(count)
     ]
     weights = {f"w{at}": (16, 16 if at else dims[1], 3, 3) for at in range(count)}
-    return serialized(nodes, {name: list(dims)}, weights, seed=seed)
+    return serialized(nodes, {name: list(dims)}, weights, seed=[seed, count - 1])
 
 
 def like_resnet(batch=32):

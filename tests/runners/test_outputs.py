@@ -4,18 +4,19 @@ import base64
 import io
 import json
 import sys
+import zlib
 
 import numpy as np
 import onnxruntime
 import pytest
 
-from perfwatch.engine.outputs import error
 from perfwatch.errors import InputError
-from perfwatch.readers.sketch import sketch_of
-from perfwatch.runners.build.source import hash_weights
+from perfwatch.runners.build.weights import read_weights
 from perfwatch.runners.child import tasks
+from perfwatch.runners.child.outputs import _Taken
 from perfwatch.runners.input_data import from_bytes
 from perfwatch.runners.ort.runner import OnnxRuntimeSession
+from perfwatch.runners.output_store import OutputStore
 from perfwatch.runners.protocol import Round
 from perfwatch.usecases.measure import confirm
 from perfwatch.usecases.measure import models as measuring
@@ -62,10 +63,10 @@ def land(repo, monkeypatch):
     ("gain", "settings", "code", "accuracy", "outputs"),
     [
         (1.0005, 'reference = "good.onnx"', 0, "pass", "pass"),
-        (np.nan, "", 1, "fail", "warn"),
-        (1.25, "", 0, "pass", "warn"),
-        (1.25, 'reference = "good.onnx"', 1, "fail", "warn"),
-        (1.25, "reference = true", 0, "pass", "warn"),
+        (np.nan, "", 1, "fail", "fail"),
+        (-1, "", 1, "pass", "fail"),
+        (1.25, 'reference = "good.onnx"', 1, "fail", "fail"),
+        (1.25, "reference = true", 1, "pass", "fail"),
     ],
 )
 def test_outputs_that_move(land, gain, settings, code, accuracy, outputs):
@@ -76,19 +77,19 @@ def test_outputs_that_move(land, gain, settings, code, accuracy, outputs):
         accuracy,
         outputs,
     )
-    assert check(result, "outputs")["head"] == pytest.approx(1 if np.isnan(gain) else gain - 1, rel=0.1)
+    assert check(result, "outputs")["head"] == pytest.approx(1 if np.isnan(gain) else abs(gain - 1), rel=0.01)
 
 
 def test_it_says_whether_the_weights_changed(land):
     land(scaled())
-    assert "the weights are unchanged" in check(land(scaled(2))[2], "outputs")["note"]
+    assert "no weight that both models have changed" in check(land(scaled(2))[2], "outputs")["note"]
     assert "the weights changed" in check(land(scaled(2, seed=1))[2], "outputs")["note"]
 
 
 def test_weights_hash_alike_wherever_they_are_kept(tmp_path):
     (tmp_path / "inside.onnx").write_bytes(scaled())
     models.with_external_data(tmp_path / "outside.onnx", scaled())
-    assert hash_weights(tmp_path / "inside.onnx") == hash_weights(tmp_path / "outside.onnx")
+    assert read_weights(tmp_path / "inside.onnx") == read_weights(tmp_path / "outside.onnx")
 
 
 def test_an_unchanged_engines_outputs_are_not_taken_again(land):
@@ -104,7 +105,7 @@ def test_an_unchanged_engines_outputs_are_not_taken_again(land):
 
 
 def test_outputs_that_cannot_be_read_cost_nothing_else(land, monkeypatch):
-    monkeypatch.setattr(OnnxRuntimeSession, "outputs", lambda self: 1 / 0)
+    monkeypatch.setattr(OnnxRuntimeSession, "infer", lambda *_: 1 / 0)
     land(scaled())
     _, code, result = land(scaled(2))
     assert (code, check(result, "latency")["status"], check(result, "accuracy")["status"]) == (
@@ -140,7 +141,7 @@ def polygraphy_file(array):
     )
 
 
-def test_polygraphys_inputs_are_fed_and_other_inputs_are_not_compared(land):
+def test_polygraphys_inputs_are_fed(land):
     land(scaled())
     data = {"inputs.json": polygraphy_file(np.zeros((64, 32), np.float32))}
     _, code, result = land(scaled(), 'input_data = "inputs.json"', **data)
@@ -180,7 +181,8 @@ def test_the_teams_command_scores_the_engine(land):
     _, code, result = land(scaled(0.9), EVALUATE)
     score = check(result, "score")
     assert (code, score["head"] / score["base"]) == (1, pytest.approx(0.9))
-    assert land(scaled(0.5), f"{EVALUATE}\nlower_score_is_better = true")[1] == 0
+    result = land(scaled(0.5), f"{EVALUATE}\nlower_score_is_better = true")[2]
+    assert check(result, "score")["status"] == "pass"
 
 
 @pytest.mark.parametrize(
@@ -202,9 +204,15 @@ def test_minilm_quantised_against_its_reference(tmp_path):
     settings = {"shapes": dict.fromkeys(feed, "2x64"), "input_data": "tokens.npz", "backend": "onnxruntime"}
     [measured] = tasks.measure(job_for(tmp_path, onnx=paths[1], reference=paths[0], **settings), Steps())
     right, quantised = (onnxruntime.InferenceSession(path).run(None, feed)[0] for path in paths)
-    whole = np.linalg.norm(quantised - right) / np.linalg.norm(right)
-    print("MINILM", whole, measured.measurement.outputs.reference_error)
-    assert measured.measurement.outputs.reference_error == pytest.approx(whole, rel=0.1)
+    whole = max(
+        np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)
+        for ours, theirs in zip(quantised, right, strict=True)
+    )
+    assert measured.measurement.outputs.reference_error == pytest.approx(whole, rel=0.02)
+
+
+def whole_outputs(job, measured):
+    return OutputStore(job.cache_dir).find(measured.outputs.cache_key, _Taken).tensors.unpacked().batches[0]
 
 
 @pytest.mark.parametrize("major", [8, 10, 11])
@@ -213,7 +221,7 @@ def test_tensorrt_reads_the_outputs_once(machines, tmp_path, major):
     job = job_for(tmp_path, models.convolutions())
     for downloads in (1, 0):
         [measured], _, after = machines.measure(job, major, output_bytes=values.tobytes())
-        assert (measured.outputs.sketches, after.downloads) == ({"y": sketch_of(values, "float")}, downloads)
+        assert (whole_outputs(job, measured)["y"].tolist(), after.downloads) == (values.tolist(), downloads)
 
 
 def test_tensorrt_undoes_an_outputs_layout(machines, tmp_path):
@@ -221,18 +229,17 @@ def test_tensorrt_undoes_an_outputs_layout(machines, tmp_path):
     padded = np.pad(values, [(0, 0), (0, 6)], constant_values=np.nan)
     job = job_for(tmp_path, models.convolutions(), precision="fp16", output_formats=["fp16:hwc8"])
     [measured], _, _ = machines.measure(job, output_bytes=padded.tobytes())
-    taken = measured.outputs.sketches["y"]
-    assert (taken.nan_count, error(taken, sketch_of(values, "float16"))) == (0, 0)
+    assert whole_outputs(job, measured)["y"].reshape(2, 10).tolist() == values.tolist()
 
 
 def test_tensorrt_reads_an_output_that_depends_on_the_data_at_its_real_size(machines, tmp_path):
     [measured], _, _ = machines.measure(job_for(tmp_path, models.convolutions()), growing_output=True)
-    assert measured.outputs.sketches["y"].shape == (7, 4)
+    assert measured.outputs.figures["y"].shape == (7, 4)
 
 
 def test_tensorrt_reads_an_output_that_lies_on_the_host(machines, tmp_path):
-    [measured], _, _ = machines.measure(job_for(tmp_path, models.giving_a_shape()))
-    assert measured.outputs.sketches == {"y": sketch_of(np.array([4, 6]), "int32")}
+    [measured], _, _ = machines.measure(job := job_for(tmp_path, models.giving_a_shape()))
+    assert whole_outputs(job, measured)["y"].tolist() == [4, 6]
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float8_e4m3fn"])
@@ -251,7 +258,7 @@ def test_trtexec_takes_them_in_a_run_of_its_own_on_the_references_inputs(
     nvml.install(monkeypatch.setattr)
     world.enter(world.World())
     model = models.serialized([node("Neg", ["input.1"], ["y"], "negate")], {"input.1": ["batch", 4]})
-    fed = np.random.default_rng(0).random(4, np.float32) * 2 - 1
+    fed = np.random.default_rng(zlib.crc32(b"input.1")).random(4, np.float32) * 2 - 1
     trtexec.set(major, outputs=", ".join(f"{-x:.6g}" for x in fed))
     settings = {"backend": "trtexec", "reference": True, "shapes": {"input.1": "1x4"}}
     [measured] = tasks.measure(job_for(tmp_path, model, {"trtexec": trtexec.command}, **settings), Steps())

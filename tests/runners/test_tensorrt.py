@@ -183,7 +183,7 @@ def test_input_data_is_laid_out_as_the_engine_wants(machines, tmp_path, layout, 
         job_for(tmp_path, content, input_formats=[f"fp16:{layout}"], input_data="x.npy")
     )
     expected = np.pad(values, [(0, 0), (0, width - 3), (0, 0), (0, 0)]).transpose(0, 2, 3, 1)
-    assert after.uploads == [expected.astype(np.float16).tobytes()]
+    assert set(after.uploads) == {expected.astype(np.float16).tobytes()}
 
 
 def test_an_output_whose_size_depends_on_the_data(machines, tmp_path):

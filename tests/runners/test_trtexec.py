@@ -181,7 +181,8 @@ def test_extra_arguments_pass_through_and_replace_ours(measure, trtexec):
 def test_token_ids_are_valid_and_of_the_engines_width(measure, trtexec, major, dtype):
     trtexec.set(major)
     measure(models.embedding(), shapes={"ids": "1x4"})
-    assert trtexec.calls("--exportTimes")[0]["inputs"] == {"ids": np.ones(4, dtype).tobytes().hex()}
+    ids = np.frombuffer(bytes.fromhex(trtexec.calls("--exportTimes")[0]["inputs"]["ids"]), dtype)
+    assert (len(ids), set(ids) <= set(range(5)), len(set(ids)) > 1) == (4, True, True)
 
 
 @pytest.mark.parametrize("flag", ["--calib", "--dynamicPlugins", "--staticPlugins"])

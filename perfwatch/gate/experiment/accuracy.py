@@ -2,17 +2,16 @@
 
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from perfwatch.engine.derive import Engine
-from perfwatch.engine.outputs import RANDOM, Outputs, errors
+from perfwatch.engine.outputs import Differences, Outputs
 from perfwatch.engine.precision_mix import bits
 from perfwatch.gate.experiment.findings import Accuracy, Varied
 from perfwatch.gate.explain.precisions import asked_precisions, is_quantized
 from perfwatch.gate.policy import Policy
+from perfwatch.gate.rules.accuracy import check_finite, tolerance
 from perfwatch.gate.rules.case import Layers
-from perfwatch.gate.rules.outputs import NON_FINITE, check_accuracy, check_score, coarsest_type
-from perfwatch.metrics import Rule
+from perfwatch.gate.rules.output_evidence import findings_of, whole_comparison
+from perfwatch.gate.rules.score import against_score
 
 # These choose among kernels for the same arithmetic. Any other setting needs its outputs compared.
 _SAME_ARITHMETIC = frozenset(
@@ -44,54 +43,47 @@ def judge_outputs(base: Engine, head: Engine, settings: Varied, policy: Policy) 
     if why := _why_not_compared(base, head, ours, theirs):
         is_risky = may_change_values(base, head, settings)
         return Judged(objection=f"Its outputs could not be compared: {why}." if is_risky else None)
-    rule, against = policy.rules["accuracy"]._replace(level="fail"), "the reference's"
-    if not (ours.reference and theirs.reference):
-        # The model as it stands is the reference, and the coarser of the two engines sets the tolerance.
-        ours, theirs = (
-            replace(one, reference=ours.sketches, reference_failure=None) for one in (ours, theirs)
-        )
-        rule = rule._replace(threshold=max(_tolerance(rule, one) for one in (base, head)), by_precision={})
-        against = "the model's"
-    both = Layers(_with_outputs(base, ours), _with_outputs(head, theirs), ())
-    check = check_accuracy(rule, None, both)
-    if check.measure == NON_FINITE:
-        error = max(errors(theirs.reference, theirs.sketches).values())
-        return Judged("fail", error, None, f"Its outputs stray: {(check.note or '').partition(';')[0]}.")
-    judged = Judged("pass", check.head, check.limit)
-    if check.objects:
-        why = f"Its outputs are {check.head:.1%} from {against}, and the limit is {check.limit:.1%}."
-        return judged._replace(accuracy="fail", objection=why)
-    return _with_score(judged, both, policy)
+    rule, differences = policy.rules["accuracy"]._replace(level="fail"), theirs.baseline
+    before: dict[str, float] = {}
+    if ours.reference and theirs.reference and not (ours.reference.failure or theirs.reference.failure):
+        # It is not to blame for what the model as it stands gets wrong.
+        before = {finding.name: finding.error for finding in findings_of(ours.reference, 0)}
+        differences, room, against = theirs.reference, tolerance(rule, head), "the reference's"
+    else:
+        room, against = max(tolerance(rule, engine) for engine in (base, head)), "the model's"
+    errors = {finding.name: finding.error for finding in findings_of(differences or Differences(), 0)}
+    if (finite := check_finite(rule, theirs, ours)).objects:
+        why = f"Its outputs stray: {(finite.note or '').partition(', first at')[0].partition(';')[0]}."
+        return Judged("fail", max(errors.values(), default=None), None, why)
+    name = max(errors, key=lambda name: errors[name] - before.get(name, 0), default="")
+    error, limit = errors.get(name, 0.0), before.get(name, 0) + room
+    if error > limit:
+        why = f"Its outputs are {error:.1%} from {against}, and the limit is {limit:.1%}."
+        return Judged("fail", error, limit, why)
+    return _with_score(Judged("pass", error, limit), Layers(base, head, ()), policy)
 
 
 def _with_score(judged: Judged, both: Layers, policy: Policy) -> Judged:
     before, after = both.base.totals.score, both.head.totals.score
     if both.base.measurement.score and None in (before, after):
         return judged._replace(objection="`evaluate` gave no score to compare.")
-    if before is not None and check_score(policy.rules["score"]._replace(level="fail"), None, both).objects:
+    rule, score = policy.rules["score"]._replace(level="fail"), both.head.measurement.score
+    if before is not None and score and against_score(rule, before, score).objects:
         return judged._replace(accuracy="fail", objection=f"Its score is {after:g}, against {before:g}.")
     return judged
 
 
 def _why_not_compared(base: Engine, head: Engine, ours: Outputs, theirs: Outputs) -> str | None:
-    if not (ours.sketches and theirs.sketches):
+    if not (ours.figures and theirs.figures):
         return ours.failure or theirs.failure or "there are none"
-    layouts = {one.measurement.build.options.get("input_formats") for one in (base, head)}
-    if ours.inputs != theirs.inputs or (ours.inputs == RANDOM and len(layouts) > 1):
-        return "it was fed other inputs"
-    if has_placeholder_scales(base) and not (ours.reference and theirs.reference):
+    has_reference = None not in (ours.reference_error, theirs.reference_error)
+    if not (has_reference or whole_comparison(theirs) or ours is theirs):
+        return (theirs.baseline and theirs.baseline.failure) or "it was fed other inputs"
+    if has_placeholder_scales(base) and not has_reference:
         return "the model's own come from placeholder INT8 scales. Set `reference`"
-    if all(one.is_blank or not one.norm for one in ours.sketches.values()):
+    if all(output.is_blank or output.rms == 0 or output.broken_samples for output in ours.figures.values()):
         return "the model's own are constant, empty or not finite. Give real inputs with `input_data`"
     return None
-
-
-def _tolerance(rule: Rule, engine: Engine) -> float:
-    return rule.by_precision.get(coarsest_type(rule, engine), rule.threshold)
-
-
-def _with_outputs(engine: Engine, outputs: Outputs) -> Engine:
-    return replace(engine, measurement=replace(engine.measurement, outputs=outputs))
 
 
 def has_placeholder_scales(engine: Engine) -> bool:

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from perfwatch.engine.derive import Engine
+from perfwatch.engine.hints import EXPORT_FOR_INFERENCE, in_training_mode
 from perfwatch.engine.layer import Layer
 from perfwatch.engine.precision_mix import bits
 from perfwatch.gate.explain.precisions import (
@@ -29,6 +30,7 @@ LintRule = Literal[
     "channel_alignment",
     "unfused_attention",
     "wider_than_asked",
+    "training_mode",
 ]
 
 _MOST_IN_FLOAT = 3  # layers between a DequantizeLinear and a QuantizeLinear; more look intended
@@ -79,7 +81,22 @@ def locate_findings(flow: Dataflow) -> list[Located]:
         names, cost_ms = tuple(layer.name for layer in layers), fsum(times) if times else None
         finding = Finding(rule=rule, layers=names, cost_ms=cost_ms, advice=advice, detail=detail)
         found.append(Located(finding, positions[0], topic or advice))
+    found += _training_mode(flow)
     return sorted(found, key=lambda located: -(located.finding.cost_ms or 0))
+
+
+def _training_mode(flow: Dataflow) -> Iterator[Located]:
+    """It names the model's nodes, since a builder spreads each over layers of other names."""
+    graph = flow.engine.measurement.model_graph
+    if graph and flow.layers and (nodes := graph.training_nodes):
+        finding = Finding(
+            rule="training_mode",
+            layers=tuple(node.name for node in nodes),
+            cost_ms=None,
+            advice=EXPORT_FOR_INFERENCE,
+            detail=f"the model was {in_training_mode(nodes)}",
+        )
+        yield Located(finding, 0, finding.advice)
 
 
 def _unquantized_on_cpu(flow: Dataflow) -> Iterator[tuple[Sequence[int], _Hazard]]:

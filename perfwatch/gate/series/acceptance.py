@@ -64,7 +64,7 @@ def _ceiling(check: Check, allowed: Allowance) -> float:
 
 def apply(check: Check, entries: Iterable[Acceptance]) -> Check:
     """Raise an objecting check's limit to the highest ceiling that the entries give it."""
-    if not check.objects:
+    if not check.objects or check.rule == "accuracy":  # whose entries stand, so its rule reads them itself
         return check
     ceilings = [(_ceiling(check, allowed), entry) for allowed, entry in _allowances(check, entries)]
     loosest = min if check.higher_is_better else max

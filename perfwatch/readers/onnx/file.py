@@ -1,8 +1,9 @@
 """Open an ONNX file without its weights, which protobuf alone would read into memory."""
 
 import mmap
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from perfwatch.errors import InputError
 
@@ -97,3 +98,20 @@ def _varint(data: mmap.mmap, position: int) -> tuple[int, int]:
 
 def _encoded(value: int) -> bytes:
     return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _encoded(value >> 7)
+
+
+def stored_tensors(model: Any) -> Iterator[Any]:
+    """Wherever a model keeps one: in its graph, its nodes, their subgraphs and its functions."""
+    for holder in (model.graph, *model.functions):
+        yield from _tensors(holder)
+
+
+def _tensors(graph: Any) -> Iterator[Any]:
+    yield from getattr(graph, "initializer", ())
+    for sparse in getattr(graph, "sparse_initializer", ()):
+        yield from (sparse.values, sparse.indices)
+    for node in graph.node:
+        for attribute in node.attribute:
+            yield from (attribute.t, *attribute.tensors)
+            for subgraph in (attribute.g, *attribute.graphs):
+                yield from _tensors(subgraph)

@@ -13,7 +13,7 @@ from onnx import AttributeProto, GraphProto, NodeProto, TensorProto, helper, num
 
 from perfwatch.engine.formats import dtype_label
 from perfwatch.engine.model_costs import CACHE_LENGTHS, is_quantizer
-from perfwatch.engine.model_graph import Node, Weight
+from perfwatch.engine.model_graph import TRAINING_MODE, Node, Weight
 from perfwatch.readers.onnx.misfit import misfit
 from perfwatch.readers.onnx.shapes import Value, infer_outputs, value_of_type
 
@@ -143,7 +143,8 @@ class Walk:
                 for attribute in node.attribute
                 if attribute.name in _KEPT_ATTRIBUTES
             }
-            | _cache_length(node, inputs),
+            | _cache_length(node, inputs)
+            | ({TRAINING_MODE: 1} if _is_training(node, inputs) else {}),
             caller=place.caller,
             conditional=place.conditional,
         )
@@ -223,6 +224,13 @@ def _cache_length(node: NodeProto, inputs: Sequence[Value | None]) -> dict[str, 
         if given and given.data is not None and given.data.size == 1:
             return {name: int(given.data.item())}
     return {}
+
+
+def _is_training(node: NodeProto, inputs: Sequence[Value | None]) -> bool:
+    if node.op_type == "Dropout":
+        flag = inputs[2] if len(inputs) > 2 else None
+        return bool(flag and flag.data is not None and flag.data.any())
+    return any(attribute.name == TRAINING_MODE and attribute.i for attribute in node.attribute)
 
 
 def _qualified_op(node: NodeProto) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec.msgpack import encode
 from msgspec.structs import replace
@@ -12,13 +12,16 @@ from perfwatch.engine.layer_info import Entry, parse_layer_info
 from perfwatch.engine.measurement import Build, Device, Health, Measurement, Profile, Timing
 from perfwatch.engine.model_graph import Dims
 from perfwatch.engine.network import entries_of, marked_profile, measured_network, unmarked, unwritten_tensors
-from perfwatch.engine.outputs import Outputs
+from perfwatch.engine.outputs import Outputs, are_made_up
 from perfwatch.engine.profile_rows import comparable, join_rows
 from perfwatch.errors import InputError
 from perfwatch.readers.parts import Parts
 from perfwatch.readers.shapes import format_dims
 from perfwatch.readers.sniff import Source
 from perfwatch.readers.torch_trace import shared_among_namesakes
+
+if TYPE_CHECKING:
+    from perfwatch.engine.tensors.inferred import Inferred
 
 T = TypeVar("T")
 _TWO_ENGINES = "Give the files of one engine, from one run."
@@ -31,7 +34,11 @@ def combine(sources: Sequence[Source], shapes: Mapping[str, Dims], has_model: bo
     """An export outranks a log, and a log TREx's metadata. Raises ValueError where the layers do not fit."""
     # Sorted by content, so that neither the files' names nor their order decide anything.
     sources = sorted(
-        sources, key=lambda source: (_rank(source), encode(source.parts) if _rank(source) else b"")
+        sources,
+        key=lambda source: (
+            _rank(source),
+            encode(replace(source.parts, outputs={})) if _rank(source) else b"",
+        ),
     )
     _agreed(sources, "engine files", lambda parts: parts.engine_name)
     layer_info = _agreed(sources, "layers", lambda parts: parts.layer_info, _layer_names)
@@ -111,11 +118,27 @@ def _sizes(sources: Sequence[Source]) -> dict[str, Any]:
 
 
 def _outputs(sources: Sequence[Source]) -> Outputs | None:
-    found = [source.parts.outputs for source in sources if source.parts.outputs]
-    if any(one != found[0] for one in found):
-        return Outputs(failure="several files hold outputs, and they differ. Give one")
+    if failure := next(filter(None, (source.parts.outputs_failure for source in sources)), None):
+        return Outputs(failure=failure)
+    if not (found := whole_outputs(sources)):
+        return None
+    from perfwatch.engine.tensors.figures import figures_of
+
     fed = next(filter(None, (source.parts.fed for source in sources)), None)
-    return replace(found[0], inputs=fed) if found else None
+    if any(figures_of(other, True) != figures_of(found[0], True) for other in found[1:]):
+        return Outputs(failure="several files hold outputs, and they differ. Give one")
+    return Outputs(figures=figures_of(found[0], are_made_up(fed)), unread=found[0].unread, inputs=fed)
+
+
+def whole_outputs(sources: Sequence[Source]) -> list["Inferred"]:
+    """Those of each export, else of each log."""
+    holding = [source for source in sources if source.parts.outputs]
+    if not holding:
+        return []
+    from perfwatch.engine.tensors.inferred import Inferred
+
+    exports = [source for source in holding if source.form == "outputs"]
+    return [Inferred.of([source.parts.outputs], is_typed=False) for source in exports or holding]
 
 
 def _device(sources: Sequence[Source]) -> Device:

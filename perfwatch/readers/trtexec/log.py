@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from perfwatch.engine.model_graph import Dims
 from perfwatch.engine.outputs import RANDOM
@@ -20,6 +20,8 @@ _INPUT = re.compile(
 )
 _INFERENCE_ERROR = re.compile(r"enqueue|execut", re.IGNORECASE)
 _FED = re.compile(r"Using (?:random values|values loaded from (?:.*[/\\])?(.+?)) for input ")
+_DUMP_MARKS = ("Dump output: Enabled", "Output Tensors:")
+_DUMPED = re.compile(r"(?!\[TRT\])(.+): \(((?:-?\d+(?:x-?\d+)*|scalar)?)\)")
 _NO_GRAPH = "without using CUDA graph"
 _VARIATION = re.compile(r"coefficient of variance = (\d{1,9}(?:\.\d+)?)%")
 
@@ -137,6 +139,7 @@ def _parts(lines: Sequence[Line]) -> Parts:
         timing=timing,
         device=device_of(device, None if dla_core is None else int(dla_core)),
         build=built,
+        outputs=_dumped_outputs(lines),
         fed=", ".join(fed) or None,
         sizes=sizes_in(messages, has_built=built is not None),
         optimization_profile=int(index) if has_run and index is not None else None,
@@ -152,6 +155,23 @@ def _parts(lines: Sequence[Line]) -> Parts:
         readings={"compute_time_variation_percent": float(variation[1])} if variation else {},
         engine_name=_engine_name(lines),
     )
+
+
+def _dumped_outputs(lines: Sequence[Line]) -> dict[str, Any]:
+    """With --dumpOutput: `NAME: (DIMS)`, and then a line of values."""
+    if not any("--dumpOutput" in line.text or line.text.startswith(_DUMP_MARKS) for line in lines):
+        return {}
+    texts = [line.text for line in lines if line.level in ("I", "")] + ["", ""]
+    dumped = [
+        (found[1], found[2], texts[at + 1 : at + 3])
+        for at, text in enumerate(texts)
+        if text.rstrip().endswith(")") and (found := _DUMPED.fullmatch(text.strip()))
+    ]
+    if not dumped:
+        return {}
+    from perfwatch.readers.trtexec.outputs import parse_dumped
+
+    return parse_dumped(dumped)
 
 
 def _was_profiled_throughout(command: str) -> bool:

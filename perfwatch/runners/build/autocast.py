@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -15,9 +16,13 @@ from msgspec.structs import replace
 from perfwatch.errors import InputError, UnavailableError
 from perfwatch.runners.build.cache import EngineCache
 from perfwatch.runners.build.options import no_such_precision
+from perfwatch.runners.build.shapes import plan_shapes
+from perfwatch.runners.build.source import read_source
 from perfwatch.runners.child.processes import describe_exit, last_lines
 from perfwatch.runners.protocol import Job, Reporter
 from perfwatch.settings.model import ModelSettings
+
+_MOST_BATCHES = 8  # for each shape; it keeps every layer's values of each
 
 
 def autocast_type(model: ModelSettings) -> str | None:
@@ -43,6 +48,9 @@ def with_precision_in_file(job: Job, version: str, reporter: Reporter) -> Iterat
         reporter.say(f"converting to {precision} with AutoCast")
         converted = scratch / source.name
         command = [python, *autocast_arguments(source, converted, precision)]
+        command += ["--calibration_data", str(_write_calibration(job, source, scratch / "calibration"))]
+        if job.plugin_paths:
+            command += ["--trt_plugins", *map(str, job.plugin_paths)]
         ended = subprocess.run(command, cwd=scratch, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
         if ended.returncode or not converted.is_file():
             fate = describe_exit(ended.returncode) if ended.returncode else "wrote no model"
@@ -53,6 +61,30 @@ def with_precision_in_file(job: Job, version: str, reporter: Reporter) -> Iterat
             )
         reporter.say("building the converted model")
         yield replace(job, model=replace(job.model, onnx=str(converted), precision="fp32"))
+
+
+def _write_calibration(job: Job, source: Path, folder: Path) -> Path:
+    """AutoCast runs the model to see what FP16 cannot hold. Left alone, it takes each open size as 1."""
+    import numpy as np
+
+    from perfwatch.runners.input_data import Samples, in_types
+
+    inputs = read_source(source).inputs
+    measured = plan_shapes(job.model, inputs).measured
+    batches = [batch for shapes in measured for batch in Samples(job, inputs, shapes).batches(_MOST_BATCHES)]
+    if job.model.input_data:
+        # Only a mask with padding shows it the mask's fill, which it would otherwise turn into -inf.
+        made_up = Samples(replace(job, model=replace(job.model, input_data={})), inputs, measured[0])
+        masks = {name: array for name, array in next(made_up.batches()).items() if array.dtype == bool}
+        batches += [batches[0] | masks] if masks else []
+    folder.mkdir()
+    for number, batch in enumerate(batches):
+        # An input may have the name of one of `savez`'s own parameters.
+        with zipfile.ZipFile(folder / f"{number:04}.npz", "w") as archive:
+            for name, array in in_types(batch, inputs).items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                    np.save(file, array)
+    return folder
 
 
 def _python(job: Job, precision: str, version: str) -> str:

@@ -14,6 +14,7 @@ class DeclaredInput(NamedTuple):
     dims: Dims | None  # -1 where dynamic; None where even the rank is open
     dtype: str  # ONNX's name, in lower case
     axes: Axes = ()  # `dims` with their names, which only an ONNX model has
+    table_rows: int | None = None  # for an index, how many values are valid; 0 where the data decide
 
     @property
     def is_dynamic(self) -> bool:

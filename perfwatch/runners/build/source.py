@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from perfwatch.errors import InputError
 from perfwatch.readers.onnx.file import load_without_weights
+from perfwatch.readers.onnx.tables import table_rows
 from perfwatch.readers.shapes import declared_axes
 from perfwatch.readers.wrappers.deployed import Span
 from perfwatch.runners.build.shapes import DeclaredInput
@@ -97,14 +98,16 @@ def declared_inputs(graph: Any) -> dict[str, DeclaredInput]:
 
     weights = {tensor.name for tensor in graph.initializer}
     weights |= {tensor.values.name for tensor in graph.sparse_initializer}
-    inputs = {}
+    inputs, rows = {}, table_rows(graph)
     for value in graph.input:
         if value.name not in weights:
             tensor = value.type.tensor_type
             axes = declared_axes(tensor)
             dims = tuple(-1 if isinstance(axis, str) else axis for axis in axes)
             dtype = onnx.TensorProto.DataType.Name(tensor.elem_type).lower()
-            inputs[value.name] = DeclaredInput(dims if tensor.HasField("shape") else None, dtype, axes)
+            inputs[value.name] = DeclaredInput(
+                dims if tensor.HasField("shape") else None, dtype, axes, rows.get(value.name)
+            )
     return inputs
 
 

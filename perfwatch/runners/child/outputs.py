@@ -1,17 +1,40 @@
 """Take an engine's outputs and its reference's. No failure here costs the run anything else."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from perfwatch.engine.measurement import Measurement
-from perfwatch.engine.outputs import SEEDED, Outputs, Sketch, counterparts
+from perfwatch.engine.outputs import MADE_UP, Differences, Outputs
+from perfwatch.engine.run import digest
+from perfwatch.engine.tensors.compare import IGNORED, compare_outputs
+from perfwatch.engine.tensors.figures import figures_of
+from perfwatch.engine.tensors.inferred import Hint, Inferred, Tensor, Tensors
 from perfwatch.errors import InputError, UnavailableError, explained
-from perfwatch.runners.build.cache import EngineCache
-from perfwatch.runners.build.source import hash_files, hash_weights, read_source
-from perfwatch.runners.protocol import Job, Reporter, Session, Shapes
+from perfwatch.runners.build.shapes import DeclaredInput
+from perfwatch.runners.build.source import hash_files
+from perfwatch.runners.build.weights import read_weights
+from perfwatch.runners.child.reference import Reference
+from perfwatch.runners.input_data import Samples
+from perfwatch.runners.output_store import OutputStore, Packed
+from perfwatch.runners.protocol import Dims, Job, Reporter, Session, Shapes
 
+_MOST_BYTES = 2**28  # of outputs; no more samples are inferred once there are so many
 _CAUSE_LENGTH = 500
+
+
+class _Taken(Struct):
+    """What the cache keeps of an engine's outputs."""
+
+    outputs: Outputs
+    tensors: Packed
+    hints: dict[str, Hint]
+    # With the job, these give the same samples again.
+    fed: dict[str, DeclaredInput]
+    shapes: dict[str, Dims]
+    is_all_fed: bool
 
 
 def cause_of(error: Exception, reporter: Reporter) -> str:
@@ -29,55 +52,157 @@ def take_outputs(
     shapes: Shapes,
     reporter: Reporter,
     keep: Callable[[Outputs], None],
-) -> Outputs:
+) -> Outputs | None:
     """`keep` gets what there is so far, in case the next step crashes."""
-    cache, build, data_hash = EngineCache(job.cache_dir), measured.build, measured.mode.get("input_data")
-    fed = (measured.inputs, dict(shapes), data_hash)
-
-    def take() -> Outputs:
-        reporter.say("taking the outputs")
-        taken = session.outputs()
-        if not taken.sketches:
-            raise UnavailableError("none of them is a tensor of numbers")
-        source = None if job.prebuilt_engine else job.path(job.model.onnx or "")
-        inputs = " ".join(filter(None, (taken.inputs, data_hash)))
-        return replace(taken, inputs=inputs, weights_hash=source and hash_weights(source))
-
     keep(Outputs(failure="taking them crashed or hung"))
     try:
-        key = (build.cache_key, build.engine_hash, measured.optimization_profile, measured.tools, fed)
-        outputs = cache.remember(key, Outputs, take)
+        shapes = {name: dims for name, dims in {**measured.inputs, **shapes}.items() if name in session.fed}
+        samples = Samples(job, session.fed, shapes)
+        taken = _take(job, session, measured, samples, shapes, reporter)
     except Exception as error:
         return Outputs(failure=cause_of(error, reporter))
-    if not job.model.reference:
-        return outputs
-    keep(replace(outputs, reference_failure="it crashed or hung"))
+    if not (taken and job.model.reference):
+        return taken.outputs if taken else None
+    keep(replace(taken.outputs, reference=Differences(failure="it crashed or hung")))
     try:
-        return replace(outputs, reference=_reference(job, outputs, measured, shapes, fed, reporter))
+        differences = _against_reference(job, taken, samples, reporter)
     except Exception as error:
-        return replace(outputs, reference_failure=cause_of(error, reporter))
+        differences = Differences(failure=cause_of(error, reporter))
+    return replace(taken.outputs, reference=differences)
 
 
-def _reference(
-    job: Job, outputs: Outputs, measured: Measurement, shapes: Shapes, fed: object, reporter: Reporter
-) -> dict[str, Sketch]:
-    from perfwatch.runners.ort.runner import import_onnxruntime, reference_outputs
+def _take(
+    job: Job, session: Session, measured: Measurement, samples: Samples, shapes: Shapes, reporter: Reporter
+) -> _Taken | None:
+    """None for a program that gives no outputs."""
+    store, build, kinds = OutputStore(job.cache_dir), measured.build, job.model.output_kinds
+    is_all_fed = session.fed.keys() >= measured.inputs.keys()
+    inputs = samples.name if is_all_fed else _name_with_own_inputs(job, samples)
+    engine = build.cache_key, build.engine_hash, measured.optimization_profile, measured.tools, measured.mode
+    key = digest((engine, inputs, kinds))
+    if taken := store.find(key, _Taken):
+        return taken
+    reporter.say("taking the outputs")
+    inferred = _infer(session, samples.batches(), samples.batch_size)
+    if not (inferred.shapes or inferred.unread):
+        if not measured.inputs:
+            return None
+        raise UnavailableError("none of them is a tensor of numbers")
+    if unknown := [name for name in kinds if name not in (*inferred.shapes, *inferred.unread)]:
+        reporter.say(f"`output_kinds` names {unknown[0]!r}, but there is no such output")
+    count = min(samples.count, len(inferred.batches) * samples.batch_size)
+    outputs = Outputs(
+        unread=tuple(name for name in inferred.unread if kinds.get(name) != IGNORED),
+        inputs=inputs,
+        cache_key=key,
+        samples=count,
+        unused_samples=samples.count - count,
+    )
+    outputs, hints = _with_model(job, outputs)
+    figures = figures_of(inferred, outputs.is_made_up, hints)
+    ignored = tuple(name for name in kinds if kinds[name] == IGNORED)
+    judged = {name: figures[name] for name in figures if name not in ignored}
+    outputs = replace(outputs, figures=judged, ignored=ignored)
+    taken = _Taken(outputs, Packed.of(inferred), hints, dict(session.fed), dict(shapes), is_all_fed)
+    store.keep(key, taken)
+    return taken
 
-    written = job.model.onnx if job.model.reference is True else job.model.reference
-    if not written:
+
+def _infer(session: Session, feeds: Iterable[Tensors], batch_size: int) -> Inferred:
+    batches: list[Mapping[str, Tensor | None]] = []
+    size = 0
+    for feed in feeds:
+        batches.append(session.infer(feed))
+        size += sum(tensor.nbytes for tensor in batches[-1].values() if tensor is not None)
+        if size >= _MOST_BYTES:
+            break
+    return Inferred.of(batches, batch_size)
+
+
+def _name_with_own_inputs(job: Job, samples: Samples) -> str:
+    """trtexec fills the rest: from the files in `trtexec_args`, else with noise in the order of memory."""
+    loaded = [argument for argument in job.model.trtexec_args if argument.startswith("--loadInputs")]
+    paths = [job.path(item.rpartition(":")[2]) for argument in loaded for item in argument.split(",")]
+    files = hash_files(path for path in paths if path.is_file())
+    key = digest((samples.name, loaded, files, job.model.input_formats))
+    return key if loaded or job.model.input_data else f"{MADE_UP} {key}"
+
+
+def _with_model(job: Job, outputs: Outputs) -> tuple[Outputs, dict[str, Hint]]:
+    """What the ONNX file adds. Beside a built engine it may be stale, so its weights prove nothing."""
+    from perfwatch.readers.onnx.file import load_without_weights
+    from perfwatch.readers.onnx.output_hints import narrow_types, output_hints
+
+    hints: dict[str, Hint] = {}
+    if job.model.onnx:
+        path = job.path(job.model.onnx)
+        with suppress(InputError):
+            graph = load_without_weights(path).graph
+            outputs, hints = replace(outputs, model_types=narrow_types(graph)), output_hints(graph)
+        if not job.prebuilt_engine:
+            weights = read_weights(path)
+            outputs = replace(outputs, weights_hash=weights.hash, weights=weights.each)
+    return outputs, hints
+
+
+def _against_reference(job: Job, taken: _Taken, samples: Samples, reporter: Reporter) -> Differences:
+    if not taken.is_all_fed:
         raise InputError(
-            "`reference = true` needs the model's `onnx`. Set that, or name the reference's file."
+            "trtexec filled some inputs itself. Give them by `input_data` and in a linear layout, "
+            "or use the tensorrt backend."
         )
-    if not (outputs.inputs or "").startswith(SEEDED):
-        raise InputError("trtexec filled the inputs itself. Set `onnx`, or use the tensorrt backend.")
-    path = job.path(written)
+    store, reference = OutputStore(job.cache_dir), Reference(job, samples)
+    key = digest((taken.outputs.cache_key, reference.key))
+    if not (differences := store.find(key, Differences)):
+        expected = reference.outputs(taken.tensors.unpacked(), reporter)
+        store.keep(key, differences := _compare(job, expected, taken, key))
+    return differences
 
-    def run() -> dict[str, Sketch]:
-        reporter.say(f"running the reference, {written}")
-        return reference_outputs(job, path, measured.inputs, shapes)
 
-    key = (hash_files(read_source(path).files), import_onnxruntime().__version__, fed)
-    reference = EngineCache(job.cache_dir).remember(key, dict[str, Sketch], run)
-    if not counterparts(reference, outputs.sketches):
-        raise InputError(f"{path} has none of the engine's outputs. Give them the same names in both.")
-    return reference
+def _compare(job: Job, expected: Inferred, taken: _Taken, key: str) -> Differences:
+    found, is_made_up = taken.tensors.unpacked(), taken.outputs.is_made_up
+    shared = min(len(expected.batches), len(found.batches))
+    expected, found = (side._replace(batches=side.batches[:shared]) for side in (expected, found))
+    differences, own_values = compare_outputs(
+        expected, found, is_made_up, taken.hints, job.model.output_kinds
+    )
+    if not own_values:
+        return differences
+    values_key = digest((key, "values"))
+    OutputStore(job.cache_dir).keep(values_key, own_values)
+    return replace(differences, values_key=values_key)
+
+
+def against_baseline(
+    job: Job, head: Outputs | None, base: Outputs | None, infer_base: Callable[[], str] | None = None
+) -> Differences | None:
+    """The head's whole outputs against the baseline's, on the head's inputs.
+
+    The cache has the baseline's if it was measured here on the same ones. Else `infer_base` must have its
+    process call `infer_alike`. None where the two cannot meet.
+    """
+    store = OutputStore(job.cache_dir)
+    if not (head and (taken := store.find(head.cache_key, _Taken))):
+        return None
+    earlier = store.find(base.cache_key, _Taken) if base and base.inputs == head.inputs else None
+    if earlier:
+        return _compare(
+            job, earlier.tensors.unpacked(), taken, digest((head.cache_key, earlier.outputs.cache_key))
+        )
+    # What perfwatch does not feed itself may not be the same for both.
+    if not (infer_base and (taken.is_all_fed or (base and base.inputs == head.inputs))):
+        return None
+    key = infer_base()
+    packed = store.find(key, Packed)
+    return _compare(job, packed.unpacked(), taken, key) if packed else None
+
+
+def infer_alike(session: Session, todays_job: Job, head: Outputs, base_name: str) -> str:
+    """Give a baseline's session the samples that the head had. Returns where the cache has its outputs."""
+    store = OutputStore(todays_job.cache_dir)
+    if not (taken := store.find(head.cache_key, _Taken)):
+        raise UnavailableError("the new run's outputs are no longer in the cache. Raise `cache_size_gib`.")
+    samples, key = Samples(todays_job, taken.fed, taken.shapes), digest((head.cache_key, base_name))
+    feeds = samples.batches_for(session.fed, len(taken.tensors.batches))
+    store.keep(key, Packed.of(_infer(session, feeds, samples.batch_size)))
+    return key

@@ -5,21 +5,21 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from onnx import TensorProto, helper
 
-from perfwatch.engine.outputs import SEEDED, Outputs, Sketch
-from perfwatch.errors import InputError, UnavailableError
+from perfwatch.engine.tensors.inferred import Tensor, Tensors
+from perfwatch.errors import PerfwatchError, UnavailableError
 from perfwatch.program.schedule import time_flat_out
 from perfwatch.readers.onnx.file import load_without_weights
-from perfwatch.readers.sketch import sketch_of
 from perfwatch.runners.advice import install_advice
 from perfwatch.runners.build.cache import EngineCache
 from perfwatch.runners.build.source import declared_inputs, read_source
-from perfwatch.runners.input_data import make_inputs
+from perfwatch.runners.input_data import Samples, in_types, make_inputs
 from perfwatch.runners.machine.cpu import has_fine_thread_clock
 from perfwatch.runners.machine.platforms import cpu_platform
 from perfwatch.runners.ort.levels import LEVELS
@@ -120,7 +120,8 @@ class OnnxRuntimeSession:
 
     def __init__(self, ort: Any, job: Job, engine: Path, shapes: Shapes) -> None:
         self._ort, self._job, self._engine = ort, job, engine
-        self._feed = make_inputs(job, declared_inputs(load_without_weights(engine).graph), shapes)
+        self.fed = declared_inputs(load_without_weights(engine).graph)
+        self._feed = make_inputs(job, self.fed, shapes)
         self.inputs = {name: tuple(array.shape) for name, array in self._feed.items()}
         self._session = self._open()
         # Like a GPU's compute time, the thread's own time leaves out the turns that other processes took.
@@ -170,35 +171,47 @@ class OnnxRuntimeSession:
     def read_profile(self, graph: Any, session: Any, events: list[dict[str, Any]]) -> Inspection:
         return Inspection(*read_trace(graph, self.inputs, events, PROFILE_WARM_UP, channel_block()))
 
-    def outputs(self) -> Outputs:
-        return Outputs(sketches=_sketches(self._session, self._feed), inputs=SEEDED)
+    def infer(self, feed: Tensors) -> Tensors:
+        with failing("ONNX Runtime cannot run the model", "Check every sample of `input_data`."):
+            return _infer(self._session, in_types(feed, self.fed))
 
 
-def reference_outputs(job: Job, path: Path, inputs: Shapes, shapes: Shapes) -> dict[str, Sketch]:
-    """Of the model as it is written, with no optimisation, on the inputs that an engine had."""
-    ort, declared = import_onnxruntime(), read_source(path).inputs
-    if len(declared) == len(inputs) == 1:
-        inputs = dict(zip(declared, inputs.values(), strict=True))
-    given = {name: shapes.get(name, dims) for name, dims in inputs.items() if name in declared}
-    feed = make_inputs(job, declared, given)
-    for name in declared:
-        if feed[name].shape != inputs.get(name, feed[name].shape) or not given:
-            raise InputError(
-                f"{path} does not take the engine's inputs. Give them the same names and shapes."
-            )
-    options = session_options(ort, threads=0)
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+def reference_outputs(path: Path, samples: Samples, batches: int) -> list[Tensors]:
+    """Of the model as it is written, with no optimisation."""
+    declared = read_source(path).inputs
     with failing(
         f"ONNX Runtime cannot run {path}", "Name a model without plugins, which takes these shapes."
     ):
-        return _sketches(ort.InferenceSession(str(path), options, providers=_PROVIDERS), feed)
+        session = _as_written(path)
+        return [_infer(session, in_types(feed, declared)) for feed in samples.batches_for(declared, batches)]
 
 
-def _sketches(session: Any, feed: Mapping[str, Any]) -> dict[str, Sketch]:
+def why_no_reference(path: Path) -> str | None:
+    """Why a model could not be its own `reference`, if so."""
+    if not find_spec("onnxruntime"):
+        return "ONNX Runtime is not installed here"
+    try:
+        if sum(file.stat().st_size for file in read_source(path).files) > _ONE_FILE_BYTES:
+            return "it is too large to run on a CPU with each change"
+        with failing("", ""):
+            _as_written(path)
+    except PerfwatchError:
+        return "ONNX Runtime cannot load it"
+    return None
+
+
+def _as_written(path: Path) -> Any:
+    ort = import_onnxruntime()
+    options = session_options(ort, threads=0)
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return ort.InferenceSession(str(path), options, providers=_PROVIDERS)
+
+
+def _infer(session: Any, feed: Tensors) -> dict[str, Tensor]:
     """Strings, sequences and maps are left out."""
     tensors = zip(session.get_outputs(), session.run(None, feed), strict=True)
     return {
-        output.name: sketch_of(tensor, tensor.dtype.name)
+        output.name: tensor
         for output, tensor in tensors
         if isinstance(tensor, np.ndarray) and tensor.dtype.kind in "biuf"
     }

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from perfwatch.engine.tensors.inferred import Tensors
+from perfwatch.errors import InputError
 from perfwatch.runners.build.shapes import DeclaredInput, open_shapes
-from perfwatch.runners.input_data import from_bytes, make_inputs
+from perfwatch.runners.input_data import from_bytes, in_types, make_inputs, with_tables
 from perfwatch.runners.protocol import Dims, Job, Shapes
 from perfwatch.runners.trt.cuda import Stream
 from perfwatch.runners.trt.library import Library
@@ -44,11 +46,14 @@ class Buffers:
                 dims = chosen.setdefault(name, leading + tuple(optimal)[len(leading) :])
                 if not context.set_input_shape(name, dims):
                     raise lib.failure(f"the engine refuses the shape of {name!r}", _SHAPE_ADVICE)
-        arrays = make_inputs(job, declared, chosen)
+        self.declared = with_tables(job, declared)
+        arrays = make_inputs(job, self.declared, chosen)
+        self._host_inputs: dict[str, NDArray[Any]] = {}
         self.inputs: dict[str, Dims] = {name: array.shape for name, array in arrays.items()}
         # Some inputs hold shapes, which decide every other size. TensorRT reads those on the host.
         for name, array in arrays.items():
             if engine.is_shape_inference_io(name) or self._is_on_host(name):
+                self._host_inputs[name] = array
                 self._bind(name, self._keep(array))
         try:
             unset = context.infer_shapes()
@@ -73,10 +78,24 @@ class Buffers:
         for name, (address, dims) in self._placed().items():
             self._stream.copy_with_each_launch(address, self._bytes(name, dims), name in self.inputs)
 
-    def outputs(self) -> Iterator[tuple[str, NDArray[Any], str]]:
-        """Each one's name, values and type, as the last inference left them."""
+    def feed(self, feed: Tensors) -> None:
+        """New values, in the memory that the context already has."""
+        for name, array in in_types(feed, self.declared).items():
+            held = self._host_inputs.get(name)
+            is_shape = held is not None and self._engine.is_shape_inference_io(name)
+            if array.shape != self.inputs[name] or (is_shape and (array != held).any()):
+                raise InputError(
+                    f"input {name!r} would change the measured shapes. Give all samples the same."
+                )
+            if held is None:
+                self._stream.overwrite(self._on_device[name][0], self._laid_out(name, array))
+            else:
+                held[...] = array
+
+    def outputs(self) -> Iterator[tuple[str, NDArray[Any]]]:
+        """Each one's name and values, as the last inference left them."""
         for name, (raw, dims) in self._on_host.items():
-            yield self._read(name, raw[:-1], dims)
+            yield self._read(name, raw[:-1].copy(), dims)
         for name, (address, dims) in self._placed().items():
             if name not in self.inputs:
                 raw = np.zeros(self._bytes(name, dims), np.uint8)
@@ -84,10 +103,9 @@ class Buffers:
                     self._stream.download(address, raw)
                 yield self._read(name, raw, dims)
 
-    def _read(self, name: str, raw: NDArray[Any], dims: Dims) -> tuple[str, NDArray[Any], str]:
-        dtype = self._onnx_type(name)
-        values, places = from_bytes(raw, dtype), self._places(name, dims)
-        return name, values.reshape(dims) if places is None else values[places], dtype
+    def _read(self, name: str, raw: NDArray[Any], dims: Dims) -> tuple[str, NDArray[Any]]:
+        values, places = from_bytes(raw, self._onnx_type(name)), self._places(name, dims)
+        return name, values.reshape(dims) if places is None else values[places]
 
     def _placed(self) -> dict[str, tuple[int, Dims]]:
         grown = {name: (allocator.aligned, allocator.dims) for name, allocator in self._growing.items()}

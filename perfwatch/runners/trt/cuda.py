@@ -144,9 +144,12 @@ class Stream:
 
     def upload(self, array: Any) -> int:
         address = self.allocate(array.nbytes)
+        self.overwrite(address, array)
+        return address
+
+    def overwrite(self, address: int, array: Any) -> None:
         to_device = self._cuda.cudaMemcpyKind.cudaMemcpyHostToDevice
         _checked(self._cuda.cudaMemcpy(address, array.ctypes.data, array.nbytes, to_device))
-        return address
 
     def download(self, address: int, array: Any) -> None:
         to_host = self._cuda.cudaMemcpyKind.cudaMemcpyDeviceToHost

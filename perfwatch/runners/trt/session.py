@@ -8,8 +8,7 @@ from typing import Any
 
 from perfwatch.engine.layer_info import parse_layer_info
 from perfwatch.engine.measurement import Profile
-from perfwatch.engine.outputs import SEEDED, Outputs
-from perfwatch.readers.sketch import sketch_of
+from perfwatch.engine.tensors.inferred import Tensors
 from perfwatch.readers.trtexec import layer_info_text
 from perfwatch.runners.protocol import (
     Inspection,
@@ -80,6 +79,7 @@ class TensorRTSession:
             )
         self._contexts = [_Context(lib, job, self._engine, stream, shapes) for stream in streams]
         self.inputs, self.optimization_profile = self._contexts[0].buffers.inputs, job.optimization_profile
+        self.fed = self._contexts[0].buffers.declared
         self.mode = {
             "cuda_graph": "on" if self._contexts[0].graph else "off",
             "spin_wait": "on",
@@ -118,12 +118,12 @@ class TensorRTSession:
         memory = engine.device_memory_size_v2 if newer else engine.device_memory_size
         return Inspection(layer_info, _summarise(self._profile(), names), memory)
 
-    def outputs(self) -> Outputs:
+    def infer(self, feed: Tensors) -> Tensors:
         context = self._contexts[0]
+        context.buffers.feed(feed)
         context.enqueue()
         context.stream.synchronize()
-        sketches = {name: sketch_of(values, dtype) for name, values, dtype in context.buffers.outputs()}
-        return Outputs(sketches=sketches, inputs=SEEDED)
+        return dict(context.buffers.outputs())
 
     def _profile(self) -> list[Rows]:
         """In a graph if it was timed in one: without, small layers' times include waiting for the CPU."""

@@ -83,10 +83,20 @@ class Trtexec:
     def release(self) -> Release:
         return release_of(self.version)
 
-    def _call(self, arguments: Sequence[str]) -> tuple[int, str]:
+    def output_of(self, arguments: Sequence[str], folder: Path | None = None) -> str:
+        """However it ends. In another `folder`, relative paths still find their files."""
+        return self._call(arguments, folder)[1]
+
+    def _absolute(self, word: str) -> str:
+        flag, equals, value = word.rpartition("=")
+        is_path = value and os.path.isfile(self._folder / value)
+        return f"{flag}{equals}{self._folder / value}" if is_path else word
+
+    def _call(self, arguments: Sequence[str], folder: Path | None = None) -> tuple[int, str]:
+        words = [*self.command, *arguments]
         finished = subprocess.run(
-            [*self.command, *arguments],
-            cwd=self._folder,
+            list(map(self._absolute, words)) if folder else words,
+            cwd=folder or self._folder,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

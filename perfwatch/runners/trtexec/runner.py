@@ -8,16 +8,17 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from perfwatch.engine.network import unmarked
-from perfwatch.engine.outputs import RANDOM, SEEDED, Outputs
+from perfwatch.engine.tensors.inferred import Tensor, Tensors
 from perfwatch.errors import UnavailableError
 from perfwatch.readers.parts import Parts
 from perfwatch.readers.trtexec import layer_info_text
 from perfwatch.readers.trtexec.log import FailedRunError, parse_log
-from perfwatch.readers.trtexec.outputs import parse_outputs
+from perfwatch.readers.trtexec.outputs import parse_outputs, with_bytes_as_numbers
 from perfwatch.readers.trtexec.timings import parse_inferences, parse_profile
 from perfwatch.runners.build.autocast import with_precision_in_file
 from perfwatch.runners.build.cache import EngineCache
 from perfwatch.runners.build.options import refused_timings
+from perfwatch.runners.input_data import Samples, given_names
 from perfwatch.runners.machine.lock import probe_turn
 from perfwatch.runners.protocol import (
     Dims,
@@ -31,7 +32,7 @@ from perfwatch.runners.protocol import (
     Shapes,
 )
 from perfwatch.runners.trtexec import flags
-from perfwatch.runners.trtexec.input_files import can_write_every_input, write_inputs
+from perfwatch.runners.trtexec.input_files import needs_bindings, read_bindings, writable_inputs, write_inputs
 from perfwatch.runners.trtexec.program import RefusedTimingCacheError, Trtexec
 from perfwatch.settings.releases import has_precision_flags
 
@@ -89,15 +90,25 @@ class _Session:
         self.mode: dict[str, str] = {}
         self.inputs: dict[str, Dims] = {}
         self.optimization_profile = 0
-        if job.leading_dims and not shapes:
-            self._run("reading the inputs' names", 0, 1)
-            first = list(self.inputs.items())[:1]
-            shapes = {name: job.leading_dims + dims[len(job.leading_dims) :] for name, dims in first}
+        bindings = read_bindings(program, job, engine, shapes, scratch) if needs_bindings(job) else {}
+        if job.leading_dims and bindings and not shapes:
+            name, (dims, _) = next(iter(bindings.items()))
+            shapes = {name: job.leading_dims + dims[len(job.leading_dims) :]}
+            bindings = read_bindings(program, job, engine, shapes, scratch)
         self._shapes = shapes
-        self._feed(every=False)
+        self.fed = writable_inputs(job, program.release, bindings)
+        # Only a prebuilt engine can come without shapes, and trtexec then takes each open dimension as 1.
+        bound = {
+            name: bindings[name][0] if name in bindings else tuple(map(abs, declared.dims or ()))
+            for name, declared in self.fed.items()
+        }
+        given = given_names(job, list(self.fed)) if self.fed else set()
+        first = Samples(job, self.fed, bound | dict(shapes)).timed()
+        # For timing, trtexec's own noise serves wherever it is valid.
+        self._load({name: array for name, array in first.items() if name in given or array.dtype.kind != "f"})
 
-    def _feed(self, every: bool) -> None:
-        files = write_inputs(self._job, self._shapes, self._program.release, self._scratch, every)
+    def _load(self, feed: Tensors) -> None:
+        files = write_inputs(feed, self.fed, self._shapes, self._scratch)
         self._input_flags = flags.shape_flag("shapes", self._shapes) + flags.named_values("loadInputs", files)
 
     def warm_up(self, seconds: float) -> None:
@@ -135,17 +146,19 @@ class _Session:
                 device_memory_bytes=parts.sizes.get("device_memory_bytes"),
             )
 
-    def outputs(self) -> Outputs:
-        """With copies, and with inputs that a reference can be given too, where their types are known."""
-        model, every = self._job.model, can_write_every_input(self._job)
+    def infer(self, feed: Tensors) -> Mapping[str, Tensor | None]:
+        """A launch of its own, with copies."""
+        model, timed = self._job.model, (self._job, self._warm_up_ms, self._setup_ms, self.mode)
         kept = [one for one in model.trtexec_args if flags.flag_name(one) not in _NOT_FOR_OUTPUTS]
         once = replace(model, data_transfers=True, cuda_graph=False, inference_streams=1, trtexec_args=kept)
         self._job, self._warm_up_ms, self._setup_ms = replace(self._job, model=once), 0, 0
-        self._feed(every)
-        _, parts, [text] = self._run("taking the outputs", 0, 1, "exportOutput")
+        self._load(feed)
+        try:
+            _, _, [text] = self._run("taking the outputs", 0, 1, "exportOutput")
+        finally:
+            self._job, self._warm_up_ms, self._setup_ms, self.mode = timed
         with _readable():
-            sketches = {unmarked(name): one for name, one in parse_outputs(text).items()}
-        return Outputs(sketches=sketches, inputs=SEEDED if every else parts.fed or RANDOM)
+            return parse_outputs(text)
 
     def _run(
         self, purpose: str, seconds: float, min_count: int, *exports: str
@@ -160,7 +173,12 @@ class _Session:
         for file in files:
             if not file.is_file():
                 raise UnavailableError(f"trtexec passed, but {file} is not there. {_MOUNT_ADVICE}")
-            texts.append(file.read_text(encoding="utf-8", errors="replace"))
+            content = (
+                with_bytes_as_numbers(file.read_bytes())
+                if exports == ("exportOutput",)
+                else file.read_bytes()
+            )
+            texts.append(content.decode(errors="replace"))
             file.unlink()  # the next round must not find it
         with _readable():
             parts = parse_log(output)[-1]

@@ -102,7 +102,7 @@ def _for_the_caller(settings: Varied, measured: Measurement) -> Iterator[str]:
     if settings.get("dynamic_quantization"):
         options = ", ".join(f"{name}={value}" for name, value in quantize.OPTIONS.items())
         yield f"Deploy the file that onnxruntime.quantization.quantize_dynamic writes with {options}."
-    graph, taken = measured.model_graph, measured.outputs.sketches if measured.outputs else {}
+    graph, taken = measured.model_graph, measured.outputs.figures if measured.outputs else {}
     for key, verb, names in (
         ("input_formats", "Feed", list(graph.inputs if graph else measured.inputs)),
         ("output_formats", "Read", list(graph.outputs if graph else taken) or ["each output"]),

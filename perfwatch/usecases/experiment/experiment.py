@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from perfwatch.engine.derive import Engine
-from perfwatch.engine.outputs import RANDOM, SEEDED, remarks
+from perfwatch.engine.outputs import remarks
 from perfwatch.errors import InputError, PerfwatchError
 from perfwatch.gate.experiment.accuracy import may_change_values
 from perfwatch.gate.experiment.findings import Experiment, Findings, Variant, Varied, spelled
@@ -212,7 +212,7 @@ class _OneModel:
 
 def _cautions(base: Engine, head: Engine, best: Variant) -> Iterator[str]:
     outputs = base.measurement.outputs
-    is_made_up = outputs and outputs.inputs in (SEEDED, RANDOM) and best.score is None
+    is_made_up = outputs and outputs.is_made_up and best.score is None
     if best.accuracy is None:
         yield "Its outputs could not be compared. It is advised because it changes no precision and no file."
     elif is_made_up and best.output_error and may_change_values(base, head, best.settings):

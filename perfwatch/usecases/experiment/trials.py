@@ -18,6 +18,7 @@ from perfwatch.runners.child import tasks
 from perfwatch.runners.child.isolation import run_isolated
 from perfwatch.runners.protocol import Job
 from perfwatch.usecases.measure.models import prefixed
+from perfwatch.usecases.measure.outputs import with_baselines_outputs
 
 Say = Callable[[str], None]
 
@@ -86,7 +87,8 @@ class Trials:
         if (ratio := paired(profiles=True)).needs_confirming:
             say("the gain is small, so it is checked in another process")
             ratio = paired(profiles=False)
-        before, after = self.as_it_stands.engines[at], derive(head.measured.measurement)
+        before = self.as_it_stands.engines[at]
+        after = derive(with_baselines_outputs(head.job, head.measured.measurement, before.measurement, say))
         if layers_ms := timings[0].layers_ms:
             before, after = retimed(before, layers_ms[0]) or before, retimed(after, layers_ms[1]) or after
         disturbances = list(dict.fromkeys(one for timed in timings for one in timed.health.disturbances))

@@ -10,8 +10,10 @@ from perfwatch.engine.run import Commit, Series
 from perfwatch.engine.stored import RunSummary
 from perfwatch.gate.judge import judge, side
 from perfwatch.gate.policy import Policy
+from perfwatch.gate.rules.output_evidence import base_name, same_inputs
 from perfwatch.gate.series.replay import Measured, Replay
 from perfwatch.gate.verdict import Comparison, Judgement, Result
+from perfwatch.settings.model import ModelSettings
 from perfwatch.settings.project import Settings
 from perfwatch.settings.rules import RuleSetting
 from perfwatch.usecases.judge.commands import with_try_command
@@ -25,6 +27,7 @@ def diff_engines(
     overrides: Mapping[str, RuleSetting] = {},
 ) -> Judgement:
     """`model` picks that model's rules from the settings."""
+    head = _with_whole_comparison(base, head, settings.models.get(model or "", ModelSettings()))
     both = before, after = base.measurement, head.measurement
     gpu, shapes = after.device.name or before.device.name, after.shapes or before.shapes
     series = Series(model or "", gpu or "", after.backend, shapes)
@@ -54,6 +57,23 @@ def diff_engines(
     named = replace(result, model=model, gpu=gpu, backend=after.workload, shapes=shapes)
     named = with_try_command(named, head, settings)
     return Judgement.of([Comparison(named, base, head)], [*dict.fromkeys(base.unread + head.unread)])
+
+
+def _with_whole_comparison(base: Engine, head: Engine, model: ModelSettings) -> Engine:
+    """Both exports are at hand, so their tensors can meet."""
+    old, new = base.measurement.outputs, head.measurement.outputs
+    if not (old and new and old.figures and new.figures and same_inputs(old, new)):
+        return head
+    if not (base.whole_outputs and head.whole_outputs):
+        return head
+    from perfwatch.engine.tensors.compare import compare_outputs
+
+    is_made_up = old.is_made_up and new.is_made_up
+    compared = compare_outputs(base.whole_outputs, head.whole_outputs, is_made_up, kinds=model.output_kinds)
+    outputs = replace(new, baseline=replace(compared.differences, base=base_name(base.measurement)))
+    return replace(
+        head, measurement=replace(head.measurement, outputs=outputs), own_values=compared.own_values
+    )
 
 
 def _told(measured: Measurement, key: str) -> str | None:

@@ -18,6 +18,7 @@ from perfwatch.runners.protocol import Job
 from perfwatch.usecases.judge.ancestors import Ancestors
 from perfwatch.usecases.judge.compare import replay_up_to
 from perfwatch.usecases.measure.jobs import Request
+from perfwatch.usecases.measure.outputs import with_baselines_outputs
 from perfwatch.usecases.measure.rebuild import rebuild_baseline
 from perfwatch.usecases.workspace import Workspace
 
@@ -74,6 +75,7 @@ def confirmed(
     if suspicion is None:
         return run
     base, limit_s = suspicion.baseline.measurement, job.machine.timeout_s
+    run = replace(run, measurement=with_baselines_outputs(job, run.measurement, base, say))
 
     def paired(base_key: str) -> Run:
         engines = tasks.EnginesToTime(job, head, base, base_key, suspicion.threshold, profiles=True)

@@ -16,10 +16,11 @@ from perfwatch.history.git import run_git
 from perfwatch.runners.advice import NoBackendError
 from perfwatch.runners.build.cache import cache_folder
 from perfwatch.runners.build.recipe import read_recipe
-from perfwatch.runners.build.source import MissingFileError, read_source
+from perfwatch.runners.build.source import MissingFileError
 from perfwatch.runners.build.unwrap import split, unwrap
 from perfwatch.runners.child import checkup
 from perfwatch.runners.child.isolation import run_isolated
+from perfwatch.runners.child.reference import check_reference
 from perfwatch.runners.protocol import Job, Reporter
 from perfwatch.settings.model import ModelSettings
 from perfwatch.settings.project import Settings
@@ -156,8 +157,4 @@ def _check_model(job: Job) -> None:
     for part in split(job):
         unwrapped = unwrap(part, lambda note: None)
         read_recipe(unwrapped)
-        reference = unwrapped.model.reference
-        if reference is True and not unwrapped.model.onnx:
-            raise InputError("`reference = true` needs the model's `onnx`. Set that, or name a file.")
-        if reference and isinstance(reference, str):
-            read_source(job.path(reference))
+        check_reference(unwrapped)

@@ -189,7 +189,17 @@ def _table(
         setup.to_do.append(f"Set `prepare` for {name}: git ignores {written}, so CI will not have it.")
     if builds and model.onnx:
         lines += _shapes(name, model.onnx, setup.to_do)
+        lines.append(_reference(name, model.onnx, setup.choices))
     return "\n".join(lines) + "\n"
+
+
+def _reference(name: str, file: Path, choices: list[str]) -> str:
+    from perfwatch.runners.ort.runner import why_no_reference
+
+    if why := why_no_reference(file):
+        choices.append(f"{name} has no `reference`, since {why}. An .npz of its outputs can be one.")
+        return '# reference = "expected.npz"  # the right outputs for `input_data`'
+    return "reference = true  # hold the outputs to the ONNX file's own, run unoptimised on the CPU"
 
 
 def _shapes(name: str, file: Path, to_do: list[str]) -> list[str]:

@@ -51,7 +51,13 @@ def render_verdict(verdict: Verdict, width: int, of_past: bool = False) -> str:
     several = len(verdict.results) > 1
     brief = [result for result in verdict.results if several and result.verdict == "pass"]
     full = [result for result in verdict.results if not several or result.verdict != "pass"]
-    ending = [_one_line(result, _title(result, verdict), width) for result in brief]
+    ending = []
+    for result in brief:
+        ending.append(_one_line(result, _title(result, verdict), width))
+        # A rule's name does not say which output moved, nor how far.
+        moved = {check.rule for check in result.checks if check.objects and check.outputs}
+        for check in outline_of(result).checks if moved else ():
+            ending += _check(check, len(check.rule), width) if check.rule in moved else []
     notes = [note for result in brief for note in result.notes] + list(verdict.notes)
     for note in dict.fromkeys(notes):
         ending += _labelled("Note", note, width)

@@ -13,7 +13,7 @@ ALWAYS = """onnx saveEngine loadEngine timingCacheFile profilingVerbosity skipIn
     dynamicPlugins useDLACore allowGPUFallback shapes minShapes optShapes maxShapes inputIOFormats
     outputIOFormats noTF32 memPoolSize builderOptimizationLevel warmUp duration iterations loadInputs
     exportTimes exportProfile exportLayerInfo useCudaGraph useSpinWait noDataTransfers separateProfileRun
-    verbose sparsity maxAuxStreams infStreams dumpProfile exportOutput"""
+    verbose sparsity maxAuxStreams infStreams dumpProfile exportOutput dumpRawBindingsToFile"""
 LAYER_FLAGS = " precisionConstraints layerPrecisions"
 ONLY = {
     8: "fp16 int8 fp8 best calib workspace buildOnly explicitBatch nvtxMode" + LAYER_FLAGS,
@@ -141,8 +141,17 @@ def infer(mode):
         fail("Engine deserialization failed")
     if major >= 10:
         log("Created execution context with device memory size: 49 MiB")
-    for name, dims in (named("shapes") or {"input.1": "32x3x224x224"}).items():
-        log(f"Input binding for {name} with dimensions {dims} is created.")
+    bound = named("shapes") or setup.get("bound", {"input.1": "32x3x224x224"})
+    types = {name: setup.get("types", {}).get(name, "fp32") for name in bound}
+    for name, dims in bound.items():
+        typed = f" and type {types[name]}" if major >= 10 else ""  # from 10.16
+        log(f"Input binding for {name} with dimensions {dims}{typed} is created.")
+    for name, dims in bound.items() if "dumpRawBindingsToFile" in given else ():
+        Path(file := f"{name}.input.{dims.replace('x', '.')}.{types[name]}.raw").touch()
+        log(
+            f"Writing file for input binding {name} "
+            f"(with datatype {types[name]} and dimensions {dims}) to {file}"
+        )
     log("Starting inference")
     if mode["CUDA Graph"] and not setup["capturable"]:
         log(CAPTURE_ERROR, level="E")

@@ -1,0 +1,1 @@
+"""Whole output tensors: their figures, and how far apart two are. Only this part of `engine` needs NumPy."""

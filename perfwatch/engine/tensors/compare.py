@@ -1,0 +1,181 @@
+"""Compare two sets of whole outputs, each output as what it is."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from perfwatch.engine.outputs import (
+    MOST_DIFFERENCES,
+    Difference,
+    Differences,
+    Kind,
+    are_alike,
+    counterparts,
+    shape_text,
+)
+from perfwatch.engine.tensors.detection_outputs import find_detections
+from perfwatch.engine.tensors.detections import compare_detections
+from perfwatch.engine.tensors.fill import SMALLEST_FILL, fill_of
+from perfwatch.engine.tensors.inferred import Gap, Hint, Inferred, Tensor, by_sample, is_constant, is_whole
+from perfwatch.engine.tensors.labels import compare_labels
+from perfwatch.engine.tensors.values import compare_pictures, compare_values
+
+IGNORED = "ignored"
+_FEWEST_LEVELS = 8  # of a picture
+_MOST_CLASSES = 32  # in a map of one channel; with more levels it is a grey picture
+_LARGEST_WHOLE_FP16 = 1024  # above this every FP16 value is whole
+
+
+class Compared(NamedTuple):
+    differences: Differences
+    own_values: dict[str, str]  # by output: both values at its worst place, which no record may hold
+
+
+def compare_outputs(
+    expected: Inferred,
+    found: Inferred,
+    is_made_up: bool,
+    hints: Mapping[str, Hint] = {},
+    kinds: Mapping[str, str] = {},
+) -> Compared:
+    """`hints` and `kinds`, the settings' overrides, go by the names in `found`."""
+    left_out = {*expected.unread, *found.unread, *(name for name, kind in kinds.items() if kind == IGNORED)}
+    old_shapes, new_shapes = (
+        {name: shape for name, shape in side.shapes.items() if name not in left_out}
+        for side in (expected, found)
+    )
+    names = counterparts(old_shapes, new_shapes)
+    old = expected._replace(
+        batches=[{names[name]: batch[name] for name in names} for batch in expected.batches]
+    )
+    new = found._replace(batches=[{name: batch[name] for name in names.values()} for batch in found.batches])
+    hints = {name: hints.get(name, Hint()) for name in names.values()}
+    with np.errstate(all="ignore"):
+        gaps = _gaps_of_detections(old, new, hints, kinds)
+        gaps |= {
+            name: _gap(name, old, new, hints[name], kinds.get(name)) for name in hints if name not in gaps
+        }
+        largest = sorted(gaps, key=lambda name: -gaps[name].error)[:MOST_DIFFERENCES]
+        counts = {name: _non_finite(old, new, name) for name in gaps if gaps[name].error}
+    own_values = {
+        name: f"expected {values[0]}, found {values[1]}"
+        for name in largest
+        if gaps[name].error and (values := gaps[name].values)
+    }
+    differences = Differences(
+        by_output={
+            name: _difference(gaps[name], old, new, name, own_values.get(name) if is_made_up else None)
+            for name in largest
+        },
+        lost=tuple(name for name in old_shapes if name not in names),
+        added=tuple(name for name in new_shapes if name not in gaps),
+        renamed={before: after for before, after in names.items() if before != after},
+        non_finite={name: both for name, both in counts.items() if both},
+    )
+    return Compared(differences, {} if is_made_up else own_values)
+
+
+def _difference(gap: Gap, old: Inferred, new: Inferred, name: str, values: str | None) -> Difference:
+    if not gap.error:
+        return Difference(0.0, gap.kind)
+    place = ", ".join(filter(None, (None if gap.sample is None else f"sample {gap.sample}", gap.place)))
+    was_blank, is_blank = (
+        is_constant(np.concatenate([tensor.ravel() for tensor in side.of_output(name)]))
+        for side in (old, new)
+    )
+    return Difference(
+        error=float(f"{gap.error:.4g}"),
+        kind=gap.kind,
+        where=": ".join(filter(None, (place, values))) or None,
+        is_blanked=is_blank and not was_blank,
+        was_blank=was_blank and not is_blank,
+    )
+
+
+def _non_finite(old: Inferred, new: Inferred, name: str) -> tuple[int, int] | None:
+    """Both sides' counts, if the new one has more. Infinity in place of a mask's fill is none."""
+    if all(np.isfinite(tensor).all() for tensor in new.of_output(name)):
+        return None
+    before = after = new_nans = 0
+    for expected, found in zip(old.of_output(name), new.of_output(name), strict=True):
+        was_broken, is_broken = ~np.isfinite(expected).ravel(), ~np.isfinite(found).ravel()
+        if expected.size == found.size and (fill := fill_of(expected)) is not None:
+            is_fill = fill.ravel() & (np.abs(found).ravel() >= SMALLEST_FILL)
+            was_broken, is_broken = was_broken & ~fill.ravel(), is_broken & ~is_fill
+        before, after = before + int(was_broken.sum()), after + int(is_broken.sum())
+        new_nans += int(np.isnan(found).sum() - np.isnan(expected).sum())
+    if after > before:
+        return before, after
+    return (after - new_nans, after) if new_nans > 0 else None
+
+
+def _gaps_of_detections(
+    old: Inferred, new: Inferred, hints: Mapping[str, Hint], kinds: Mapping[str, str]
+) -> dict[str, Gap]:
+    declared = [name for name in hints if kinds.get(name) == "detections"]
+    hints = {name: hint._replace(order="fixed") if name in kinds else hint for name, hint in hints.items()}
+    gaps: dict[str, Gap] = {}
+    for outputs in find_detections([*old.batches, *new.batches], hints, declared):
+        gaps |= dict.fromkeys(filter(None, (*outputs.names, outputs.counter)), Gap(0.0, "detections"))
+        for number, (expected, found) in enumerate(zip(old.batches, new.batches, strict=True)):
+            for sample, of_sample in enumerate(compare_detections(outputs, expected, found)):
+                for name, gap in of_sample.items():
+                    if gap.error > gaps[name].error:
+                        gaps[name] = gap._replace(sample=number * new.batch_size + sample)
+    return gaps
+
+
+def _gap(name: str, old: Inferred, new: Inferred, hint: Hint, declared: str | None) -> Gap:
+    olds, news = [], []
+    for number, (expected, found) in enumerate(zip(old.of_output(name), new.of_output(name), strict=True)):
+        if not are_alike(expected.shape, found.shape):
+            place = f"reshaped from {shape_text(expected.shape)} to {shape_text(found.shape)}"
+            return Gap(1.0, "values", number * new.batch_size if number else None, place)
+        olds.append(by_sample(expected.reshape(found.shape), new.batch_size))
+        news.append(by_sample(found, new.batch_size))
+    # Samples of one shape are compared together, so that each is seen beside the usual size of all.
+    if len(olds) > 1 and len({tensor.shape for tensor in olds}) == 1:
+        olds, news = [np.concatenate(olds)], [np.concatenate(news)]
+    gaps, per_row = (
+        [Gap(0.0, "values")],
+        new.batch_size // len(by_sample(new.batches[0][name], new.batch_size)),
+    )
+    for number, (expected, found) in enumerate(zip(olds, news, strict=True)):
+        if expected.size:
+            gap = _compare(expected, found, _kind(expected, found, hint, declared), hint)
+            gaps.append(gap._replace(sample=number * new.batch_size + (gap.sample or 0) * per_row))
+    return max(reversed(gaps), key=lambda gap: gap.error)
+
+
+def _compare(expected: Tensor, found: Tensor, kind: Kind, hint: Hint) -> Gap:
+    if np.array_equal(expected, found):
+        return Gap(0.0, kind)
+    if kind == "labels":
+        return compare_labels(expected, found)
+    if kind == "picture":
+        return compare_pictures(expected, found)
+    return compare_values(expected, found, kind, is_concat=hint.made_by == "concat")
+
+
+def _kind(expected: Tensor, found: Tensor, hint: Hint, declared: str | None) -> Kind:
+    choices: Sequence[Kind] = ("values", "probabilities", "picture", "labels")
+    if chosen := next((kind for kind in choices if kind == declared), None):
+        return chosen
+    if not (
+        is_whole(expected) and is_whole(found) and np.isfinite(expected).all() and np.isfinite(found).all()
+    ):
+        return "probabilities" if hint.made_by == "squashing" else "values"
+    if hint.made_by == "choice":
+        return "labels"
+    low, high = float(expected.min()), float(expected.max())
+    is_float = expected.dtype.kind == "f"
+    if is_float and (fill_of(expected) is not None or (hint.order == "fixed" and high > _LARGEST_WHOLE_FP16)):
+        return "values"
+    levels = len(np.unique(expected.flat[:: expected.size // 2**18 + 1]))
+    if hint.made_by == "rounding":
+        return "picture" if levels > _FEWEST_LEVELS else "labels"
+    fits_picture = expected.itemsize <= 2 or (is_float and low >= -128 and high <= 255)
+    is_coloured = expected.ndim > 3 and not {3, 4}.isdisjoint((expected.shape[-3], expected.shape[-1]))
+    enough = _FEWEST_LEVELS if is_coloured else _MOST_CLASSES
+    return "picture" if fits_picture and expected.ndim > 2 and levels > enough else "labels"

@@ -1,0 +1,94 @@
+"""A model's whole outputs, and what is known of them beside their values. None of this is stored."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from perfwatch.engine.outputs import Kind, Shape
+
+Tensor = NDArray[Any]
+Tensors = Mapping[str, Tensor]
+
+
+class Inferred(NamedTuple):
+    batches: Sequence[Tensors]  # one for each inference
+    batch_size: int = 1
+    unread: tuple[str, ...] = ()
+    is_typed: bool = True  # else integers have come as floats
+
+    @classmethod
+    def of(
+        cls, batches: Sequence[Mapping[str, Tensor | None]], batch_size: int = 1, is_typed: bool = True
+    ) -> "Inferred":
+        """None stands for an output whose values the backend did not give."""
+        names = dict.fromkeys(name for batch in batches for name in batch)
+        unread = tuple(name for name in names if any(batch.get(name) is None for batch in batches))
+        read = [
+            {name: tensor for name, tensor in batch.items() if tensor is not None and name not in unread}
+            for batch in batches
+        ]
+        return cls(read, batch_size, unread, is_typed)
+
+    @property
+    def shapes(self) -> dict[str, Shape]:
+        return {name: tensor.shape for name, tensor in self.batches[0].items()}
+
+    def of_output(self, name: str) -> list[Tensor]:
+        return [batch[name] for batch in self.batches]
+
+
+class Hint(NamedTuple):
+    """What the operators that make an output say of it. The defaults stand for an unknown model."""
+
+    made_by: Literal["choice", "rounding", "squashing", "concat"] | None = None
+    # `picked` rows come straight from a TopK or an NMS, and `follows` ones by way of more layers.
+    order: Literal["fixed", "picked", "follows", "unknown"] = "unknown"
+    thresholds: tuple[float, ...] = ()  # of the score, below which rows are dropped
+
+
+class Gap(NamedTuple):
+    """One output's error, and its worst place."""
+
+    error: float
+    kind: Kind
+    sample: int | None = None
+    place: str | None = None
+    values: tuple[str, str] | None = None  # expected and found
+
+
+def by_sample(tensor: Tensor, batch_size: int) -> Tensor:
+    """With the samples on the first axis. An output that has no such axis counts as one sample."""
+    return tensor if tensor.shape[:1] == (batch_size,) else tensor[None]
+
+
+def is_whole(tensor: Tensor) -> bool:
+    if tensor.dtype.kind != "f":
+        return True
+    # Nearly every tensor of floats gives itself away in its first values.
+    return all(np.array_equal(part, np.trunc(part)) for part in (tensor.flat[:64], tensor))
+
+
+def is_constant(tensor: Tensor) -> bool:
+    first = tensor.flat[:64]
+    return tensor.size > 1 and bool((first == first[0]).all() and (tensor == first[0]).all())
+
+
+def gap_at(error: float, kind: Kind, index: Sequence[int], expected: Tensor, found: Tensor) -> Gap:
+    """`index` starts with the sample."""
+    sample, *place = (int(position) for position in index)
+    values = number(expected[tuple(index)]), number(found[tuple(index)])
+    return Gap(error, kind, sample, _place_text(place), values)
+
+
+def number(value: Any) -> str:
+    return f"{float(value):.6g}"
+
+
+def _place_text(place: Sequence[int]) -> str | None:
+    if len(place) == 2:
+        return f"row {place[0]}, column {place[1]}"
+    if len(place) > 2:
+        return f"channel {place[0]} at ({', '.join(map(str, place[1:]))})"
+    return f"channel {place[0]}" if place else None

@@ -1,0 +1,85 @@
+"""Outputs that are labels or masks, where a value is right or wrong. The first axis holds the samples."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from perfwatch.engine.tensors.inferred import Gap, Tensor, gap_at
+
+_SMALLEST_SIDE = 8  # of a map
+_EDGE_WEIGHT = 0.1  # rounding moves an object's outline by a pixel here and there
+_SMALLEST_CLASS = 200  # pixels; one stray pixel is not a lost class
+_LONGEST_REACH = 64  # pixels from the part of an object that was kept
+
+
+def compare_labels(expected: Tensor, found: Tensor) -> Gap:
+    differs = expected != found
+    if not differs.any():
+        return Gap(0.0, "labels")
+    if sum(size >= _SMALLEST_SIDE for size in expected.shape[1:]) < 2:
+        return gap_at(_share(expected, found, differs), "labels", np.argwhere(differs)[0], expected, found)
+    axes = sorted(range(expected.ndim - 1), key=lambda axis: (expected.shape[axis + 1], axis))[-2:]
+    error, sample, place = max(
+        (error, sample, place)
+        for sample in range(len(expected))
+        if differs[sample].any()
+        for error, place in [_compare_maps(expected[sample], found[sample], axes)]
+    )
+    return gap_at(error, "labels", [sample, *place], expected, found)
+
+
+def _share(expected: Tensor, found: Tensor, differs: Tensor) -> float:
+    """Of the labels that differ. A label that most places have is the background, and does not count."""
+    labels, counts = np.unique(expected, return_counts=True)
+    if 2 * counts.max() <= expected.size:
+        return float(differs.mean())
+    background = labels[counts.argmax()]
+    return float(differs.sum() / ((expected != background) | (found != background)).sum())
+
+
+def _compare_maps(expected: Tensor, found: Tensor, axes: list[int]) -> tuple[float, list[int]]:
+    """1 - IoU of the worst class, or 100% for an object that only one side has."""
+    differs = expected != found
+    for labels in (expected, found):
+        if (core := _core_of_missing(labels, differs, axes)).any():
+            return 1.0, np.argwhere(core)[0].tolist()
+    on_edge = _is_near(expected, found, axes) & _is_near(found, expected, axes)
+    weights = np.where(on_edge[differs], _EDGE_WEIGHT, 1.0)
+    classes, sizes = np.unique(np.concatenate((expected.ravel(), found[differs])), return_counts=True)
+    old, new = (np.searchsorted(classes, labels[differs]) for labels in (expected, found))
+    wrong = np.bincount(old, weights, len(classes)) + np.bincount(new, weights, len(classes))
+    errors = wrong / np.maximum(sizes, min(_SMALLEST_CLASS, expected.size))
+    worst = errors.argmax()
+    place = np.argwhere(differs)[np.where((old == worst) | (new == worst), weights, 0).argmax()]
+    # Where nearly every value is a class of its own, no class is large enough to count.
+    return max(float(errors[worst]), float(weights.sum()) / expected.size), place.tolist()
+
+
+def _core_of_missing(labels: Tensor, differs: Tensor, axes: list[int]) -> Tensor:
+    """The inner pixels of this side's objects that the other side has no pixel of."""
+    missing = differs
+    is_same = [neighbour == labels for neighbour in _neighbours(labels, axes)]
+    is_inner: Tensor = np.all(is_same, axis=0)
+    for _ in range(_LONGEST_REACH):
+        core: Tensor = is_inner & np.all(list(_neighbours(missing, axes)), axis=0)
+        kept = (same & ~gone for same, gone in zip(is_same, _neighbours(missing, axes), strict=True))
+        joined = missing & np.any(list(kept), axis=0)
+        if not (core.any() and joined.any()):
+            break
+        missing = missing & ~joined
+    return core
+
+
+def _is_near(labels: Tensor, other: Tensor, axes: list[int]) -> Tensor:
+    near: Tensor = np.any([neighbour == labels for neighbour in _neighbours(other, axes)], axis=0)
+    return near
+
+
+def _neighbours(pixels: Tensor, axes: list[int]) -> Iterator[Tensor]:
+    """The map, shifted to each place of a 3x3 window."""
+    padded = np.pad(pixels, [(1, 1) if axis in axes else (0, 0) for axis in range(pixels.ndim)], "edge")
+    for offsets in np.ndindex(3, 3):
+        window = [slice(None)] * pixels.ndim
+        for axis, offset in zip(axes, offsets, strict=True):
+            window[axis] = slice(offset, offset + pixels.shape[axis])
+        yield padded[tuple(window)]

@@ -1,0 +1,101 @@
+"""Outputs that are amounts: the worst sample's relative L2 distance. The first axis holds the samples."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from perfwatch.engine.outputs import Kind
+from perfwatch.engine.tensors.fill import SMALLEST_FILL, fill_of
+from perfwatch.engine.tensors.inferred import Gap, Tensor, gap_at
+
+_LARGEST_ERROR = 1e6
+# Scores that are all next to nothing differ widely by rounding alone, so none counts as smaller than this.
+SCORE_FLOOR = 0.01
+_SCALE_STEP = 8  # channels this many times smaller than the next are another quantity
+_SMALLEST_COORDINATES = 8
+_COORDINATE_SPREAD = 32
+_MOST_CHANNELS = 2048
+_PICTURE_FLOOR = 8  # levels
+
+
+def compare_values(expected: Tensor, found: Tensor, kind: Kind = "values", is_concat: bool = False) -> Gap:
+    """A fill, and parts on different scales, are told from `expected`."""
+    wide: type[np.floating[Any]] = np.float32 if max(expected.itemsize, found.itemsize) <= 4 else np.float64
+    old, new = (np.asarray(tensor, wide) for tensor in (expected, found))
+    is_wrong: Tensor = np.zeros((), bool)  # where no distance can say how wrong
+    if (fill := fill_of(old)) is not None:
+        kind, is_filled = "masked logits", np.where(old < 0, new <= -SMALLEST_FILL, new >= SMALLEST_FILL)
+        is_wrong = (fill & ~is_filled) | (~fill & np.isfinite(old) & (np.abs(new) >= SMALLEST_FILL))
+        old, new = np.where(fill, 0, old), np.where(fill, 0, new)
+    if not (np.isfinite(old).all() and np.isfinite(new).all()):
+        known = np.isfinite(old)  # what was NaN before says nothing of what is right
+        is_wrong = is_wrong | (known & ~np.isfinite(new))
+        old, new = np.where(known, old, 0), np.where(known, new, 0)
+    if is_wrong.any():
+        return gap_at(1.0, kind, np.argwhere(is_wrong)[0], expected, found)
+    distance = new - old
+    if split := _split(old, is_concat):
+        axis, groups = split
+        kind = "scores beside coordinates" if kind == "values" else kind
+        error, index = max(_worst_of_channels(old, distance, axis, channels) for channels in groups)
+    else:
+        error, index = _worst(_norms(old), distance, SCORE_FLOOR if kind == "probabilities" else 0)
+    return gap_at(error, kind, index, expected, found)
+
+
+def compare_pictures(expected: Tensor, found: Tensor) -> Gap:
+    """Against the picture's contrast. A level either way is rounding."""
+    old, new = (np.asarray(tensor, np.float32) for tensor in (expected, found))
+    if not (np.isfinite(old).all() and np.isfinite(new).all()):
+        return compare_values(expected, found, "picture")
+    distance = np.maximum(np.abs(new - old) - 1, 0)
+    flat = old.reshape(len(old), -1)
+    contrast = _norms(flat - flat.mean(axis=1, keepdims=True))
+    error, index = _worst(contrast, distance, _PICTURE_FLOOR * flat.shape[1] ** 0.5)
+    return gap_at(error, "picture", index, expected, found)
+
+
+def _norms(samples: Tensor) -> Tensor:
+    flat = samples.reshape(len(samples), -1)
+    norms: Tensor = np.sqrt(np.einsum("si,si->s", flat, flat, dtype=np.float64))
+    return norms
+
+
+def _worst(norms: Tensor, distance: Tensor, floor: float) -> tuple[float, list[int]]:
+    """A sample that is near zero by chance is held to the size of a usual one."""
+    sizes = np.maximum(norms, max(float(np.median(norms)), floor))
+    lengths = _norms(distance)
+    errors = np.divide(lengths, sizes, out=(lengths > 0).astype(float), where=sizes > 0)
+    sample = int(errors.argmax())
+    place = np.unravel_index(np.abs(distance[sample]).argmax(), distance.shape[1:])
+    return min(_LARGEST_ERROR, float(errors[sample])), [sample, *map(int, place)]
+
+
+def _worst_of_channels(old: Tensor, distance: Tensor, axis: int, channels: Tensor) -> tuple[float, list[int]]:
+    part = old.take(channels, axis)
+    error, index = _worst(_norms(part), distance.take(channels, axis), SCORE_FLOOR * part[0].size ** 0.5)
+    index[axis] = int(channels[index[axis]])
+    return error, index
+
+
+def _split(old: Tensor, is_concat: bool) -> tuple[int, list[Tensor]] | None:
+    """The axis on which small channels lie beside large ones, and the channels of each scale."""
+    if not is_concat and max(old.max(), -old.min()) < _SMALLEST_COORDINATES:
+        return None
+    axes = list(range(old.ndim))
+    for axis in sorted(axes[1:], key=lambda axis: old.shape[axis]):
+        if not 1 < old.shape[axis] <= _MOST_CHANNELS:
+            continue
+        per_channel = old.size // old.shape[axis]
+        sizes = np.sqrt(np.einsum(old, axes, old, axes, [axis], dtype=np.float64) / per_channel)
+        order = np.argsort(-sizes)
+        ranked = np.maximum(sizes[order], SCORE_FLOOR)
+        cuts = [int(cut) + 1 for cut in np.flatnonzero(ranked[:-1] >= _SCALE_STEP * ranked[1:])]
+        if not cuts or ranked[0] > _COORDINATE_SPREAD * ranked[cuts[0] - 1]:
+            continue
+        # Among one layer's own channels, a small one is only as exact as the large ones.
+        are_coordinates = cuts[0] > 1 and ranked[cuts[0] - 1] >= _SMALLEST_COORDINATES
+        if are_coordinates or (is_concat and per_channel >= _SCALE_STEP):
+            return axis, [order[start:end] for start, end in pairwise([0, *cuts, len(order)])]
+    return None

@@ -1,0 +1,142 @@
+"""What two runs let the rules on outputs know, and the words for it."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from perfwatch.engine.derive import Engine
+from perfwatch.engine.measurement import Measurement
+from perfwatch.engine.outputs import Differences, Outputs, Weight, listed, remarks
+from perfwatch.engine.run import digest
+from perfwatch.gate.verdict import OutputFinding
+from perfwatch.metrics import Rule
+
+_PASSING_SHOWN = 5
+_STORED_DIGITS = 1e-7
+
+
+def has_outputs(outputs: Outputs | None) -> bool:
+    return bool(outputs and outputs.figures)
+
+
+def same_inputs(base: Outputs, head: Outputs) -> bool:
+    """Exports that do not say are taken at their word. perfwatch's own runs always say."""
+    is_own = any(side.cache_key or side.weights_hash for side in (base, head))
+    return base.inputs == head.inputs or (None in (base.inputs, head.inputs) and not is_own)
+
+
+def base_name(measured: Measurement) -> str:
+    """The same for all runs whose outputs one comparison stands for."""
+    build = measured.build
+    return digest((build.model_hash, build.options_hash, measured.tools))
+
+
+def as_held_against(head: Engine, base: Engine | None) -> Engine:
+    """Without its comparison of whole outputs, if that was with another baseline than this one."""
+    outputs = head.measurement.outputs
+    if not (outputs and outputs.baseline) or (base and outputs.baseline.base == base_name(base.measurement)):
+        return head
+    return replace(head, measurement=replace(head.measurement, outputs=replace(outputs, baseline=None)))
+
+
+def failure_of(rule: Rule, measured: Measurement) -> str | None:
+    """What the settings asked for and the run could not give, which matters with or without a baseline."""
+    if rule.name == "score" and measured.score and measured.score.failure:
+        return f"There is no score: {measured.score.failure}"
+    if rule.name == "accuracy" and (outputs := measured.outputs) and outputs.reference:
+        if outputs.reference.failure:
+            return "Without its reference, the model's accuracy is not known."
+        if outputs.unread:
+            return f"The accuracy of {listed(outputs.unread)} is not known, since its values were not read."
+    return None
+
+
+def whole_comparison(head: Outputs) -> Differences | None:
+    return head.baseline if head.baseline and not head.baseline.failure else None
+
+
+def notes_on_outputs(base: Measurement | None, head: Measurement) -> Iterator[str]:
+    yield from remarks(head.outputs)
+    ours, theirs = head.outputs, base.outputs if base else None
+    if not (ours and ours.figures) or whole_comparison(ours):
+        return
+    if ours.baseline:
+        yield f"The baseline's whole outputs could not be had: {ours.baseline.failure}."
+    if theirs and theirs.failure:
+        yield f"The baseline's outputs could not be read, so none were compared: {theirs.failure}."
+    elif theirs and theirs.figures and not same_inputs(theirs, ours):
+        yield "The two runs had other inputs, so their outputs' values were not compared."
+    elif (
+        base
+        and has_outputs(theirs)
+        and not (head.build.engine_hash and head.build.engine_hash == base.build.engine_hash)
+    ):
+        yield "The two runs' tensors could not meet, so only their shapes, NaN counts and RMS were compared."
+
+
+def findings_of(differences: Differences, limit: float) -> list[OutputFinding]:
+    """All that are over the limit and a few that are not, the worst first."""
+    findings = [OutputFinding(name=name, error=1.0) for name in differences.lost]
+    findings += (
+        OutputFinding(name=name, error=found.error, kind=found.kind, where=found.where)
+        for name, found in differences.by_output.items()
+    )
+    findings.sort(key=lambda finding: -finding.error)
+    return findings[: max(sum(finding.error > limit for finding in findings), _PASSING_SHOWN)]
+
+
+def describe_worst(findings: Sequence[OutputFinding], limit: float, whence: str) -> str | None:
+    if not findings:
+        return None
+    worst, more = findings[0], sum(finding.error > limit for finding in findings[1:])
+    if worst.kind is None:
+        text = f"{worst.name[:80]} is lost"
+    else:
+        text = f"{worst.name[:80]}, judged as {worst.kind}, is {worst.error:.1%} {whence}"
+        if worst.error > limit and worst.where:
+            text += f" ({worst.where})"
+    return f"{text}, and {more} more over the limit" if more else text
+
+
+def was_retrained(base: Measurement, head: Measurement) -> bool | None:
+    """Whether a weight took the place of another. None where the runs do not tell."""
+    if base.build.model_hash and base.build.model_hash == head.build.model_hash:
+        return False
+    old, new = base.outputs, head.outputs
+    if not (old and new and old.weights_hash and new.weights_hash):
+        return None
+    if old.weights_hash == new.weights_hash:
+        return False
+    if old.weights is None or new.weights is None:
+        return True
+    return _has_other(old.weights, new.weights) and _has_other(new.weights, old.weights)
+
+
+def _has_other(ours: Sequence[Weight], theirs: Sequence[Weight]) -> bool:
+    """Whether one of ours is not among theirs, even allowing for the rounding of the narrower type."""
+    ordered = sorted(theirs, key=lambda weight: (weight.count, weight.norm))
+    keys = [(weight.count, weight.norm) for weight in ordered]
+    for weight in set(ours).difference(theirs):
+        near = slice(*(bisect_left(keys, (weight.count, weight.norm * factor)) for factor in (0.99, 1.01)))
+        if not any(_is_same(weight, other) for other in ordered[near]):
+            return True
+    return False
+
+
+def _is_same(ours: Weight, theirs: Weight) -> bool:
+    slack = ours.norm * (2.0 ** (1 - min(ours.bits, theirs.bits)) + _STORED_DIGITS)
+    return math.isclose(ours.total, theirs.total, rel_tol=_STORED_DIGITS, abs_tol=slack) and (
+        abs(ours.norm - theirs.norm) <= slack
+    )
+
+
+def what_changed(base: Measurement, head: Measurement) -> str:
+    if base.build.model_hash and base.build.model_hash == head.build.model_hash:
+        return "the model and its weights are unchanged, so look at the build and the tools"
+    return {
+        None: "whether the weights changed is not recorded",
+        True: "the weights changed",
+        False: "no weight that both models have changed, but the graph did",
+    }[was_retrained(base, head)]

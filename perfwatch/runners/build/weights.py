@@ -1,0 +1,61 @@
+"""A few figures for each weight of a model, by which the gate tells retraining from a change of the graph."""
+
+import hashlib
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from perfwatch.engine.outputs import Weight
+from perfwatch.engine.tensors.fill import SMALLEST_FILL
+from perfwatch.readers.onnx.file import stored_tensors
+from perfwatch.readers.wrappers.deployed import Span
+from perfwatch.runners.build.source import read_blocks
+from perfwatch.runners.input_data import from_bytes
+
+_FRACTION_BITS = {"float": 23, "double": 23, "float16": 10, "bfloat16": 7, "int8": 23, "uint8": 23}
+_MOST_CONSTANTS = 4  # a scale or a mean for each colour belongs to the graph
+
+
+class Weights(NamedTuple):
+    hash: str  # of the values alone, in any order and under any names
+    each: tuple[Weight, ...]
+
+
+def read_weights(path: Path) -> Weights:
+    import onnx
+
+    model = onnx.load(path, format="protobuf", load_external_data=False)
+    hashes, each = [], []
+    for tensor in stored_tensors(model):
+        count, dtype = math.prod(tensor.dims), onnx.TensorProto.DataType.Name(tensor.data_type).lower()
+        if count <= 1 or dtype == "int64":
+            continue
+        is_weight = count > _MOST_CONSTANTS and dtype in _FRACTION_BITS
+        hashed, total, squares, low, high = hashlib.sha256(), 0.0, 0.0, 0.0, 0.0
+        for block in _blocks(tensor, path.parent):
+            hashed.update(block)
+            if is_weight:
+                values = from_bytes(np.frombuffer(block, np.uint8), dtype)
+                values = values if values.itemsize >= 4 else values.astype(np.float32)
+                total += float(values.sum(dtype=np.float64))
+                squares += float(np.einsum("i,i", values, values, dtype=np.float64))
+                low, high = min(low, float(values.min())), max(high, float(values.max()))
+        hashes.append(hashed.digest())
+        is_mask = low <= -SMALLEST_FILL or (low == 0 and high <= 1 and total == squares)
+        if is_weight and math.isfinite(squares) and not is_mask:
+            norm = float(f"{math.sqrt(squares):.8g}")
+            each.append(Weight(count, float(f"{total:.8g}"), norm, _FRACTION_BITS[dtype]))
+    return Weights(hashlib.sha256(b"".join(sorted(hashes))).hexdigest()[:32], tuple(each))
+
+
+def _blocks(tensor: Any, folder: Path) -> Iterator[bytes]:
+    import onnx
+
+    if tensor.data_location != tensor.EXTERNAL:
+        return iter([tensor.raw_data or onnx.numpy_helper.to_array(tensor).tobytes()])
+    entry = {pair.key: pair.value for pair in tensor.external_data}
+    file, start = folder / entry["location"], int(entry.get("offset", 0))
+    return read_blocks(file, Span(start, int(entry.get("length", file.stat().st_size - start))))

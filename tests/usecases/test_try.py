@@ -138,11 +138,7 @@ def test_a_quicker_file_that_is_not_advised(repo, machine, base, other, more, ac
 
 
 def test_without_outputs_only_the_same_arithmetic_is_advised(repo, machine, monkeypatch):
-<<<<<<< HEAD
-    monkeypatch.setattr(OnnxRuntimeSession, "outputs", lambda self: 1 / 0)
-=======
     monkeypatch.setattr(OnnxRuntimeSession, "infer", lambda *_: 1 / 0)
->>>>>>> 13c92a8 (Compare whole outputs on the runner, and store only their figures)
     vary = ["--vary=onnx=other.onnx", "--vary=dynamic_quantization=true", "--vary=threads=2"]
     result = tried(repo, *vary, other=model(1))
     assert (column(result, "accuracy"), result["best"]) == ([None] * 4, {"threads": 2})

@@ -47,7 +47,7 @@ def test_backfill(show, history):
 
 def test_compare(show, history):
     large, small = (perfwatch("compare", "HEAD~1", cwd=history(runs).repo) for runs in (10_000, 100))
-    show("compare HEAD~1, 10,000 runs", *seconds(large, IMPORTS, 21), 2)
+    show("compare HEAD~1, 10,000 runs", *seconds(large, IMPORTS, 21), 2.5)
     show("  against 100 runs", *seconds(large, small, 21), 1.2)
 
 

@@ -1,6 +1,5 @@
 """The one place where a user's file becomes text."""
 
-import codecs
 import json
 import zlib
 from collections.abc import Iterator
@@ -43,10 +42,12 @@ def decode_text(data: bytes, path: Path) -> str:
     if _is_binary(data):
         raise InputError(f"{path}: is not text. Give the file as it was written, plain or gzipped.")
     try:
-        return _decode(data)
+        return _with_unix_line_ends(_decode(data))
     except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
         raise InputError(
-            f"{path}: is cut off or damaged ({error.encoding}: {error.reason}). Copy it again."
+            f"{path}: is cut off, or in another encoding than {error.encoding.upper()}, at line {line}. "
+            "Save it as UTF-8 (in Excel, as CSV UTF-8), or copy it again."
         ) from error
 
 
@@ -58,7 +59,7 @@ def peek_bytes(path: Path, size: int) -> bytes:
 def peek_text(path: Path, size: int = 2**16) -> str | None:
     """The text of the file's first `size` bytes, or None if it is binary."""
     data = peek_bytes(path, size)
-    return None if _is_binary(data) else _decode(data, "replace")
+    return None if _is_binary(data) else _with_unix_line_ends(_decode(data, "replace"))
 
 
 @contextmanager
@@ -72,24 +73,17 @@ def _opened(path: Path) -> Iterator[BufferedIOBase]:
         raise InputError(f"{path}: cannot be read ({error.strerror or error}). Check the path.") from error
 
 
-def _decode(data: bytes, errors: str = "perfwatch.cp1252", final: bool = True) -> str:
-    # Statistical detectors can misread valid UTF-8, and take one stray byte to mean another code page.
-    text = codecs.getincrementaldecoder(json.detect_encoding(data))(errors).decode(data, final)
-    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+def _decode(data: bytes, errors: str = "strict") -> str:
+    # Not a statistical detector: those misread some valid UTF-8, and a misread name starts another series.
+    return data.decode(json.detect_encoding(data), errors)
+
+
+def _with_unix_line_ends(text: str) -> str:
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _is_binary(data: bytes) -> bool:
-    try:
-        return "\0" in _decode(data[:1024], final=False)
-    except UnicodeDecodeError:
-        return True
-
-
-def _as_windows_text(error: UnicodeError) -> tuple[str, int]:
-    """A stray byte in a path or a comment must not cost the whole file."""
-    if not isinstance(error, UnicodeDecodeError) or error.encoding != "utf-8":
-        raise error
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-codecs.register_error("perfwatch.cp1252", _as_windows_text)
+    """A raw tensor has zeros, or looks like UTF-16 or -32 and does not decode."""
+    start = _decode(data[:1024], "replace")[:-1]  # the last character may be cut
+    is_wide = not json.detect_encoding(data).startswith("utf-8")
+    return b"\0" in data[:1024] and (not is_wide or "\0" in start or "\ufffd" in start)

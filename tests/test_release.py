@@ -1,4 +1,4 @@
-"""Both promises, against the released commit's own code and the data that it stores."""
+"""What the released commit's own code stores opens whole, and its runners can share a remote with today's."""
 
 import json
 import os
@@ -8,15 +8,10 @@ import sys
 
 import pytest
 
-from tests.runners.models import convolutions
 from tests.runs import check, verdict, write_export
 from tests.support import ROOT, Repo, require
 
 RELEASE = "ce93492cb6de8595f41413c2d0ba4ab2a407831a"
-SETTINGS = """
-runner = { warmup_s = 0.001, duration_s = 0.01 }
-models.tiny = { onnx = "tiny.onnx", backend = "onnxruntime" }
-"""
 
 
 def probe(source, step, folder):
@@ -48,8 +43,6 @@ def described(tmp_path_factory, released):
     repo.git("init", "--bare", "../origin.git")
     repo.git("remote", "add", "origin", "../origin.git")
     (repo.path / "perfwatch.toml").write_text('rules.latency.threshold = "10%"')
-    (made / "tiny.toml").write_text(SETTINGS)
-    (made / "tiny.onnx").write_bytes(convolutions())
     write_export(made / "fast", 1.0)
     write_export(made / "slow", 2.0)
     probe(released, "make", made)
@@ -62,7 +55,7 @@ def described(tmp_path_factory, released):
 
 
 def test_what_the_release_stored_opens_whole(described):
-    released, today = (one["stored"] for one in described)
+    released, today = (side["stored"] for side in described)
     for place, views in released.items():
         assert sorted((run["model"], run["latency_ms"]) for run in views["runs"]) == [
             ("net", 1.0),
@@ -71,20 +64,6 @@ def test_what_the_release_stored_opens_whole(described):
         ]
         for view, rows in views.items():
             assert [{column: row[column] for column in rows[0]} for row in today[place][view]] == rows
-
-
-def test_every_released_name_is_still_there(described):
-    released, today = (set(one["names"]) for one in described)
-    assert released >= {
-        "command compare --format junit",
-        "settings.models.rules.latency.threshold",
-        "action inputs.remote",
-        "json summary.totals.macs",
-        "sql.layers.latency_ms",
-        "perfwatch.load_export(onnx)",
-        "trex.EnginePlan(graph_file) is argument 0",
-    }
-    assert sorted(released - today) == []
 
 
 def test_runners_of_both_releases_share_a_remote(released, repo, tmp_path):

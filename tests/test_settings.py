@@ -1,9 +1,11 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from perfwatch.errors import InputError
 from perfwatch.settings.accepted import AcceptedFile
 from perfwatch.settings.project import Settings
-from perfwatch.settings.toml import parse_toml, read_toml
+from perfwatch.settings.toml import parse_toml, read_toml, toml_lines
 from perfwatch.usecases.workspace import Workspace
 from tests.runs import land
 
@@ -50,7 +52,7 @@ def test_a_mistake_is_refused_with_the_way_out(tmp_path, text, said):
     [
         ("onx = 'x'", ".onx`. Did you mean `onnx`?"),
         ("onnx = 3", ".onnx` must be text in quotes, not 3."),
-        ("threads = 0", ".threads` must be a whole number >= 1, not 0."),
+        ("threads = 0", ".threads` must be a whole number > 0 and <= 1024, not 0."),
         ("precision = ['fp16', 'in8']", ".precision[2]` cannot be 'in8'"),
         ("shapes = { x = [1, 2] }", ".shapes.x` must be a whole number or text in quotes, not [1, 2]. Write"),
         ("shapes = [{ x = 1 }, { y = 1.5 }]", ".shapes[2].y` must be"),
@@ -58,6 +60,8 @@ def test_a_mistake_is_refused_with_the_way_out(tmp_path, text, said):
         ("rules.drift.threshold = '5'", ".rules.drift`: '5' is not a threshold"),
         ("on.T4 = {}\non.'NVIDIA L4'.max_latency_ms = -1", '.on."NVIDIA L4".max_latency_ms` must be'),
         ("on.T4.rules.p99.level = 1", ".on.T4.rules.p99.level` must be"),
+        ("prepare = ['curl', 'a token']", ".prepare` must be text in quotes, not a list."),
+        ("command = ''", '.command` must be text in quotes (not empty), not "".'),
         ("onnx = a.onnx", "]. Correct that line"),
     ],
 )
@@ -80,8 +84,21 @@ def test_a_config_that_is_named_must_exist(repo):
     assert repo.perfwatch("compare", "--config", "absent.toml").code == 2
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le"])
 def test_a_commits_settings_read_as_the_work_trees_do(repo, encoding):
     sha = repo.commit(files={"perfwatch.toml": TEXT.encode(encoding)})
     settings = Workspace.discover(cwd=repo.path).settings_at(sha)
     assert settings.models["resnet"].onnx == "modèles/resnet.onnx"
+
+
+_TEXTS = st.text(st.characters(codec="utf-8"))
+_VALUES = st.recursive(
+    _TEXTS | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(_TEXTS, inner, max_size=3),
+    max_leaves=5,
+)
+
+
+@given(st.dictionaries(_TEXTS, _VALUES, max_size=3))
+def test_what_is_written_reads_back(values):
+    assert parse_toml("\n".join(toml_lines(values)), dict, "written") == values

@@ -16,9 +16,7 @@ TEXT = 'name = "größe\x1e"\nsecond line\n'
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r\r\n", "\r"])
-@pytest.mark.parametrize(
-    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
-)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
 def test_every_encoding_gives_the_same_text(tmp_path, encoding, line_end, pack):
     (tmp_path / "f").write_bytes(pack(TEXT.replace("\n", line_end).encode(encoding)))
     assert read_text(tmp_path / "f") == TEXT
@@ -65,9 +63,9 @@ def test_short_files_without_a_mark(encoding, text):
     assert decode_text(text.encode(encoding), "f") == text
 
 
-def test_a_stray_byte_leaves_the_rest_of_a_large_file_as_it_is():
-    names = '{"Name": "卷积 größe"},\n' * 100_000
-    assert decode_text(names.encode() + b"C:\\caf\xe9\n", "f") == names + "C:\\café\n"
+def test_a_windows_code_page_is_refused_with_its_line_and_the_way_out():
+    with pytest.raises(InputError, match=r"f: .*UTF-8, at line 2\. Save it as UTF-8"):
+        decode_text("series\ncafé\n".encode("cp1252"), "f")
 
 
 @pytest.mark.parametrize("dtype", ["<f4", ">f4", "<f2", "<i4", "<i8"])

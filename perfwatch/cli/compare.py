@@ -26,9 +26,6 @@ def command(output_format: str, html: Path | None, **request: Any) -> None:
       perfwatch compare HEAD~1
       perfwatch compare v1.0 main --model resnet --threshold 3%
     """
-    from perfwatch.history.connections import connect_ahead
-
-    connect_ahead()
     from perfwatch.errors import UnavailableError
     from perfwatch.gate.verdict import Judgement
     from perfwatch.usecases.judge.compare import Request, compare

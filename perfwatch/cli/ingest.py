@@ -51,9 +51,6 @@ def command(
     if not paths or model is None:
         raise click.UsageError("Give the files and --model NAME, or --from LIST.csv.")
 
-    from perfwatch.history.connections import connect_ahead
-
-    connect_ahead()
     from perfwatch.usecases.measure.ingest import ingest
 
     stored = ingest(current_workspace(), paths, model, commit, gpu, onnx)
@@ -74,20 +71,13 @@ def command(
 
 
 def _backfill(from_list: Path, gpu: str | None, output_format: str) -> None:
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
     from perfwatch.usecases.measure.ingest import backfill, read_backfill_list
 
-    workspace, console, added = current_workspace(), Console(stderr=True), 0
+    workspace, done, added = current_workspace(), 0, 0
     rows = read_backfill_list(workspace, from_list, gpu)
-    with Progress(
-        *Progress.get_default_columns(), MofNCompleteColumn(), console=console, refresh_per_second=2
-    ) as progress:
-        task = progress.add_task("Ingesting", total=len(rows))
-        for stored, new in backfill(workspace, rows, note):
-            progress.advance(task, stored)
-            added += new
+    for stored, new in backfill(workspace, rows, note):
+        done, added = done + stored, added + new
+        note(f"Ingested {done}/{len(rows)}")
     print_result(
         output_format,
         {"rows": len(rows), "new": added},

@@ -1,7 +1,6 @@
 """The `perfwatch` command: finds a subcommand, and turns errors into exit codes."""
 
 import atexit
-import codecs
 import gc
 import os
 import sys
@@ -161,20 +160,11 @@ def cli() -> None:
     """
 
 
-def _spell_in_ascii(error: UnicodeError) -> tuple[str, int]:
-    """For terminals and logs that are not in UTF-8."""
-    from perfwatch.views.text import in_ascii
-
-    assert isinstance(error, UnicodeEncodeError)
-    return in_ascii(error.object[error.start : error.end]), error.end
-
-
 def main() -> None:
     # A large engine is millions of objects without cycles, which frequent collections would walk in vain.
     gc.set_threshold(1_000_000)
-    codecs.register_error("perfwatch", _spell_in_ascii)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="perfwatch")
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     atexit.register(gc.freeze)  # or Python walks every object again as it shuts down
     cli(prog_name="perfwatch", color=False if os.environ.get("NO_COLOR") else None)

@@ -21,9 +21,6 @@ def command(output: Path, model: str | None, gpu: str | None) -> None:
     Example:
       perfwatch report -o site
     """
-    from perfwatch.history.connections import connect_ahead
-
-    connect_ahead()
     from perfwatch.usecases.trends.report import write_report
 
     pages = write_report(current_workspace(), output, model, gpu, tell=note)

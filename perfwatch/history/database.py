@@ -14,12 +14,17 @@ from filelock import FileLock, Timeout
 
 from perfwatch.engine.derive import DERIVATION_VERSION
 from perfwatch.errors import UnavailableError
-from perfwatch.history.connections import connect
 from perfwatch.history.rows import totals_schema
 from perfwatch.history.store import History, transaction
 from perfwatch.history.upgrades import to_format_3
 from perfwatch.metrics import METRICS
 
+_CONFIG: dict[str, str | bool | int | float | list[str]] = {
+    # Runners are often offline, and older DuckDB releases should open the file too.
+    "autoinstall_known_extensions": False,
+    "storage_compatibility_version": "v1.2.0",
+    "python_enable_replacements": False,
+}
 _PACKAGE = Path(__file__).parent.parent
 # A wheel carries the folder inside the package; a checkout has it at the top.
 SCHEMAS = _PACKAGE / "schemas" if (_PACKAGE / "schemas").is_dir() else _PACKAGE.parent / "schemas"
@@ -79,7 +84,7 @@ def _lock(path: Path, write: bool) -> AbstractContextManager[object]:
 
 
 def _in_memory() -> duckdb.DuckDBPyConnection:
-    connection = connect()
+    connection = duckdb.connect(config=_CONFIG)
     _migrate(connection, applied=0)
     return connection
 
@@ -108,7 +113,7 @@ def _attach(path: Path, write: bool) -> Iterator[duckdb.DuckDBPyConnection]:
     # Small row groups keep what a checkpoint rewrites after each run small.
     options = "ROW_GROUP_SIZE 2048, STORAGE_VERSION 'v1.2.0'" if write else "READ_ONLY"
     # Opened directly, the file's own name would become a catalog's, and could clash with a schema's.
-    with connect() as connection:
+    with duckdb.connect(config=_CONFIG) as connection:
         connection.execute(
             f"ATTACH {sql_string(str(path.absolute()))} AS history (TYPE duckdb, {options}); USE history"
         )

@@ -16,11 +16,12 @@ from perfwatch.engine.stored import RunSummary, environment_of
 from perfwatch.metrics import METRICS, WHOLE_UNITS, Totals
 
 T = TypeVar("T")
-# The view `runs`. A total that is not spelt out here comes after these.
-_RELEASED_COLUMNS = """run_id commit_sha model gpu backend shapes layers params macs flops cost_coverage
-    reformat_count reformat_ms layer_sum_ms latency_ms p90_ms p99_ms throughput_qps engine_bytes
-    device_memory_bytes build_s parents committed_at subject branch recorded_at origin dirty disturbed tools
-    timing_mode model_hash options_hash engine_hash"""
+# What the view `runs` shows besides the totals.
+_RUN_COLUMNS = (
+    "run_id, commit_sha, model, gpu, backend, shapes, dimensions, p90_ms, parents, committed_at, subject, "
+    "branch, recorded_at, origin, dirty, disturbed, tools, timing_mode, model_hash, options_hash, "
+    "engine_hash"
+)
 # Times leave DuckDB as numbers, since turning them into datetimes there imports pytz.
 SUMMARY_COLUMNS = (
     "run_id, model, gpu, backend, shapes, commit_sha, parents, epoch_us(committed_at), subject, "
@@ -100,7 +101,7 @@ def totals_schema() -> str:
         f"{'BIGINT' if one.unit in WHOLE_UNITS else 'DOUBLE'};"
         for name, one in METRICS.items()
     )
-    columns = ", ".join(dict.fromkeys([*_RELEASED_COLUMNS.split(), "dimensions", *METRICS]))
+    columns = ", ".join([_RUN_COLUMNS, *METRICS])
     parents = "list_filter(string_split(parents, ' '), lambda parent: parent <> '') AS parents"
     return (
         f"{added} CREATE OR REPLACE VIEW store.live_runs AS FROM store.runs WHERE run_id NOT IN "

@@ -4,9 +4,10 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import asdict
 
 from perfwatch.metrics import RULES
-from perfwatch.settings.toml import quoted
+from perfwatch.settings.toml import toml_lines
 
 ACCEPTED_FILE = "perfwatch-accepted.toml"
 FILE_HEADER = """\
@@ -42,21 +43,9 @@ class Acceptance(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     rules: dict[RuleName, Allowance]
 
     def as_toml(self) -> str:
-        texts = ("model", "gpu", "backend", "shapes", "reason", "by", "commit")
-        lines = [
-            "[[accepted]]",
-            *(f"{key} = {quoted(text)}" for key in texts if (text := getattr(self, key)) is not None),
-        ]
-        if self.committed_at:
-            lines.append(f"committed_at = {self.committed_at.isoformat()}")
-        for rule, allowed in self.rules.items():
-            measure = f", measure = {quoted(allowed.measure)}" if allowed.measure else ""
-            if ceilings := [f"{quoted(name)} = {most!r}" for name, most in allowed.outputs.items()]:
-                measure += f", outputs = {{ {', '.join(ceilings)} }}"
-            lines.append(
-                f"rules.{rule} = {{ base = {allowed.base!r}, ceiling = {allowed.ceiling!r}{measure} }}"
-            )
-        return "\n".join(lines) + "\n"
+        allowances = {rule: asdict(allowed) for rule, allowed in self.rules.items()}
+        lines = toml_lines(asdict(self) | {"rules": None}) + toml_lines(allowances, under=["rules"])
+        return "\n".join(["[[accepted]]", *lines]) + "\n"
 
 
 class AcceptedFile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -1,41 +1,138 @@
 """Say where a settings file is wrong. msgspec's own errors leave out a table's name, and so the model's."""
 
-import json
-import re
 from collections.abc import Iterable, Iterator
-from functools import reduce
-from operator import getitem
-from typing import Any
+from types import UnionType
+from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
 
 import msgspec
-from msgspec import inspect
+from msgspec import Struct, inspect
 
 from perfwatch.settings.spelling import nearest_name
-from perfwatch.settings.toml import quoted
+from perfwatch.settings.toml import toml_key, toml_value
 
 Place = tuple[str | int, ...]
-_TOML_TYPES = {
-    "str": "text in quotes",
-    "int": "a whole number",
-    "float": "a number",
-    "bool": "true or false",
-    "array": "a list",
-    "object": "a table",
-    "datetime": "a date and time",
+_KINDS: dict[type, str] = {
+    inspect.BoolType: "true or false",
+    inspect.IntType: "a whole number",
+    inspect.FloatType: "a number",
+    inspect.StrType: "text in quotes",
+    inspect.LiteralType: "text in quotes",
+    inspect.DateTimeType: "a date and time with its offset",
+    inspect.DictType: "a table",
+    inspect.StructType: "a table",
+    inspect.ListType: "a list",
 }
+_BOUNDS = {"gt": ">", "ge": ">=", "lt": "<", "le": "<="}
 _LONGEST_VALUE = 60
+
+
+class _Mistake(NamedTuple):
+    place: Place
+    sentence: str
 
 
 def explain_mistake(table: dict[str, Any], record_type: type) -> str:
     """For a table that does not convert to that type."""
-    if misspelling := next(_misspellings(table, inspect.type_info(record_type), ()), None):
-        place, said = misspelling
-        return _entry_of(table, place) + said
-    error = _error(table, record_type)
-    place, cause = _locate(table, record_type, error), error.partition(" - at `")[0]
-    value = reduce(getitem, place, table)  # type: ignore[arg-type]
-    said = f"{_entry_of(table, place)}`{_dotted(place)}`{_in_plain_words(cause, value)}."
-    return said if "; write " in cause else f"{said} {_advice(place)}"
+    place, sentence = _find(table, record_type, (), frozenset())
+    # An acceptance has its model as a value, so its place does not name it.
+    entry = table["accepted"][place[1]] if place[:1] == ("accepted",) and place[1:] else None
+    if isinstance(entry, dict) and "model" in entry:
+        return f"in the entry for {entry['model']}, {sentence}"
+    return sentence
+
+
+def _find(value: Any, expected: Any, place: Place, outer_keys: frozenset[str]) -> _Mistake:
+    """Go down to the innermost value that does not convert."""
+    for option in _options(expected):
+        origin, arguments = get_origin(option), get_args(option)
+        if origin is Literal and isinstance(value, str):
+            return _no_such_choice(value, arguments, place)
+        if origin is list and isinstance(value, list):
+            for at, item in enumerate(value):
+                if _refusal(item, arguments[0]):
+                    return _find(item, arguments[0], (*place, at), outer_keys)
+        elif origin is dict and isinstance(value, dict):
+            for key, item in value.items():
+                if _refusal(key, arguments[0]):
+                    return _find(key, arguments[0], place, outer_keys)
+                if _refusal(item, arguments[1]):
+                    return _find(item, arguments[1], (*place, key), outer_keys)
+        elif isinstance(value, dict) and origin is None and issubclass(option, Struct):
+            return _in_table(value, option, place, outer_keys)
+    wanted = _described(inspect.type_info(expected), value)
+    return _Mistake(place, f"`{_dotted(place)}` must be {wanted}, not {_shown(value)}. {_advice(place)}")
+
+
+def _in_table(
+    table: dict[str, Any], record: type[Struct], place: Place, outer_keys: frozenset[str]
+) -> _Mistake:
+    fields = {field.encode_name: field for field in msgspec.structs.fields(record)}
+    for key in table:
+        if key not in fields:
+            misplaced = f"`{key}` belongs further out: move it above that table's header."
+            remedy = misplaced if key in outer_keys else nearest_name(key, fields)
+            return _Mistake(place, f"unknown setting `{_dotted((*place, key))}`. {remedy}")
+    for key, field in fields.items():
+        if key in table and _refusal(table[key], field.type):
+            return _find(table[key], field.type, (*place, key), outer_keys.union(fields))
+        if key not in table and field.required:
+            return _Mistake(place, f"`{_dotted(place)}` needs `{key}`. {_advice(place)}")
+    # Each value is right by its type, so these are the words of the record's own check.
+    return _Mistake(place, f"`{_dotted(place)}`: {_refusal(table, record)}.")
+
+
+def _refusal(value: object, expected: Any) -> str | None:
+    try:
+        msgspec.convert(value, expected)
+    except msgspec.ValidationError as error:
+        return str(error)
+    return None
+
+
+def _options(expected: Any) -> Iterator[Any]:
+    """The members of a union, without their constraints."""
+    if get_origin(expected) is Annotated:
+        yield from _options(get_args(expected)[0])
+    elif get_origin(expected) in (Union, UnionType):
+        for member in get_args(expected):
+            yield from _options(member)
+    else:
+        yield expected
+
+
+def _no_such_choice(value: str, choices: Iterable[object], place: Place) -> _Mistake:
+    nearest = nearest_name(value, map(str, choices))
+    return _Mistake(place, f"`{_dotted(place)}` cannot be {value!r}. {nearest}")
+
+
+def _described(expected: inspect.Type, value: object) -> str:
+    options = expected.types if isinstance(expected, inspect.UnionType) else (expected,)
+    kinds = (
+        kind + _limits(option, value)
+        for of_type, kind in _KINDS.items()
+        for option in options
+        if isinstance(option, of_type)
+    )
+    return " or ".join(dict.fromkeys(kinds))
+
+
+def _limits(expected: inspect.Type, value: object) -> str:
+    if getattr(expected, "min_length", None):
+        return " (not empty)"
+    if not isinstance(value, int | float):
+        return ""
+    limits = {sign: getattr(expected, name, None) for name, sign in _BOUNDS.items()}
+    return " and".join(f" {sign} {limit:.10g}" for sign, limit in limits.items() if limit is not None)
+
+
+def _shown(value: object) -> str:
+    """A list or a table of text may be a command, and the message may be published."""
+    if isinstance(value, dict):
+        return "a table"
+    if isinstance(value, list) and not all(isinstance(item, int | float) for item in value):
+        return "a list"
+    written = toml_value(value) if isinstance(value, str | bool | list) else str(value)
+    return written if len(written) <= _LONGEST_VALUE else written[:_LONGEST_VALUE] + "…"
 
 
 def _advice(place: Place) -> str:
@@ -48,85 +145,7 @@ def _advice(place: Place) -> str:
     return "See docs/settings.md."
 
 
-def _error(table: dict[str, Any], record_type: type) -> str:
-    try:
-        msgspec.convert(table, record_type)
-    except msgspec.ValidationError as error:
-        return str(error)
-    return ""
-
-
-def _locate(table: dict[str, Any], record_type: type, error: str) -> Place:
-    """Follow the error's path. Where that hides a key, it is the first whose value alone gives the error."""
-    place: list[str | int] = []
-    value: Any = table
-    for field, index in re.findall(r"\.(\w+)|\[(\d+|\.\.\.)\]", error.partition(" - at `")[2]):
-        key: str | int = field or (int(index) if index.isdecimal() else "")
-        if index == "...":
-            entries = value.copy()
-            for key in entries:
-                value.clear()
-                value[key] = entries[key]
-                if _error(table, record_type) == error:
-                    break
-            value.update(entries)
-        place.append(key)
-        value = value[key]
-    return tuple(place)
-
-
-def _in_plain_words(cause: str, value: object) -> str:
-    if missing := re.fullmatch(r"Object missing required field (.*)", cause):
-        return f" needs {missing[1]}"
-    expected = re.fullmatch(r"Expected `([\w |]+)`(.*?)(, got `.*`)?", cause)
-    if not expected:
-        return f": {cause}"
-    kinds = (_TOML_TYPES.get(kind, kind) for kind in expected[1].split(" | ") if kind != "null")
-    written = json.dumps(value, ensure_ascii=False, default=str)
-    written = written if len(written) <= _LONGEST_VALUE else written[:_LONGEST_VALUE] + "…"
-    return f" must be {' or '.join(kinds)}{expected[2]}, not {written}"
-
-
 def _dotted(place: Place) -> str:
     """As TOML writes a key. Entries of a list count from 1."""
-    text = ""
-    for key in place:
-        if isinstance(key, int):
-            text += f"[{key + 1}]"
-        else:
-            text += "." + (key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else quoted(key))
-    return text.removeprefix(".")
-
-
-def _entry_of(table: dict[str, Any], place: Place) -> str:
-    """An acceptance has its model as a value, so its place does not name it."""
-    entry = table["accepted"][place[1]] if place[:1] == ("accepted",) and place[1:] else None
-    return f"in the entry for {entry['model']}, " if isinstance(entry, dict) and "model" in entry else ""
-
-
-def _misspellings(
-    value: object, expected: inspect.Type, place: Place, outer_keys: Iterable[str] = ()
-) -> Iterator[tuple[Place, str]]:
-    if isinstance(expected, inspect.LiteralType) and isinstance(value, str) and value not in expected.values:
-        yield (
-            place,
-            f"`{_dotted(place)}` cannot be {value!r}. {nearest_name(value, map(str, expected.values))}",
-        )
-    elif isinstance(expected, inspect.UnionType):
-        for option in expected.types:
-            yield from _misspellings(value, option, place, outer_keys)
-    elif isinstance(expected, inspect.CollectionType) and isinstance(value, list):
-        for at, item in enumerate(value):
-            yield from _misspellings(item, expected.item_type, (*place, at))
-    elif isinstance(expected, inspect.DictType) and isinstance(value, dict):
-        for key, item in value.items():
-            yield from _misspellings(key, expected.key_type, place)
-            yield from _misspellings(item, expected.value_type, (*place, key), outer_keys)
-    elif isinstance(expected, inspect.StructType) and isinstance(value, dict):
-        fields = {field.encode_name: field.type for field in expected.fields}
-        for key in (key for key in value if key not in fields):
-            misplaced = f"`{key}` belongs further out: move it above that table's header."
-            remedy = misplaced if key in outer_keys else nearest_name(key, fields)
-            yield place, f"unknown setting `{_dotted((*place, key))}`. {remedy}"
-        for key in (key for key in value if key in fields):
-            yield from _misspellings(value[key], fields[key], (*place, key), {*outer_keys, *fields})
+    parts = (f"[{key + 1}]" if isinstance(key, int) else f".{toml_key(key)}" for key in place)
+    return "".join(parts).removeprefix(".")

@@ -1,8 +1,10 @@
-"""TOML: read a file into a typed record, with errors that say how to fix it, and quote text."""
+"""TOML: read a file into a typed record, with errors that say how to fix it, and write lines of one."""
 
 import json
 import re
 import sys
+from collections.abc import Mapping, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,9 +16,27 @@ from perfwatch.textfile import read_text
 T = TypeVar("T")
 
 
-def quoted(text: str) -> str:
-    """A TOML string. JSON's is one too, but for DEL."""
-    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
+def toml_key(*names: str) -> str:
+    """Dotted, and quoted where TOML asks for it."""
+    return ".".join(name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else toml_value(name) for name in names)
+
+
+def toml_value(value: object) -> str:
+    """On one line, so that a comment can follow it. A table leaves out what is None."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(toml_value, value))}]"
+    if isinstance(value, dict):
+        return f"{{ {', '.join(toml_lines(value))} }}"
+    if isinstance(value, datetime):
+        return value.isoformat()
+    # JSON's strings, finite numbers and booleans are TOML's too, but for DEL.
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def toml_lines(values: Mapping[str, object], under: Sequence[str] = ()) -> list[str]:
+    return [
+        f"{toml_key(*under, key)} = {toml_value(value)}" for key, value in values.items() if value is not None
+    ]
 
 
 def read_toml(path: Path, record_type: type[T]) -> T:

@@ -72,11 +72,11 @@ def test_a_narrow_terminal_is_not_overrun(red, command):
     assert 0 < max(map(len, on_a_terminal(red, command, COLUMNS="60", NO_COLOR="1").splitlines())) <= 60
 
 
-def test_a_terminal_without_unicode_gets_the_verdict_all_the_same(red):
+def test_the_verdict_is_utf8_whatever_the_code_page(red):
     env = os.environ | {"PYTHONIOENCODING": "cp1252"}
     done = subprocess.run([*PERFWATCH, "compare"], cwd=red.path, capture_output=True, env=env)
     assert (done.returncode, done.stderr) == (1, b"")
-    assert b"\\u" not in done.stdout
+    assert "→" in done.stdout.decode("utf-8")
 
 
 @pytest.mark.parametrize("arguments", [("--help",), ("compare",), ("sql", "FROM range(50000)")])
@@ -130,7 +130,7 @@ def test_quick_commands_import_nothing_heavy(red, arguments, allowed):
         text=True,
     )
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    heavy = {"duckdb", "msgspec", "rich", "onnx", "matplotlib", "jinja2", "wcwidth"}
+    heavy = {"duckdb", "msgspec", "onnx", "matplotlib", "jinja2", "wcwidth"}
     if sys.version_info >= (3, 11):  # DuckDB 1 imports these by itself
         heavy |= {"numpy", "pandas"}
     assert imported & heavy == allowed

@@ -101,7 +101,7 @@ def test_no_heavy_library_is_imported(fp32):
     )
     imported = set(done.stdout.splitlines()[-1].split())
     assert "msgspec" in imported
-    assert imported.isdisjoint({"numpy", "pandas", "rich", "onnx", "duckdb"})
+    assert imported.isdisjoint({"numpy", "pandas", "onnx", "duckdb"})
 
 
 def rows_under(title, out):

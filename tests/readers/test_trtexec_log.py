@@ -164,7 +164,7 @@ def test_a_log_whose_tags_were_cut_off(read, cut):
 
 def test_an_inference_that_failed_in_a_run_that_passed(read):
     error = "[E] [TRT] engine.cpp (1104) - Cuda Error in execute: 700"
-    with pytest.raises(InputError, match=r"an inference FAILED.*execute: 700"):
+    with pytest.raises(InputError, match=r"an inference FAILED.*\n.*execute: 700"):
         read(log_text(f"Starting inference\n{error}\nWarmup completed 9 queries\n{SUMMARY}"))
     assert read(log_text(f"{error}\nStarting inference\n{SUMMARY}")) == read(log_text(SUMMARY))
 

@@ -98,8 +98,7 @@ def _decoded(text: str, record_type: type[T], what: str) -> T:
         except msgspec.DecodeError:
             return msgspec.convert(json_text.decode(text), record_type)
     except msgspec.ValidationError as error:
-        cause = re.sub(r"got `null`", "got nan or null", str(error))
-        raise ValueError(f"a value in the {what} is missing or not a number ({cause})") from error
+        raise ValueError(f"a value in the {what} is missing or not a number ({error})") from error
 
 
 def _with_escaped_names(text: str) -> str:

@@ -61,7 +61,7 @@ def read_config(path: Path) -> Deployed:
     try:
         given = convert(values, _Properties, strict=False)
     except ValidationError as error:
-        raise InputError(f"{path}: {str(error).replace('`$.', '`')}. Correct that line.") from error
+        raise InputError(f"{path}: {error}. Correct that line.") from error
     named = [name for name in (given.model_engine_file, given.onnx_file) if name]
     if not named:
         raise InputError(

@@ -111,8 +111,7 @@ def _config(folder: Path) -> _Config:
     try:
         return convert(parse_pbtxt(read_text(path, MAX_CONFIG_BYTES)), _Config, strict=False)
     except (ValueError, ValidationError) as error:
-        cause = str(error).replace("[0]`", "`").replace("`$.", "`")
-        raise InputError(f"{path}: is no config that Triton reads: {cause}. Correct it.") from error
+        raise InputError(f"{path}: is no config that Triton reads: {error}. Correct it.") from error
 
 
 def _other_backend(folder: Path, config: _Config) -> str | None:

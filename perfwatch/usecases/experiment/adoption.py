@@ -1,12 +1,10 @@
 """What it takes to adopt a variant: lines for the settings, trtexec's flags, and changes to the caller."""
 
-import json
 import os
 import re
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from perfwatch.engine.measurement import Measurement
 from perfwatch.gate.experiment.findings import Adoption, Varied
@@ -19,7 +17,7 @@ from perfwatch.runners.protocol import Job
 from perfwatch.runners.trtexec import flags
 from perfwatch.settings.model import ModelSettings
 from perfwatch.settings.releases import has_precision_flags, release_of
-from perfwatch.settings.toml import quoted
+from perfwatch.settings.toml import toml_key, toml_lines
 from perfwatch.usecases.experiment.values import TRTEXEC
 from perfwatch.usecases.experiment.variant_jobs import varied
 
@@ -44,29 +42,16 @@ def adoption_of(
         for key in model.__struct_fields__
         if key in settings or getattr(model, key) not in (getattr(written, key), None)
     }
-    tables = [_table(f"models.{_key(whole.name)}", lines)] * bool(lines)
-    tables += [_table("runner", {TRTEXEC: settings[TRTEXEC]})] if TRTEXEC in settings else []
+    tables = []
+    if lines:
+        tables.append([f"[{toml_key('models', whole.name)}]", *toml_lines(lines)])
+    if TRTEXEC in settings:
+        tables.append(["[runner]", *toml_lines({TRTEXEC: settings[TRTEXEC]})])
     return Adoption(
-        toml="\n\n".join(tables),
+        toml="\n\n".join(map("\n".join, tables)),
         commands=tuple(_commands(job, settings, measured)) if job.backend.runs_plans else (),
         caller=tuple(_for_the_caller(settings, measured)),
     )
-
-
-def _table(name: str, values: Varied) -> str:
-    return "\n".join((f"[{name}]", *(f"{key} = {_toml(value)}" for key, value in values.items())))
-
-
-def _key(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else quoted(name)
-
-
-def _toml(value: Any) -> str:
-    if isinstance(value, list):
-        return f"[{', '.join(map(_toml, value))}]"
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{_key(name)} = {_toml(item)}" for name, item in value.items()) + " }"
-    return quoted(value) if isinstance(value, str) else json.dumps(value)
 
 
 def _commands(job: Job, settings: Varied, measured: Measurement) -> Iterator[str]:

@@ -1,7 +1,6 @@
 """Write first settings and a GitHub workflow. Nothing that exists is touched."""
 
 import os
-import re
 from collections import Counter
 from importlib.util import find_spec
 from pathlib import Path
@@ -16,7 +15,7 @@ from perfwatch.runners.build.source import declared_inputs
 from perfwatch.runners.trtexec.program import find_trtexec
 from perfwatch.settings.machine import MachineSettings
 from perfwatch.settings.project import SETTINGS_FILE
-from perfwatch.settings.toml import quoted
+from perfwatch.settings.toml import toml_key, toml_lines, toml_value
 from perfwatch.usecases.setup.first_shapes import first_shapes
 from perfwatch.usecases.setup.model_files import ModelFiles, find_models
 from perfwatch.usecases.workspace import Workspace
@@ -128,7 +127,7 @@ def _main_branch(workspace: Workspace) -> str:
 
 
 def _settings(workspace: Workspace, branch: str, backend: BackendName, setup: Setup) -> str:
-    main_branch = "" if branch in ("main", "master") else f"main_branch = {quoted(branch)}\n"
+    main_branch = "" if branch in ("main", "master") else f"main_branch = {toml_value(branch)}\n"
     models = find_models(workspace.root)
     files = [model.path for model in models]
     ignored = _ignored(workspace, files)
@@ -175,8 +174,8 @@ def _table(
         return Path(os.path.relpath(path, workspace.settings_dir)).as_posix()
 
     written = relative(model.path)
-    lines = [f"[models.{_key(name)}]"]
-    lines += [f"{key} = {quoted(relative(path))}" for key, path in model._asdict().items() if path]
+    lines = [f"[{toml_key('models', name)}]"]
+    lines += toml_lines({key: relative(path) for key, path in model._asdict().items() if path})
     if not (BACKENDS[backend].runs_plans or model.onnx):
         backend = DEFAULT_BACKEND.name
         setup.choices.append(f"{name} is a TensorRT engine, so its backend is tensorrt and it needs a GPU.")
@@ -210,7 +209,7 @@ def _shapes(name: str, file: Path, to_do: list[str]) -> list[str]:
         return []
     dynamic = {key: declared for key, declared in inputs.items() if declared.is_dynamic}
     sizes = first_shapes({key: declared.axes for key, declared in dynamic.items()})
-    entries = ", ".join(f'{_key(key)} = "{format_dims(dims or ("N", "N"))}"' for key, dims in sizes.items())
+    entries = ", ".join(toml_lines({key: format_dims(dims or ("N", "N")) for key, dims in sizes.items()}))
     if any(declared.dims is None for declared in dynamic.values()):
         to_do.append(f"Set `shapes` for {name}, which does not say how many dimensions its inputs have.")
         return [f"# shapes = {{ {entries} }}  # TODO: a size for each N"]
@@ -218,7 +217,3 @@ def _shapes(name: str, file: Path, to_do: list[str]) -> list[str]:
         to_do.append(f"Check `shapes` for {name}. It has open dimensions, so these are a guess: {entries}")
         return [f"shapes = {{ {entries} }}  # a guess: use the sizes that you deploy"]
     return [f"shapes = {{ {entries} }}"] if dynamic else []
-
-
-def _key(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else quoted(name)

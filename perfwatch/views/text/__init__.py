@@ -1,4 +1,4 @@
-"""Numbers, names and tables as terminal text. It avoids rich, whose import would double `compare`'s time."""
+"""Numbers, names and tables as terminal text."""
 
 import re
 import shutil
@@ -11,7 +11,7 @@ from os.path import commonprefix
 UNKNOWN = "-"
 _UNPRINTABLE = "[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 _SPARKS = "▁▂▃▄▅▆▇█"
-_ASCII = str.maketrans(_SPARKS + "→─…▲▼", "__..--^^>-~^v") | {ord("≥"): ">="}
+_OUR_SIGNS = str.maketrans("", "", _SPARKS + "→─…▲▼≥")
 _NARROWEST_CUT = 12
 _WORD = re.compile(r"\d{1,8}|[^\W\d_]{1,8}|.|$", re.DOTALL)
 _MOST_DIFFERENCES = 4
@@ -30,13 +30,9 @@ def log_lines(message: str) -> str:
     return "\n  | ".join(map(printable, message.split("\n")))
 
 
-def in_ascii(text: str) -> str:
-    return text.translate(_ASCII).encode("ascii", "backslashreplace").decode()
-
-
 def is_plain(text: str) -> bool:
     """Each character is one column wide. Such text, the usual kind, is spared wcwidth's slow import."""
-    return text.isascii() or text.translate(_ASCII).isascii()
+    return text.isascii() or text.translate(_OUR_SIGNS).isascii()
 
 
 def columns(text: str) -> int:

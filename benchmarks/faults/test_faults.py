@@ -4,6 +4,7 @@ Run `export_models.py` first. PERFWATCH_BENCH_MODELS names its folder, if that i
 """
 
 import os
+from functools import partial
 from pathlib import Path
 
 import onnx
@@ -17,7 +18,7 @@ from polygraphy.logger import G_LOGGER
 from benchmarks.faults.edits import FAULTS, rounded_to_fp16, with_faults
 from perfwatch.engine.derive import derive
 from perfwatch.engine.measurement import Build, Measurement, Timing
-from perfwatch.runners.child.outputs import take_outputs
+from perfwatch.runners.child.outputs import infer_alike, take_outputs
 from perfwatch.runners.ort.runner import OnnxRuntimeSession, import_onnxruntime
 from perfwatch.settings.project import Settings
 from perfwatch.usecases.judge.diff import diff_engines
@@ -33,7 +34,7 @@ class Inferred:
 
     def __init__(self, folder, path, name):
         self.job = job = job_for(folder, onnx=str(path), backend="onnxruntime")
-        session = OnnxRuntimeSession(import_onnxruntime(), job, path, {})
+        self.session = session = OnnxRuntimeSession(import_onnxruntime(), job, path, {})
         measured = Measurement(
             timing=Timing(median_ms=1), inputs=session.inputs, build=Build(model_hash=name, cache_key=name)
         )
@@ -45,7 +46,8 @@ class Inferred:
 
     def against(self, base):
         """perfwatch's verdict and error, and whether Polygraphy's comparison fails."""
-        head = with_baselines_outputs(self.job, self.measured, base.measured, print)
+        infer_base = partial(infer_alike, base.session, self.job, self.measured.outputs, "base")
+        head = with_baselines_outputs(self.job, self.measured, base.measured, print, infer_base)
         verdict = diff_engines(derive(base.measured), derive(head), Settings()).verdict
         results = Comparator.compare_accuracy(
             RunResults([*base.polygraphys.items(), *self.polygraphys.items()])

@@ -1,0 +1,181 @@
+"""Whole outputs against each other, from the tensors alone unless a hint is given."""
+
+import numpy as np
+import pytest
+
+from perfwatch.engine.tensors.compare import compare_outputs
+from perfwatch.engine.tensors.figures import figures_of
+from perfwatch.engine.tensors.inferred import Hint, Inferred
+
+FP16_TOLERANCE = 0.02
+
+
+def named(tensors):
+    return tensors if isinstance(tensors, dict) else {"y": np.asarray(tensors)}
+
+
+def worst(expected, found, batch_size=1, **more):
+    sides = (Inferred([named(side)], batch_size) for side in (expected, found))
+    return next(iter(compare_outputs(*sides, True, **more).differences.by_output.values()))
+
+
+def half(tensor):
+    return tensor.astype(np.float16).astype(np.float32)
+
+
+def changed(tensor, place, value):
+    tensor = tensor.copy()
+    tensor[place] = value
+    return tensor
+
+
+def detections(random, count=30, lowest=0.25, side=640):
+    """Corners, a score and a class; the best first, and the last just over the threshold."""
+    corners = random.uniform(0, side * 0.8, (count, 2))
+    scores = np.sort(np.append(random.uniform(lowest + 0.05, 0.99, count - 1), lowest + 1e-4))[::-1]
+    sizes = random.uniform(side * 0.03, side * 0.2, (count, 2))
+    return np.column_stack((corners, corners + sizes, scores, random.integers(0, 80, count))).astype("f4")
+
+
+def padded(rows):
+    return np.pad(rows, [(0, 100 - len(rows)), (0, 0)])[None]
+
+
+def apart(rows):
+    """As TensorRT's EfficientNMS gives them."""
+    table = padded(rows)
+    count = np.array([[len(rows)]], np.int32)
+    return {"num": count, "boxes": table[..., :4], "scores": table[..., 4], "ids": table[..., 5].astype("i4")}
+
+
+@pytest.mark.parametrize("form", [lambda rows: rows, padded, apart], ids=["rows", "padded", "apart"])
+@pytest.mark.parametrize(("count", "side"), [(3, 640), (30, 640), (30, 1), (95, 4000)])
+@pytest.mark.parametrize("seed", range(3))
+def test_detections(form, count, side, seed):
+    random = np.random.default_rng(seed)
+    rows = detections(random, count, side=side)
+    for harmless in (half(rows), half(rows)[random.permutation(count)], half(rows)[:-1]):
+        assert worst(form(rows), form(harmless)).error < FP16_TOLERANCE
+    assert worst(form(rows[:-1]), form(half(rows))).error < FP16_TOLERANCE
+    faults = {
+        "moved": rows * [0.9, 0.9, 0.9, 0.9, 1, 1],
+        "moved, and one fewer": rows[:-1] * [0.5, 0.5, 0.5, 0.5, 1, 1],
+        "one moved": changed(rows, (1, slice(4)), rows[1, :4] + side / 3),
+        "x for y": rows[:, [1, 0, 3, 2, 4, 5]],
+        "the best lost": rows[1:],
+        "the worse half lost": rows[: count // 2],
+        "none": rows[:0],
+        "a wrong class": changed(rows, (0, 5), 99),
+        "lower scores": rows * [1, 1, 1, 1, 0.9, 1],
+    }
+    assert [
+        name for name, fault in faults.items() if worst(form(rows), form(fault)).error < FP16_TOLERANCE
+    ] == []
+
+
+def test_the_models_own_threshold_decides_which_box_may_go():
+    rows = detections(np.random.default_rng(0), lowest=0.4)
+    errors = [worst(rows, rows[:-1], hints={"y": Hint(None, "picked", (cut,))}).error for cut in (0.4, 0.25)]
+    assert (errors[0], errors[1] > FP16_TOLERANCE) == (0, True)
+
+
+def test_the_best_few_may_trade_their_last_place():
+    scores, labels = np.array([[0.6, 0.2, 0.1, 0.03001]]), np.array([[7, 3, 9, 1]])
+    hints = {"p": Hint(None, "picked"), "c": Hint("choice", "picked")}
+    errors = [
+        worst(
+            {"p": scores, "c": labels}, {"p": half(scores), "c": changed(labels, place, 5)}, hints=hints
+        ).error
+        for place in ((0, 3), (0, 0))
+    ]
+    assert errors[0] < FP16_TOLERANCE < errors[1]
+
+
+def test_rows_of_a_model_that_picks_none_keep_their_order():
+    rows = detections(np.random.default_rng(0))
+    assert worst(rows, rows[::-1], hints={"y": Hint(order="fixed")}).error > FP16_TOLERANCE
+
+
+@pytest.mark.parametrize("shape", [(1, 84, 8400), (1, 5000, 85), (2, 5, 50)])
+@pytest.mark.parametrize("size", [1, 0.01])
+def test_scores_beside_coordinates(shape, size):
+    random, axis = np.random.default_rng(0), 1 + int(np.argmin(shape[1:]))
+    is_box = np.indices(shape, sparse=True)[axis] < 4
+    tensor = (random.random(shape) * np.where(is_box, 1280, size)).astype("f4")
+    assert worst(tensor, half(tensor), shape[0]).error < 0.001
+    found = worst(tensor, tensor * np.where(is_box, 1, 0.8), shape[0])
+    assert (found.kind, found.error > 0.1) == ("scores beside coordinates", True)
+
+
+def test_a_channel_that_is_nearly_dead_is_held_to_the_size_of_the_others():
+    features = np.maximum(
+        np.random.default_rng(0).normal(np.linspace(-12, 12, 64)[:, None], 4, (1, 64, 400)), 0
+    )
+    noise = np.random.default_rng(1).normal(0, 0.02, features.shape)
+    assert worst(features, np.maximum(features + noise, 0)).error < 0.005
+
+
+@pytest.mark.parametrize("fill", [-1e9, -1e4, -np.inf, np.finfo("f4").min])
+@pytest.mark.parametrize("other", [-65504, -1e4, -np.inf])
+def test_logits_with_a_fill(fill, other):
+    logits, is_masked = np.random.default_rng(0).normal(0, 3, (1, 4, 50)).astype("f4"), np.arange(50) > 30
+    expected = np.where(is_masked, np.float32(fill), logits)
+    assert worst(expected, np.where(is_masked, other, half(logits))).error < 0.001
+    assert worst(expected, np.where(is_masked, other, logits * 1.1)).error == pytest.approx(0.1, rel=0.01)
+    assert worst(expected, logits).error == worst(expected, np.full_like(logits, other)).error == 1
+
+
+def test_large_values_are_no_fill():
+    areas = np.array([[0, 12.5, 2e4, 9e4, 3e5]])
+    assert worst(areas, areas * 2).error == 1
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float64"])
+@pytest.mark.parametrize(("shape", "axis"), [((1, 3, 32, 32), 1), ((1, 32, 32, 3), 3)])
+def test_pictures(dtype, shape, axis):
+    random = np.random.default_rng(0)
+    picture = random.integers(1, 40, shape)
+    off_by_one = worst(picture.astype(dtype), (picture + random.integers(-1, 2, shape)).astype(dtype))
+    assert (off_by_one.kind, off_by_one.error) == ("picture", 0)
+    assert worst(picture.astype(dtype), np.flip(picture, axis).astype(dtype)).error > 0.5
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int64", "float32"])
+def test_a_small_object_is_missed_even_beside_a_large_one_of_its_class(dtype):
+    large = changed(np.zeros((1, 256, 256), dtype), np.s_[0, 10:200, 10:200], 1)
+    both = changed(large, np.s_[0, 230:234, 230:234], 1)
+    assert (worst(both, large).error, worst(large, both).error) == (1, 1)
+    assert worst(both, large).where.startswith("sample 0, row 231, column 231")
+    ragged = changed(changed(both, np.s_[0, 10, 10:200:3], 0), np.s_[0, 230, 230], 0)
+    assert (worst(both, ragged).kind, worst(both, ragged).error < 0.005) == ("labels", True)
+
+
+def test_labels_that_are_no_map():
+    tags = changed(np.zeros((1, 512), int), np.s_[0, 7:11], 3)
+    assert worst(tags, changed(tags, np.s_[0, 7:9], 0)).error == 0.5
+    ids = np.arange(100, 200)[None]
+    assert worst(ids, ids + 1).error == 1
+
+
+def test_one_sample_of_many_is_enough_and_is_named():
+    samples = np.random.default_rng(0).normal(size=(64, 10)) * np.geomspace(1000, 1, 64)[:, None]
+    expected, found = (
+        Inferred([{"y": side[start : start + 4]} for start in range(0, 64, 4)], 4)
+        for side in (samples, changed(samples, (30, 7), 40))
+    )
+    [difference] = compare_outputs(expected, found, True).differences.by_output.values()
+    assert difference.where == f"sample 30, channel 7: expected {samples[30, 7]:.6g}, found 40"
+    assert difference.error == pytest.approx(abs(40 - samples[30, 7]) / np.linalg.norm(samples[30]), rel=0.3)
+
+
+def test_a_setting_overrides_the_kind():
+    counts = np.arange(1000, 1100)[None]
+    assert worst(counts, counts + 1, kinds={"y": "values"}).error < 0.001
+    sides = [Inferred([{"y": counts * gain, "z": counts}]) for gain in (1, 2)]
+    assert list(compare_outputs(*sides, True, kinds={"y": "ignored"}).differences.by_output) == ["z"]
+
+
+@pytest.mark.parametrize("values", [[0.731], [0.731, 0.269], [0.731] * 50, [0.731] + [1e-9] * 50])
+def test_no_figure_of_a_users_sample_is_a_value(values):
+    inferred = Inferred([named([values])])
+    assert (figures_of(inferred, False)["y"].rms, figures_of(inferred, True)["y"].rms > 0) == (None, True)

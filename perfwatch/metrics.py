@@ -26,7 +26,14 @@ class Rule(NamedTuple):
     total: str | None = None  # the one that it judges
     is_optional: bool = False  # many runs lack its data, so a passing verdict does not list it as skipped
     by_precision: Mapping[str, float] = {}  # default thresholds, where they depend on the engine's types
-    is_level_set: bool = False  # by the settings or a flag, so it holds where the default would only warn
+    lenient_level: Level | None = None  # on weaker evidence, unless the settings give the rule a level
+
+    @property
+    def leniently(self) -> "Rule":
+        return self._replace(level=self.lenient_level or self.level)
+
+    def at_level(self, level: Level) -> "Rule":
+        return self._replace(level=level, lenient_level=None)
 
 
 class Metric(NamedTuple):
@@ -129,11 +136,11 @@ RULES = {
         Rule("reformat_count", 0.01, "fail", "count", "reformat_count"),  # of the baseline's layer time
         Rule("reformat_time", 0.20, "fail", total="reformat_ms"),
         Rule("fallback", 0, "fail", "count", "fallback_count", is_optional=True),
-        Rule("host_latency", 0.05, "warn", total="host_latency_ms", is_optional=True),
+        Rule("host_latency", 0.05, "fail", total="host_latency_ms", is_optional=True, lenient_level="warn"),
         Rule("accuracy", _TOLERANCES["FP32"], "fail", "share", "reference_error", True, _TOLERANCES),
-        Rule("outputs", _TOLERANCES["FP32"], "fail", "share", None, True, _TOLERANCES),
+        Rule("outputs", _TOLERANCES["FP32"], "fail", "share", None, True, _TOLERANCES, lenient_level="warn"),
         Rule("score", 0.01, "fail", "number", "score", is_optional=True),
-        Rule("drift", 0.10, "warn"),
+        Rule("drift", 0.10, "fail", lenient_level="warn"),
         Rule("layer_latency", 0.30, "warn"),  # a plain rebuild moves single layers by up to 27%
         *(
             one.rule._replace(unit=one.unit, total=name, is_optional=bool(one.observed))
@@ -141,6 +148,6 @@ RULES = {
             if one.rule
         ),
         Rule("precision_share", 0.10, "warn", "share", is_optional=True),
-        Rule("series", 0, "warn"),
+        Rule("series", 0, "fail", lenient_level="warn"),
     )
 }

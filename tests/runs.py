@@ -5,6 +5,7 @@ import json
 from msgspec.structs import replace
 
 from perfwatch.engine.measurement import Build, Device, Health, Measurement, Profile, Timing
+from perfwatch.engine.pair import Launch, Pair
 from perfwatch.engine.run import Origin
 from perfwatch.usecases.measure.record import Checkout, make_run, record
 from perfwatch.usecases.workspace import Workspace
@@ -53,15 +54,30 @@ def measurement(ms=1.0, reformats_ms=(), layers_ms=1.0, engine=None, driver=None
     return replace(made, **fields)
 
 
+def pair_with(base_run_id, base_ms, head_ms, borrowed=()):
+    """Three launches that gave the same turns."""
+    launch = Launch(base_ms=tuple(base_ms), head_ms=tuple(head_ms))
+    return Pair(base_run_id=base_run_id, launches=(launch,) * 3, borrowed=borrowed)
+
+
 def store(
-    repo, ms=1.0, model="net", gpu=None, event="local", dirty=False, at="HEAD", confirmation=None, **measured
+    repo,
+    ms=1.0,
+    model="net",
+    gpu=None,
+    event="local",
+    dirty=False,
+    at="HEAD",
+    pair=None,
+    repeats=None,
+    **measured,
 ):
     """Record a run at a commit, and return its id."""
     workspace = Workspace.discover(cwd=repo.path)
     branch = workspace.repository.branch() if at == "HEAD" else None
     checkout = Checkout(workspace.commit(at), Origin(event=event, dirty=dirty, branch=branch))
     run = make_run(workspace, model, measurement(ms, **measured), gpu, checkout)
-    return record(workspace, replace(run, confirmation=confirmation)).run_id
+    return record(workspace, replace(run, pairs=(pair,) if pair else (), **repeats or {})).run_id
 
 
 def land(repo, ms=1.0, files=None, **run):

@@ -113,6 +113,7 @@ class Build(Observed, frozen=True, kw_only=True):
     """What the engine was made from, and what came out."""
 
     model_hash: str | None = None  # the ONNX file and its external data
+    graph_hash: str | None = None  # the same without metadata
     options_hash: str | None = None
     engine_hash: str | None = None  # of the built engine's bytes
     cache_key: str | None = None  # finds the engine again in a runner's cache
@@ -121,6 +122,7 @@ class Build(Observed, frozen=True, kw_only=True):
     device_memory_bytes: int | None = None
     build_s: float | None = None
     had_timing_cache: bool | None = None
+    was_left_in_place: bool = False  # `prepare` ran, and did not write the model, which git does not track
 
 
 class Health(Observed, frozen=True, kw_only=True):

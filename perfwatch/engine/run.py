@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from perfwatch.engine.label import Label
 from perfwatch.engine.measurement import Measurement, Observed
+from perfwatch.engine.pair import Pair
 
 LOCAL = "local"
 # Events whose commit is a proposal, and so is never the main branch's baseline.
@@ -45,26 +46,7 @@ class Origin(Observed, frozen=True, kw_only=True):
     event: str = LOCAL  # else the CI event: push, pull_request, schedule, ...
     branch: str | None = None
     dirty: bool = False
-
-
-class Confirmation(Observed, frozen=True, kw_only=True):
-    """Timings taken again to settle a suspicion. They never join the baseline.
-
-    With `base_run_id`, that run's engine and this one were timed alternately, and the two
-    tuples hold each turn's median. Without it, only this engine was timed again.
-    """
-
-    head_ms: tuple[float, ...]
-    base_ms: tuple[float, ...] = ()
-    base_run_id: str | None = None
-    reason: str | None = None  # why the baseline's engine could not be had
-    anchor: "Confirmation | None" = None  # a second pair, with an older engine, so that errors do not add up
-
-    def __post_init__(self) -> None:
-        if not self.head_ms or not all(0 < ms < math.inf for ms in self.head_ms + self.base_ms):
-            raise ValueError("confirming times must be present, positive and finite")
-        if len(self.base_ms) != (len(self.head_ms) if self.base_run_id else 0):
-            raise ValueError("a pair needs its base run, and one base time for each head time")
+    baseline_of: str | None = None  # the commit whose job measured this one, for want of a baseline
 
 
 class Run(Observed, frozen=True, kw_only=True):
@@ -74,7 +56,13 @@ class Run(Observed, frozen=True, kw_only=True):
     measurement: Measurement
     recorded_at: datetime  # UTC
     origin: Origin = Origin()
-    confirmation: Confirmation | None = None
+    pairs: tuple[Pair, ...] = ()  # with its baseline, and now and then with an older run too
+    why_unpaired: str | None = None  # where a pair was due
+    repeats_ms: tuple[float, ...] = ()  # it was timed again alone, to settle a suspicion
+
+    def __post_init__(self) -> None:
+        if not all(0 < ms < math.inf for ms in self.repeats_ms):
+            raise ValueError("repeated times must be positive and finite")
 
     @property
     def series(self) -> Series:
@@ -90,7 +78,9 @@ class Run(Observed, frozen=True, kw_only=True):
         origin = (self.origin.event, self.origin.dirty)
         graph = self.measurement.model_graph
         measured = replace(self.measurement, model_graph=graph and graph.unlabelled())
-        return digest((self.model, self.commit.sha, self.gpu, origin, measured, self.confirmation))
+        return digest(
+            (self.model, self.commit.sha, self.gpu, origin, measured, (self.pairs + self.repeats_ms) or None)
+        )
 
 
 def digest(value: object) -> str:

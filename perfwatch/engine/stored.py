@@ -1,16 +1,18 @@
 """What the history keeps beside runs, and the short form in which it lists them."""
 
-from collections.abc import Mapping
 from datetime import datetime
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from perfwatch.backends import EXPORTS_BACKEND
 from perfwatch.engine.derive import Engine
 from perfwatch.engine.label import Label
-from perfwatch.engine.measurement import MODE_DEFAULTS, Observed, may_have_overlapped
-from perfwatch.engine.run import LOCAL, PROPOSAL_EVENTS, Commit, Confirmation, Origin, Run, Series, digest
+from perfwatch.engine.measurement import Observed, may_have_overlapped
+from perfwatch.engine.pair import Pair
+from perfwatch.engine.run import LOCAL, PROPOSAL_EVENTS, Commit, Origin, Run, Series, digest
+from perfwatch.engine.setup import BUILD_OPTIONS, MACHINES_TOOLS, Parts, environment_of, fingerprint_of
 from perfwatch.metrics import Totals
 
 
@@ -34,22 +36,6 @@ class Alias(Observed, frozen=True, kw_only=True, tag="alias", tag_field="kind"):
 Amendment = Void | Alias
 
 
-def with_idle_time(mode: Mapping[str, str]) -> dict[str, str]:
-    """A mode of TensorRT's that names no pause between inferences had none."""
-    return {**({"idle_time_ms": MODE_DEFAULTS["idle_time_ms"]} if "spin_wait" in mode else {}), **mode}
-
-
-def environment_of(
-    tools: Mapping[str, str], mode: Mapping[str, str], engine_hash: str | None
-) -> dict[str, str | None]:
-    """perfwatch's own runs, which have a hash, list these two only where they were used."""
-    return {
-        **dict.fromkeys(("plugins", "input_data") if engine_hash else ()),
-        **tools,
-        **with_idle_time(mode),
-    }
-
-
 class RunSummary(Struct, frozen=True, kw_only=True, gc=False):
     """A run without its layers. `series` has today's names, after aliases."""
 
@@ -61,10 +47,15 @@ class RunSummary(Struct, frozen=True, kw_only=True, gc=False):
     origin: Origin = Origin()
     environment: dict[str, str | None] = {}  # the tools' versions, and the timing mode
     dimensions: str | None = None  # the series' shapes by the model's names; only a label
+    backend_name: str | None = None
+    fingerprint: str | None = None
+    options_hash: str | None = None
     engine_hash: str | None = None
     engine_id: str | None = None  # shared by stored runs that have the same layers
     throughput_qps: float | None = None
-    confirmation: Confirmation | None = None
+    pairs: tuple[Pair, ...] = ()
+    why_unpaired: str | None = None
+    repeats_ms: tuple[float, ...] = ()
     disturbed: bool = False
     pulled: bool = False
 
@@ -78,6 +69,9 @@ class RunSummary(Struct, frozen=True, kw_only=True, gc=False):
             totals=engine.totals,
             environment=environment_of(measured.tools, measured.mode, measured.build.engine_hash),
             dimensions=measured.model_graph.label if measured.model_graph else None,
+            backend_name=measured.backend,
+            fingerprint=fingerprint_of(measured),
+            options_hash=measured.build.options_hash,
             engine_hash=measured.build.engine_hash,
             throughput_qps=measured.timing.throughput_qps if measured.timing else None,
             disturbed=bool(measured.health.disturbances),
@@ -86,17 +80,39 @@ class RunSummary(Struct, frozen=True, kw_only=True, gc=False):
     @classmethod
     def of(cls, run: Run, engine: Engine, run_id: str = "") -> "RunSummary":
         summary = cls.of_engine(engine, run.series, run.commit)
-        return replace(summary, run_id=run_id, origin=run.origin, confirmation=run.confirmation)
+        return replace(
+            summary,
+            run_id=run_id,
+            origin=run.origin,
+            pairs=run.pairs,
+            why_unpaired=run.why_unpaired,
+            repeats_ms=run.repeats_ms,
+        )
 
     @property
     def label(self) -> Label:
         return Label(*self.series, self.dimensions)
 
     @property
+    def setup_key(self) -> str:
+        """Runs that share this differ in time only by the machine."""
+        return self.fingerprint or self.run_id
+
+    @property
+    def parts(self) -> Parts:
+        """Those of its setup that a pair's base may have to borrow."""
+        return {**self.environment, BUILD_OPTIONS: self.options_hash}
+
+    @property
+    def tools(self) -> Parts:
+        """The parts of its environment that the machine decides, and not its commit."""
+        return {part: value for part, value in self.environment.items() if part in MACHINES_TOOLS}
+
+    @property
     def knows_workload(self) -> bool:
         """Else it may be of several streams, or a larger batch, and not say so."""
         latency_ms, is_profile_alone = self.totals.latency_ms, bool(self.totals.layer_sum_ms)
-        if self.series.backend != "trtexec" or (is_profile_alone and not latency_ms):
+        if self.series.backend != EXPORTS_BACKEND.name or (is_profile_alone and not latency_ms):
             return True
         return not may_have_overlapped(latency_ms, self.throughput_qps)
 

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from perfwatch.engine.derive import Engine
 from perfwatch.engine.hints import caveats
 from perfwatch.gate.explain.changes import explain_changes
-from perfwatch.gate.explain.profiles import in_turns, too_far_apart
-from perfwatch.gate.explain.provenance import compare_provenance
+from perfwatch.gate.explain.profiles import as_paired, shared_factor, too_far_apart
+from perfwatch.gate.explain.provenance import compare_provenance, notes_on_sameness
 from perfwatch.gate.policy import Policy
 from perfwatch.gate.rules.accuracy import allowance_for_accuracy, check_accuracy
 from perfwatch.gate.rules.build import (
@@ -19,9 +19,17 @@ from perfwatch.gate.rules.build import (
     check_precision_share,
 )
 from perfwatch.gate.rules.case import Case, Layers, MissingData, skipped
+from perfwatch.gate.rules.drift import check_drift
 from perfwatch.gate.rules.fallback import check_fallback
 from perfwatch.gate.rules.host_latency import check_host_latency
-from perfwatch.gate.rules.latency import PAIRED, check_drift, check_latency, note_on_machine
+from perfwatch.gate.rules.latency import (
+    check_latency,
+    doubt_on_latency,
+    is_judged_by_pair,
+    machine_factor,
+    note_on_machine,
+    note_on_tools,
+)
 from perfwatch.gate.rules.layer_latency import check_layer_latency
 from perfwatch.gate.rules.output_evidence import as_held_against, failure_of, notes_on_outputs
 from perfwatch.gate.rules.outputs import check_outputs
@@ -114,13 +122,19 @@ def judge(
 
 
 def _layers(case: Case, base: Engine, head: Engine) -> Layers:
-    paired = in_turns(case.base, base, head)
-    # Both engines of a pair ran on today's software, so it explains only a slowdown that it saw itself.
-    if paired and case.upgrades:
-        latency = check_latency(case.latency_rule, case)
-        paired = paired if latency.measure == PAIRED and latency.is_over else None
-    base, head = paired or (base, head)
-    return Layers(base, head, explain_changes(base, head), is_paired=bool(paired))
+    """With the evidence that `latency` goes by, so that no rule on time gives another answer."""
+    by_pair = is_judged_by_pair(case)
+    profiled_together = as_paired(case.base, base, head) if by_pair else None
+    base, head = profiled_together or (base, head)
+    changes = explain_changes(base, head)
+    if profiled_together:
+        machine = 1.0
+    elif by_pair:  # it has judged what all kernels share
+        machine = shared_factor(base, changes) or machine_factor(case)
+    else:
+        machine = max(machine_factor(case), 1)
+    is_steady = bool(by_pair and case.paired and case.paired.ratio.low <= 1)
+    return Layers(base, head, changes, bool(profiled_together), machine, is_steady)
 
 
 def _compare(
@@ -145,7 +159,12 @@ def _compare(
         if rule.level == "off":
             return skipped(rule, "switched off") if case else None
         if rule.name == "series":
-            return check_series(rule, point, judged.measured.gone) if case or judged.measured.gone else None
+            threshold = policy.rules["latency"].threshold
+            return (
+                check_series(rule, point, judged.measured, threshold)
+                if case or judged.measured.gone
+                else None
+            )
         if failure := failure_of(rule, head.measurement):
             (doubts if rule.level == "fail" else asides).append(failure)
         if not (case or rule in policy.budgets or rule.name == "accuracy"):
@@ -163,11 +182,16 @@ def _compare(
             return _CHECKS.get(rule.name, check_growth)(rule, case, layers)
         except MissingData as missing:
             why = _NO_LAYERS if head.measurement.profile_failure else str(missing)
-            doubts.extend([why] * (rule.level == "fail"))
+            if rule.level == "fail":
+                doubts.append(why)
             return skipped(rule, "data is missing")
 
     plain = list(filter(None, map(check, (*policy.rules.values(), *policy.budgets))))
-    checks = tuple(acceptance.apply(one, case.accepted if case else judged.measured.entries) for one in plain)
+    accepted = case.accepted if case else judged.measured.entries
+    checks = tuple(acceptance.apply(check, accepted) for check in plain)
+    latency = next((check for check in checks if check.rule == "latency" and check.limit), None)
+    if case and latency and case.latency_rule.level == "fail":
+        doubts += filter(None, [doubt_on_latency(case, latency)])
     if case and not doubts and not _has_evidence(checks, policy):
         doubts.append(_NO_EVIDENCE)
     used = acceptance.not_among(judged.measured.entries, case.accepted) if case else []
@@ -190,6 +214,12 @@ def _compare(
             *dict.fromkeys(doubts),
             *filter(None, otherwise[1:]),
             *filter(None, [note_on_machine(case)] if case and not point.run.disturbed else []),
+            *filter(None, [note_on_tools(case, latency)] if case and latency else []),
+            *(
+                notes_on_sameness(layers.base.measurement, head.measurement)
+                if layers and _are_two(case)
+                else ()
+            ),
             *caveats(head.measurement, "The new run"),
             *asides,
             *notes_on_outputs(layers.base.measurement if layers else None, head.measurement),
@@ -199,13 +229,18 @@ def _compare(
     allowances = {
         before.rule: allowance_for_accuracy(before, policy.rules["accuracy"], head)
         if before.rule == "accuracy"
-        else acceptance.allowance_for(before, policy)
+        else acceptance.allowance_for(before, policy, accepted)
         for before, after in zip(plain, checks, strict=True)
         if after.objects and after.rule in policy.rules
     }
     if not (case and layers):
         return Comparison(result, None, head, allowances)
     return Comparison(_explained(result, case, layers), layers.base, layers.head, allowances)
+
+
+def _are_two(case: Case | None) -> bool:
+    """Stored runs of two commits."""
+    return bool(case and case.base.sha != case.head.sha)
 
 
 def side(point: Point) -> Side:
@@ -217,7 +252,7 @@ def _has_evidence(checks: Sequence[Check], policy: Policy) -> bool:
     gating = {
         name
         for name, rule in policy.rules.items()
-        if rule.level != "off" and "fail" in (rule.level, RULES[name].level)
+        if rule.level != "off" and "fail" in (rule.leniently.level, RULES[name].leniently.level)
     }
     return not gating or any(check.rule in gating and check.limit is not None for check in checks)
 
@@ -226,7 +261,7 @@ def _explained(result: Result, case: Case, layers: Layers) -> Result:
     base, head = layers.base.measurement, layers.head.measurement
     input_changes, input_summary = compare_provenance(base, head, layers.changes)
     is_weak = any(one.profile and one.profile.iterations == 1 for one in (base, head))
-    weak = ("Layer times come from a profile of one iteration, which is weak evidence.",) * is_weak
+    weak = ["Layer times come from a profile of one iteration, which is weak evidence."] if is_weak else []
     said = set(caveats(head, "The baseline"))
     of_base = [caveat for caveat in caveats(base, "The baseline") if caveat not in said]
     # Where the tools changed, what all kernels share may be the regression itself.

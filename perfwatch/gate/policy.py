@@ -31,17 +31,17 @@ class Policy(NamedTuple):
         rules, budgets = dict(RULES), []
         # trtexec 8 and 10 copy by default, whether or not the deployment does.
         if next(table.data_transfers for table in own if table.data_transfers is not None):
-            rules["host_latency"] = rules["host_latency"]._replace(level="fail")
+            rules["host_latency"] = rules["host_latency"].at_level("fail")
         for name, rule in rules.items():
             given = [overrides.get(name, RuleSetting()), *(getattr(scope.rules, name) for scope in scopes)]
             if name == "outputs":  # it takes accuracy's tolerance, unless it has its own
                 rule = rule._replace(
                     threshold=rules["accuracy"].threshold, by_precision=rules["accuracy"].by_precision
                 )
-                rule = rule._replace(is_level_set=any(setting.level for setting in given))
             if threshold := next((one.threshold for one in given if one.threshold), None):
                 rule = rule._replace(threshold=parse_percent(threshold), by_precision={})
-            rules[name] = rule._replace(level=next((one.level for one in given if one.level), rule.level))
+            level = next((setting.level for setting in given if setting.level), None)
+            rules[name] = rule.at_level(level) if level else rule
         for name, total in BUDGETS.items():
             if most := next(filter(None, (getattr(scope, name) for scope in scopes)), None):
                 unit = METRICS[total].unit

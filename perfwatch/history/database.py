@@ -29,7 +29,7 @@ _PACKAGE = Path(__file__).parent.parent
 # A wheel carries the folder inside the package; a checkout has it at the top.
 SCHEMAS = _PACKAGE / "schemas" if (_PACKAGE / "schemas").is_dir() else _PACKAGE.parent / "schemas"
 LOCK_WAIT_S = 600
-_FORMAT_3_SINCE = 4  # the migration
+_FORMAT_3_SINCE = 5  # the migration
 # A new total makes what was derived stale, just as a new way of counting does.
 _DERIVATION = zlib.crc32(f"{DERIVATION_VERSION} {' '.join(METRICS)}".encode()) >> 1
 

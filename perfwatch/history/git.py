@@ -184,6 +184,13 @@ class Repository:
                 ]
         return named or None, []
 
+    def files(self, pattern: str, with_new: bool = False) -> list[str]:
+        """The tracked ones that match, from the root. `with_new` adds those that are not ignored."""
+        listed = self._require("ls-files", "-z", "--recurse-submodules", "--", pattern)
+        if with_new:
+            listed += self._require("ls-files", "-z", "--others", "--exclude-standard", "--", pattern)
+        return [os.fsdecode(name) for name in listed.split(b"\0") if name]
+
     def read_file(self, sha: str, path: Path) -> bytes | None:
         """A file of the work tree as it was at a commit; None if it was not there."""
         path = path.parent.resolve() / path.name

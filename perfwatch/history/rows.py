@@ -11,8 +11,10 @@ from msgspec.structs import asdict, replace
 
 from perfwatch.engine.derive import Engine
 from perfwatch.engine.model_graph import ModelGraph
-from perfwatch.engine.run import Commit, Confirmation, Origin, Run, Series, digest
-from perfwatch.engine.stored import RunSummary, environment_of
+from perfwatch.engine.pair import Pair
+from perfwatch.engine.run import Commit, Origin, Run, Series, digest
+from perfwatch.engine.setup import environment_of, fingerprint_of
+from perfwatch.engine.stored import RunSummary
 from perfwatch.metrics import METRICS, WHOLE_UNITS, Totals
 
 T = TypeVar("T")
@@ -20,13 +22,15 @@ T = TypeVar("T")
 _RUN_COLUMNS = (
     "run_id, commit_sha, model, gpu, backend, shapes, dimensions, p90_ms, parents, committed_at, subject, "
     "branch, recorded_at, origin, dirty, disturbed, tools, timing_mode, model_hash, options_hash, "
-    "engine_hash"
+    "engine_hash, fingerprint"
 )
 # Times leave DuckDB as numbers, since turning them into datetimes there imports pytz.
 SUMMARY_COLUMNS = (
     "run_id, model, gpu, backend, shapes, commit_sha, parents, epoch_us(committed_at), subject, "
-    "epoch_us(recorded_at), origin, branch, dirty, disturbed, pulled, tools, timing_mode, confirmation, "
-    f"engine_hash, engine_id, throughput_qps, dimensions, {', '.join(METRICS)}"
+    "epoch_us(recorded_at), origin, branch, dirty, disturbed, pulled, tools, timing_mode, pairs, "
+    "engine_hash, engine_id, throughput_qps, dimensions, "
+    "baseline_of, backend_name, fingerprint, options_hash, why_unpaired, repeats_ms, "
+    f"{', '.join(METRICS)}"
 )
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 
@@ -129,7 +133,12 @@ def run_row(run: Run, engine: Engine) -> dict[str, object]:
         "disturbed": bool(measured.health.disturbances),
         "tools": as_json(measured.tools),
         "timing_mode": as_json(measured.mode),
-        "confirmation": as_json(run.confirmation),
+        "baseline_of": run.origin.baseline_of,
+        "backend_name": measured.backend,
+        "fingerprint": fingerprint_of(measured),
+        "pairs": as_json(run.pairs or None),
+        "why_unpaired": run.why_unpaired,
+        "repeats_ms": as_json(run.repeats_ms or None),
         "model_hash": build.model_hash,
         "options_hash": build.options_hash,
         "engine_hash": build.engine_hash,
@@ -148,21 +157,27 @@ def _looped_ms(engine: Engine) -> list[float | None] | None:
 
 def summary(row: tuple[Any, ...]) -> RunSummary:
     run_id, model, gpu, backend, shapes, sha, parents, committed_us, subject, recorded_us = row[:10]
-    event, branch, dirty, disturbed, pulled, tools, mode, confirmation, engine_hash, engine_id = row[10:20]
+    event, branch, dirty, disturbed, pulled, tools, mode, pairs, engine_hash, engine_id = row[10:20]
+    baseline_of, backend_name, fingerprint, options_hash, why_unpaired, repeats_ms = row[22:28]
     committed_at = None if committed_us is None else _EPOCH + timedelta(microseconds=committed_us)
     return RunSummary(
         run_id=run_id,
         series=Series(model, gpu, backend, shapes),
         commit=Commit(sha=sha, parents=tuple(parents.split()), committed_at=committed_at, subject=subject),
         recorded_at=_EPOCH + timedelta(microseconds=recorded_us),
-        origin=Origin(event=event, branch=branch, dirty=dirty),
-        totals=Totals(**dict(zip(METRICS, row[22:], strict=True))),
+        origin=Origin(event=event, branch=branch, dirty=dirty, baseline_of=baseline_of),
+        totals=Totals(**dict(zip(METRICS, row[28:], strict=True))),
         throughput_qps=row[20],
         dimensions=row[21],
         environment=_environment(tools, mode, engine_hash),
         engine_id=engine_id,
         engine_hash=engine_hash,
-        confirmation=confirmation and msgspec.json.decode(confirmation, type=Confirmation),
+        backend_name=backend_name,
+        fingerprint=fingerprint,
+        options_hash=options_hash,
+        pairs=msgspec.json.decode(pairs, type=tuple[Pair, ...]) if pairs else (),
+        why_unpaired=why_unpaired,
+        repeats_ms=tuple(repeats_ms or ()),
         disturbed=disturbed,
         pulled=pulled,
     )

@@ -44,6 +44,8 @@ class Job(Struct, frozen=True, kw_only=True):
     folder: Path  # absolute; the model's paths are relative to it
     cache_dir: Path
     old_tree: OldTree | None = None
+    variables: Mapping[str, str] = {}  # of the environment, where its commands need others than ours
+    was_left_in_place: bool = False  # `prepare` ran, and did not write the model
     # What a wrapper round the engine adds: see `runners.build.unwrap`.
     part: str | None = None  # which one, where `engine` holds several
     plan_span: Span | None = None  # where in `engine` the plan lies, unless it is the whole file
@@ -59,7 +61,13 @@ class Job(Struct, frozen=True, kw_only=True):
 
     def environment(self) -> dict[str, str]:
         """That of its commands."""
-        return dict(os.environ)
+        return {**os.environ, **self.variables}
+
+    def holds(self, path: Path) -> bool:
+        """Whether a file is the project's own, and not of an environment that lies inside it."""
+        folders = (self.folder, *(self.old_tree or ()))
+        is_inside = any(path.resolve().is_relative_to(folder.resolve()) for folder in folders)
+        return is_inside and "site-packages" not in path.parts
 
     def path(self, written: str) -> Path:
         return self.folder / Path(written).expanduser()
@@ -97,14 +105,15 @@ class Platform(NamedTuple):
 class Pace(NamedTuple):
     """How finely timing is split, which depends on what starting a round costs."""
 
-    rounds: int
-    turn_s: float | None  # None where a turn is as good as a round: the fewest then fill `duration_s`
-    min_turns: int
-    max_turns: int
-    profile_turns: int = 1
+    rounds: int  # of a measurement
+    turn_s: float | None  # of a pair. None where a turn is as good as a round: the fewest fill `duration_s`
+    turns: int  # that each side takes in one process
+    min_launches: int
+    max_launches: int
+    profiled_launches: int
 
 
-IN_PROCESS_PACE = Pace(rounds=5, turn_s=0.02, min_turns=20, max_turns=200, profile_turns=12)
+IN_PROCESS_PACE = Pace(rounds=5, turn_s=0.02, turns=24, min_launches=3, max_launches=8, profiled_launches=8)
 
 
 class Round(NamedTuple):
@@ -131,6 +140,9 @@ class Inspection(NamedTuple):
 
 class Session(Protocol):
     """A loaded engine, with its inputs in place."""
+
+    @property
+    def pace(self) -> Pace: ...
 
     @property
     def mode(self) -> dict[str, str]:
@@ -163,7 +175,6 @@ class Runner(Protocol):
     """Making one raises UnavailableError where its tools or its device are missing."""
 
     platform: Platform
-    pace: Pace
 
     def build(self, job: Job, ranges: Mapping[str, ShapeRange], engine: Path, timing_cache: Path) -> None:
         """Write `engine`, and any files that it needs beside it. `timing_cache` may not exist yet."""

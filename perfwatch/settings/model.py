@@ -48,6 +48,7 @@ class ModelSettings(Budgets, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     engine: str | None = None  # measured as it is; `onnx` then only gives the costs
     command: _Name | None = None  # a shell command: a program to time, in place of an engine
     prepare: str | None = None  # a shell command that makes the files
+    sources: list[_Name] = []  # what decides those files. If none of them changed, `prepare` is not run
     backend: BackendName = DEFAULT_BACKEND.name
     shapes: WrittenShapes | list[WrittenShapes] = {}  # a list measures several, a series each
     min_shapes: WrittenShapes = {}

@@ -6,10 +6,8 @@ from msgspec.structs import replace
 
 from perfwatch.engine.run import Commit, Run
 from perfwatch.readers.export import read_export
-from perfwatch.usecases.measure import confirm
-from perfwatch.usecases.measure import models as measure
-from tests.runners import models
 from tests.runners.test_named_shapes import TEXT
+from tests.usecases.old_commits import without_children
 
 SETTINGS = """
 runner = { warmup_s = 0.001, duration_s = 0.01 }
@@ -56,8 +54,7 @@ def test_sql_has_each_layers_precision(repo, corpus):
 
 
 def test_series_are_labelled_by_name_and_stay_the_same_series(repo, monkeypatch):
-    for module in (confirm, measure):
-        monkeypatch.setattr(module, "run_isolated", models.inline)
+    without_children(monkeypatch)
     by_input = '{ ids = "1x4", mask = "1x4" }, { ids = "2x8", mask = "2x8" }'
     for shapes in (by_input, "{ batch = 1, length = 4 }, { batch = 2, length = 8 }"):
         repo.commit(files={"text.onnx": TEXT, "perfwatch.toml": SETTINGS % shapes})

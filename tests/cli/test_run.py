@@ -2,10 +2,9 @@
 
 import pytest
 
-from perfwatch.usecases.measure import confirm
-from perfwatch.usecases.measure import models as measure
 from tests.runners import models
 from tests.runners.fixtures import _own_temporary_folder, machines, trtexec
+from tests.usecases.old_commits import without_children
 
 __all__ = ["_own_temporary_folder", "machines", "trtexec"]
 
@@ -15,8 +14,7 @@ NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 
 @pytest.fixture
 def in_process(monkeypatch):
-    for module in (confirm, measure):
-        monkeypatch.setattr(module, "run_isolated", models.inline)
+    without_children(monkeypatch)
 
 
 def stored(repo, columns="model"):

@@ -6,7 +6,7 @@ import numpy
 import pytest
 from msgspec.structs import replace
 
-from perfwatch.engine.run import Commit, Confirmation, Series
+from perfwatch.engine.run import Commit, Series
 from perfwatch.engine.stored import RunSummary
 from perfwatch.gate.policy import Policy
 from perfwatch.gate.rules.latency import check_latency
@@ -14,18 +14,20 @@ from perfwatch.gate.series.baseline import noise_factor
 from perfwatch.gate.series.points import Point
 from perfwatch.gate.series.replay import Measured, Replay
 from perfwatch.metrics import Totals
+from tests.runs import pair_with
 
 
 def run(at, ms, engine=None, ratio=None):
     """With `ratio`, it was timed in turns with the run before."""
-    pair = ratio and Confirmation(base_run_id=str(at - 1), base_ms=(1.0,), head_ms=(ratio,))
+    pair = ratio and pair_with(str(at - 1), [1.0], [ratio])
     return RunSummary(
         run_id=str(at),
         series=Series("net", "A100", "trtexec", None),
         commit=Commit(sha=str(at)),
         totals=Totals(latency_ms=ms),
         engine_hash=engine,
-        confirmation=pair,
+        fingerprint=engine,
+        pairs=(pair,) if pair else (),
     )
 
 

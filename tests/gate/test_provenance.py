@@ -23,7 +23,7 @@ REBUILT = replace(BUILD, engine_hash="4" * 32)
 @pytest.mark.parametrize(
     ("changed", "expected", "phrase"),
     [
-        ({"build": replace(BUILD, model_hash="a" * 32)}, ("model", "1" * 32, "a" * 32), "the model"),
+        ({"build": replace(REBUILT, model_hash="a" * 32)}, ("model", "1" * 32, "a" * 32), "the model"),
         (
             {"build": replace(BUILD, options_hash="a" * 32)},
             ("build options", "2" * 32, "a" * 32),

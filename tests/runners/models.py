@@ -1,6 +1,6 @@
 """Small ONNX models and jobs."""
 
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import msgspec
@@ -106,3 +106,29 @@ def inline(task, argument, limit_s, progress):
     steps = Steps()
     steps.say = progress
     return task(argument, steps)
+
+
+class InlineChild(ExitStack):
+    """Stands in for `Child`, likewise."""
+
+    def __init__(self, limit_s, progress, environment=None):
+        super().__init__()
+        self._steps = Steps()
+        self._steps.say = progress
+
+    def stream(self, task, argument):
+        return task(argument, self._steps)
+
+    def host(self, make, argument):
+        self._hosted = self.enter_context(make(argument, self._steps))
+
+    def ask(self, method, *arguments):
+        return getattr(self._hosted, method)(*arguments)
+
+
+def taking(ms, content):
+    """The model, marked with the time that a made-up machine gives it."""
+    made = onnx.load_from_string(content)
+    made.doc_string = f"<{ms} ms>"
+    made.graph.value_info.add(name=made.doc_string)  # since a doc string alone makes it no other model
+    return made.SerializeToString()

@@ -17,7 +17,8 @@ from perfwatch.engine.measurement import Device
 from perfwatch.errors import UnavailableError
 from perfwatch.runners.build.unwrap import split, unwrap
 from perfwatch.runners.child import tasks
-from perfwatch.runners.child.isolation import run_isolated
+from perfwatch.runners.child.isolation import Child, run_isolated
+from perfwatch.runners.child.pairing import PairOrder, time_pair
 from perfwatch.runners.machine.health import Monitor
 from perfwatch.runners.machine.nvml import Gpu
 from perfwatch.runners.protocol import Platform
@@ -141,9 +142,8 @@ def test_an_engine_is_built_measured_cached_and_paired(backend, tmp_path):
 
     again = measure(job)[1]
     assert again.measurement.build == large.measurement.build
-    pair = tasks.EnginesToTime(job, again, large.measurement, large.measurement.build.cache_key)
-    [timed] = run_isolated(tasks.time_pair, pair, 1800, print)
-    assert median(timed.head_ms) == pytest.approx(median(timed.base_ms), rel=0.02)
+    [outcome] = run_isolated(time_pair, PairOrder(large, again, Child), 1800, print)
+    assert (outcome.pair.ratio.value, outcome.health.disturbances) == (pytest.approx(1, rel=0.02), ())
 
 
 def counting():

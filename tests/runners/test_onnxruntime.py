@@ -152,7 +152,8 @@ def test_the_cached_engine_needs_none_of_the_models_files(tmp_path):
     job = job_for(tmp_path, backend="onnxruntime")
     [measured] = tasks.measure(job, Steps())
     (tmp_path / "weights.bin").unlink()
-    assert len(list(tasks.time_again((job, measured), Steps()))) == 2
+    [again] = tasks.measure_again(measured, Steps())
+    assert again.measurement.timing != measured.measurement.timing
 
 
 def test_an_unknown_operator_is_a_failed_build(tmp_path):

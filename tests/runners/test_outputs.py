@@ -18,13 +18,12 @@ from perfwatch.runners.input_data import from_bytes
 from perfwatch.runners.ort.runner import OnnxRuntimeSession
 from perfwatch.runners.output_store import OutputStore
 from perfwatch.runners.protocol import Round
-from perfwatch.usecases.measure import confirm
-from perfwatch.usecases.measure import models as measuring
 from tests.runners import models
 from tests.runners.models import Steps, job_for, node
 from tests.runners.standins import nvml, world
 from tests.runs import check, verdict
 from tests.support import ROOT, require
+from tests.usecases.old_commits import without_children
 
 SETTINGS = """runner = { warmup_s = 0.001, duration_s = 0.01, cache_dir = "../cache" }
 [models.net]
@@ -45,8 +44,7 @@ def land(repo, monkeypatch):
     """Commits a model and measures it. Only the clock is made up."""
     monkeypatch.delenv("PERFWATCH_CACHE_DIR")
     monkeypatch.setattr(OnnxRuntimeSession, "time", lambda *_: Round([1.0] * 4, 1))
-    for module in (confirm, measuring):
-        monkeypatch.setattr(module, "run_isolated", models.inline)
+    without_children(monkeypatch)
 
     def commit_and_run(model, settings="", **files):
         repo.commit(

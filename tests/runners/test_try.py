@@ -16,7 +16,6 @@ from perfwatch.gate.experiment.remedies import remedies_for
 from perfwatch.readers.export import read_export
 from perfwatch.readers.onnx.model import read_model_graph
 from perfwatch.runners.build.recipe import read_recipe
-from perfwatch.usecases.experiment import builds, trials
 from tests.runners import models
 from tests.runners.fixtures import Trtexec
 from tests.runners.standins import nvml, world
@@ -35,8 +34,6 @@ def tried(repo, trtexec, tmp_path, monkeypatch):
     nvml.install(monkeypatch.setattr)
     world.enter(world.World())
     without_children(monkeypatch)
-    for module in (trials, builds):
-        monkeypatch.setattr(module, "run_isolated", models.inline)
     monkeypatch.setenv("PERFWATCH_CACHE_DIR", str(tmp_path / "cache"))
 
     def settle(model="", runner=""):

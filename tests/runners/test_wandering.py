@@ -8,11 +8,11 @@ import pytest
 from perfwatch.engine.measurement import Profile
 from perfwatch.runners.ort.runner import OnnxRuntimeRunner, OnnxRuntimeSession
 from perfwatch.runners.protocol import Round
-from perfwatch.usecases.measure import confirm
 from perfwatch.usecases.measure import models as measure
 from perfwatch.usecases.workspace import Workspace
 from tests.runners import models
 from tests.runs import check, verdict
+from tests.usecases.old_commits import without_children
 
 SETTINGS = '[runner]\nduration_s = 60\n[models.net]\nonnx = "model.onnx"\nbackend = "onnxruntime"\n'
 
@@ -26,8 +26,7 @@ class Machine:
         self._inspect = OnnxRuntimeSession.inspect
         monkeypatch.setattr(OnnxRuntimeSession, "time", lambda session, *_: Round([self.ms(session)] * 4, 1))
         monkeypatch.setattr(OnnxRuntimeSession, "inspect", lambda session: self.inspect(session))
-        for module in (confirm, measure):
-            monkeypatch.setattr(module, "run_isolated", models.inline)
+        without_children(monkeypatch)
         repo.commit(files={"perfwatch.toml": SETTINGS})
 
     def ms(self, session):
@@ -76,7 +75,7 @@ def test_an_unchanged_model_is_flat_and_seven_small_steps_add_up(machine, repo):
         machine.land(1.025**step)
         code, result = verdict(repo)
         drift.append((code, check(result, "drift")["status"]))
-    assert (drift[:3], drift[4:]) == ([(0, "pass")] * 3, [(0, "warn")] * 3)
+    assert drift == [(0, "pass")] * 3 + [(1, "fail")] + [(0, "warn")] * 3  # 1.025 ** 4 is 1.104
     machine.land()
     series, corrected = machine.history()
     assert corrected[-1] == pytest.approx(1.19, abs=0.01)
@@ -113,8 +112,8 @@ def test_a_change_of_tools_is_still_a_step(machine, monkeypatch):
 def test_an_older_engine_keeps_errors_from_adding_up(machine):
     machine.head_bias = 1.01  # each pair is wrong the same way
     first = machine.land(1.0)
-    anchors = [machine.land(1.0).run.confirmation.anchor for _ in range(9)]
-    assert [(at, one.base_run_id) for at, one in enumerate(anchors, 1) if one] == [(8, first.run_id)]
+    anchors = [machine.land(1.0).run.pairs[1:] for _ in range(9)]
+    assert [(at, pairs[0].base_run_id) for at, pairs in enumerate(anchors, 1) if pairs] == [(8, first.run_id)]
     assert machine.history()[1][-1] == pytest.approx(1.02, abs=0.01)  # and not 1.01 ** 9
 
 
@@ -139,7 +138,7 @@ def test_a_slow_day_fails_no_rule_on_layers(machine, repo):
 
 
 def test_profiles_of_different_days_are_said_to_be_too_far_apart(machine, repo, monkeypatch):
-    monkeypatch.setattr("perfwatch.runners.child.timing.profile_in_turns", lambda *given: 1 / 0)
+    monkeypatch.setattr("perfwatch.runners.child.pairing._Pairing._profile", lambda *given: None)
     machine.land(10.0, layers=10, speed=1.15)
     machine.land(11.0, layers=11, speed=0.85)
     code, result = verdict(repo)

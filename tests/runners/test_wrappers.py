@@ -9,11 +9,10 @@ from perfwatch.runners.build import unwrap
 from perfwatch.runners.child import tasks
 from perfwatch.settings.project import Settings
 from perfwatch.settings.toml import read_toml
-from perfwatch.usecases.measure import confirm, rebuild
-from perfwatch.usecases.measure import models as measure
 from tests.runners import models, wrapped
 from tests.runners.models import Steps, job_for
 from tests.runners.wrapped import CACHED, context_model, deepstream, triton_config, ultralytics
+from tests.usecases.old_commits import without_children
 
 
 @pytest.fixture
@@ -30,8 +29,7 @@ def plans(corpus):
 
 @pytest.fixture
 def run(repo, trtexec, monkeypatch):
-    for module in (confirm, measure, rebuild, unwrap):
-        monkeypatch.setattr(module, "run_isolated", models.inline)
+    without_children(monkeypatch)
 
     def commit_and_run(files, *arguments, tables=""):
         runner = f"[runner]\nwarmup_s = 0.001\nduration_s = 0.01\ntrtexec = {trtexec.command!r}\n"

@@ -4,12 +4,11 @@ import onnx
 import pytest
 
 from perfwatch.runners.ort.runner import OnnxRuntimeRunner, OnnxRuntimeSession
-from perfwatch.runners.protocol import Round
-from perfwatch.usecases.bisect import measuring
-from perfwatch.usecases.measure import backfill, confirm, rebuild
-from perfwatch.usecases.measure import models as measure
+from perfwatch.runners.protocol import IN_PROCESS_PACE, Round
+from perfwatch.usecases.measure.measurer import Measurer
 from tests.runners import models
 
+QUICK_PACE = IN_PROCESS_PACE._replace(turns=4, max_launches=3, profiled_launches=1)
 RUNNER = (
     "rules.reformat_time.level = 'off'\nrules.reformat_count.level = 'warn'\n"
     "[runner]\nwarmup_s = 0.001\nduration_s = 0.005\n"
@@ -22,9 +21,7 @@ def settings(more='onnx = "model.onnx"', name="net"):
 
 def model(ms, seed=0, count=1, batch=1):
     """It takes `ms` on the machine below."""
-    made = onnx.load_from_string(models.convolutions(count, (batch, 16, 8, 8), seed=seed))
-    made.doc_string = f"<{ms} ms>"
-    return made.SerializeToString()
+    return models.taking(ms, models.convolutions(count, (batch, 16, 8, 8), seed=seed))
 
 
 class Machine:
@@ -48,17 +45,14 @@ def machine(tmp_path, monkeypatch):
 
     monkeypatch.setenv("PERFWATCH_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setattr(OnnxRuntimeRunner, "build", counted)
-    monkeypatch.setattr(
-        OnnxRuntimeRunner, "pace", OnnxRuntimeRunner.pace._replace(min_turns=12, max_turns=12)
-    )
+    monkeypatch.setattr(OnnxRuntimeSession, "pace", QUICK_PACE)
     monkeypatch.setattr(OnnxRuntimeSession, "time", lambda session, *_: made.time(session))
     without_children(monkeypatch)
     return made
 
 
 def without_children(monkeypatch):
-    for module in (backfill, confirm, measure, measuring, rebuild):
-        monkeypatch.setattr(module, "run_isolated", models.inline)
+    monkeypatch.setattr(Measurer, "start_child", models.InlineChild)
 
 
 def history(repo, times_ms):

@@ -4,10 +4,9 @@ import json
 
 import pytest
 
-from perfwatch.engine.run import Confirmation
 from perfwatch.settings.accepted import ACCEPTED_FILE
 from tests.runners import models
-from tests.runs import check, failed_rules, land, store, verdict, write_export
+from tests.runs import check, failed_rules, land, pair_with, store, verdict, write_export
 from tests.support import perfwatch
 
 BATCH_1, BATCH_32 = ({"t0": (batch, 8, 16, 16)} for batch in (1, 32))
@@ -46,20 +45,23 @@ def test_unknown_shapes_among_several_are_unjudged(repo):
     assert (code, "several shapes" in result["notes"][0]) == (3, True)
 
 
-def test_other_shapes_warn_with_both_times(repo):
+def test_other_shapes_that_are_slower_fail_with_both_times_until_accepted(repo):
     land(repo, 1.0, inputs=BATCH_1)
     land(repo, 9.0, inputs=BATCH_32)
     code, result = verdict(repo)
     series = check(result, "series")
-    assert (code, result["verdict"], series["status"], series["base"], series["head"]) == (
-        0,
-        "new",
-        "warn",
-        1,
-        9,
-    )
+    assert (code, series["status"], series["base"], series["head"]) == (1, "fail", 1, 9)
     for shown in (repo.perfwatch("compare", "--format", form).out for form in ("table", "markdown")):
         assert all(ms in shown for ms in ("1.0000", "9.0000"))
+    assert repo.perfwatch("accept", "--reason", "larger batches").code == 0
+    assert (verdict(repo)[0], verdict(repo, "--require-baseline")[0]) == (0, 0)
+
+
+def test_other_shapes_that_are_quicker_only_warn(repo):
+    land(repo, 9.0, inputs=BATCH_32)
+    land(repo, 1.0, inputs=BATCH_1)
+    code, result = verdict(repo)
+    assert (code, result["verdict"], check(result, "series")["status"]) == (0, "new", "warn")
     assert verdict(repo, "--level", "series=fail")[0] == 1
     assert repo.perfwatch("accept", "--level", "series=fail", "--reason", "we serve batches").code == 0
     assert verdict(repo, "--level", "series=fail")[0] == 0
@@ -246,7 +248,7 @@ def test_an_unchanged_engine_is_said_to_be_so_once(repo, machine):
 def test_a_regression_found_in_turns_or_by_the_layers_sum_is_in_the_history(repo):
     repo.commit()
     base = store(repo, 1.0, engine="old")
-    land(repo, 1.0, engine="new", confirmation=Confirmation(base_run_id=base, base_ms=(1.0,), head_ms=(1.2,)))
+    land(repo, 1.0, engine="new", pair=pair_with(base, [1.0], [1.2]))
     land(repo, None, layers_ms=1.5, engine="newer")
     assert states(repo) == ["open", "open"]
     for command in (("trend", "-o", "trend.svg"), ("report", "-o", "site"), ("history",)):
@@ -280,8 +282,8 @@ def test_drift_that_was_accepted_by_hand_stays_accepted(repo):
 def test_an_unknown_driver_is_no_change_and_hides_none(repo):
     repo.commit()
     base = store(repo, 1.0, engine="old", tools={"TensorRT": "10", "driver": "550"})
-    pair = Confirmation(base_run_id=base, base_ms=(1.3,), head_ms=(1.3,))
-    land(repo, 1.3, engine="new", tools={"TensorRT": "10"}, confirmation=pair)
+    pair = pair_with(base, [1.3], [1.3], ("driver",))
+    land(repo, 1.3, engine="new", tools={"TensorRT": "10"}, pair=pair)
     assert verdict(repo)[0] == 0
     land(repo, 1.3, engine="new", tools={"TensorRT": "10", "driver": "570"})
     assert verdict(repo)[0] == 1

@@ -7,9 +7,8 @@ from itertools import count
 
 import pytest
 
-from perfwatch.engine.run import Confirmation
 from perfwatch.settings.accepted import ACCEPTED_FILE
-from tests.runs import layer_info, store
+from tests.runs import layer_info, pair_with, store
 
 SEEDS = int(os.environ.get("PERFWATCH_TESTS_SEEDS", "6"))
 
@@ -42,7 +41,7 @@ class Team:
                 base_run, base = self.measured.get(batch, (None, engine))
                 if base != engine:
                     turns = {"base_ms": (ms * base[1] / cost,), "head_ms": (ms,)}
-                    fields["confirmation"] = Confirmation(base_run_id=base_run, **turns)
+                    fields["pair"] = pair_with(base_run, **turns, borrowed=("driver",))
             else:
                 fields["layer_info"] = json.dumps({**layer_info(), "Build": number})
             run_id = store(self.repo, **{"ms": ms, "layers_ms": 1.1 * ms, **fields, **lost})

@@ -11,20 +11,17 @@ import pytest
 
 from perfwatch.runners.ort.runner import OnnxRuntimeRunner, OnnxRuntimeSession
 from perfwatch.runners.protocol import Round
-from perfwatch.usecases.experiment import trials
 from tests.github.hostile import assert_inert
 from tests.runners import models
 from tests.runners.test_outputs import scaled
 from tests.support import perfwatch
 from tests.test_schemas import published
-from tests.usecases.old_commits import settings, without_children
+from tests.usecases.old_commits import QUICK_PACE, settings, without_children
 
 
 def model(ms, gain=1.0):
     """It takes `ms` on the machine below."""
-    made = onnx.load_from_string(scaled(gain))
-    made.doc_string = f"<{ms} ms>"
-    return made.SerializeToString()
+    return models.taking(ms, scaled(gain))
 
 
 class Machine:
@@ -51,7 +48,6 @@ class Machine:
 @pytest.fixture
 def children(tmp_path, monkeypatch):
     without_children(monkeypatch)
-    monkeypatch.setattr(trials, "run_isolated", models.inline)
     monkeypatch.setenv("PERFWATCH_CACHE_DIR", str(tmp_path / "cache"))
 
 
@@ -65,7 +61,7 @@ def machine(children, monkeypatch):
         build(runner, job, *rest)
 
     monkeypatch.setattr(OnnxRuntimeRunner, "build", counted)
-    monkeypatch.setattr(OnnxRuntimeRunner, "pace", OnnxRuntimeRunner.pace._replace(max_turns=20))
+    monkeypatch.setattr(OnnxRuntimeSession, "pace", QUICK_PACE)
     monkeypatch.setattr(OnnxRuntimeSession, "time", lambda session, *_: made.time(session))
     return made
 

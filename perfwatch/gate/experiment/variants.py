@@ -1,43 +1,16 @@
 """From paired timings to a variant's figures, and from those to the one that is advised."""
 
-import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from perfwatch.engine.derive import Engine
+from perfwatch.engine.pair import Ratio
 from perfwatch.gate.experiment.accuracy import Judged, judge_outputs
 from perfwatch.gate.experiment.findings import Variant, Varied
 from perfwatch.gate.explain.changes import explain_changes
 from perfwatch.gate.explain.ranking import top_causes
 from perfwatch.gate.policy import Policy
-from perfwatch.gate.series.points import Pair
-
-# Two loads of one engine lie elsewhere in memory, and differ by what no number of rounds takes out.
-_LEAST_UNCERTAINTY = 1.02
-_CLEAR_GAIN = 0.9
-
-
-class Ratio(NamedTuple):
-    middle: float = 1
-    low: float = 1
-    high: float = 1
-
-    @classmethod
-    def of(cls, pairs: Sequence[Pair]) -> "Ratio":
-        """It covers what each pair allows."""
-        factors = [(pair.ratio, max(pair.noise_factor, _LEAST_UNCERTAINTY)) for pair in pairs]
-        return cls(
-            math.prod(ratio for ratio, _ in factors) ** (1 / len(pairs)),
-            min(ratio / factor for ratio, factor in factors),
-            max(ratio * factor for ratio, factor in factors),
-        )
-
-    @property
-    def needs_confirming(self) -> bool:
-        """A small gain counts only if a second process sees it too."""
-        return _CLEAR_GAIN < self.high < 1
 
 
 def judge_variant(
@@ -56,10 +29,10 @@ def judge_variant(
     variant = Variant(
         settings=settings,
         status="measured",
-        ratio=ratio.middle,
+        ratio=ratio.value,
         ratio_low=ratio.low,
         ratio_high=ratio.high,
-        latency_ms=(base.totals.interval_ms or base.totals.latency_ms or 0) * ratio.middle,
+        latency_ms=(base.totals.interval_ms or base.totals.latency_ms or 0) * ratio.value,
         accuracy=judged.accuracy,
         output_error=judged.error,
         error_limit=judged.limit,

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from perfwatch.backends import backend_named
 from perfwatch.engine.hints import caveats
 from perfwatch.engine.measurement import Measurement
-from perfwatch.engine.stored import environment_of, with_idle_time
+from perfwatch.engine.setup import environment_of, with_idle_time
 from perfwatch.gate.series.points import environment_changes
 from perfwatch.gate.verdict import Change, InputChange
 
@@ -32,9 +32,25 @@ def compare_provenance(
     return changes, f"Changed: {'; '.join(named)}.{unknown}"
 
 
+def notes_on_sameness(base: Measurement, head: Measurement) -> Iterator[str]:
+    """Where two runs are alike because the new one is not of its own commit's work."""
+    if head.build.was_left_in_place and _same_model(base, head):
+        yield (
+            "`prepare` did not write the model, so the file that was measured is left from an earlier job. "
+            "If this commit changes the model, make `prepare` write it each time."
+        )
+    is_ingested = not head.build.engine_hash
+    has_samples = (head.timing and len(head.timing.samples_ms) > 1) or head.profile
+    if is_ingested and has_samples and (base.timing, base.profile) == (head.timing, head.profile):
+        yield (
+            "Every time equals the baseline's, so these are the baseline's own files, and say nothing of "
+            "this commit. Check that the job exports them anew."
+        )
+
+
 def _differences(base: Measurement, head: Measurement, graph_changed: bool) -> Iterator[InputChange]:
     old, new = base.build, head.build
-    if graph_changed or _differ(old.model_hash, new.model_hash):
+    if graph_changed or (_knows_model(base, head) and not _same_model(base, head)):
         yield InputChange(what="model", base=old.model_hash, head=new.model_hash)
     options = _settings("build options", old.options, new.options)
     if options and (_differ(old.options_hash, new.options_hash) or (old.options and new.options)):
@@ -43,8 +59,11 @@ def _differences(base: Measurement, head: Measurement, graph_changed: bool) -> I
         yield from _both_known("build options", old.options_hash, new.options_hash)
     both = (environment_of(side.tools, side.mode, side.build.engine_hash) for side in (base, head))
     for upgrade in environment_changes(*both):
-        if upgrade.what == "input_data" or upgrade.what not in with_idle_time(base.mode):
+        if upgrade.what not in with_idle_time(base.mode):
             yield upgrade
+    data = base.mode.get("input_data"), head.mode.get("input_data")
+    if old.engine_hash and new.engine_hash and data[0] != data[1]:
+        yield InputChange(what="input_data", base=data[0], head=data[1])
     yield from _both_known("backend", base.backend, head.backend)
     yield from _both_known("device", base.device.name, head.device.name)
     yield from _both_known("input shapes", base.shapes, head.shapes)
@@ -95,8 +114,13 @@ def _phrase(change: InputChange) -> str:
 
 
 def _same_model(base: Measurement, head: Measurement) -> bool:
-    """Two releases may read one file into different graphs."""
-    return _knows_model(base, head) and base.build.model_hash == head.build.model_hash
+    """But for metadata. Two releases may read one file into different graphs."""
+    old, new = base.build, head.build
+    if old.graph_hash and new.graph_hash:
+        return old.graph_hash == new.graph_hash
+    if old.engine_hash and old.engine_hash == new.engine_hash:
+        return True
+    return _knows_model(base, head) and old.model_hash == new.model_hash
 
 
 def _knows_model(base: Measurement, head: Measurement) -> bool:

@@ -7,7 +7,8 @@ from msgspec import Struct
 
 from perfwatch.engine.derive import Engine
 from perfwatch.gate.series.baseline import Baseline, noise_factor
-from perfwatch.gate.series.points import TIMED_TOTALS, Pair, Point
+from perfwatch.gate.series.points import TIMED_TOTALS, Point
+from perfwatch.gate.series.ratios import Paired
 from perfwatch.gate.verdict import Change, Check, InputChange, Status
 from perfwatch.metrics import WHOLE_UNITS, Rule
 from perfwatch.settings.accepted import Acceptance
@@ -23,7 +24,7 @@ class Case(Struct, frozen=True):
 
     head: Point
     base: Point
-    pair: Pair | None  # their engines in turns, or by way of others
+    paired: Paired | None
     baselines: Mapping[str, Baseline]  # by timed total
     latency_rule: Rule
     earlier: Sequence[Point]  # the oldest first
@@ -31,8 +32,10 @@ class Case(Struct, frozen=True):
     drift: float | None  # the baseline over what it was when last accepted, steps aside
     chained_drift: float | None  # the same by pairs alone, as far back as they reach
     is_chained: bool  # they reach all the way
+    drift_start: int  # the position of the point that was last accepted, or of the first in the window
+    corrected_step: float | None  # the head's corrected time over the base's, where pairs link the two
+    paired_steps: Sequence[float]  # the small ones among those, since the last acceptance
     accepted: Sequence[Acceptance]  # the entries that came with this change
-    is_proposal: bool  # a pull request, or any other branch than main
 
     @property
     def timed_total(self) -> str | None:
@@ -43,8 +46,13 @@ class Case(Struct, frozen=True):
 
     @property
     def is_unchanged(self) -> bool:
-        """The same engine on the same tools, so that another time is the machine's doing."""
-        return not self.upgrades and self.head.has_engine_of(self.base)
+        """The same setup, so that another time is the machine's doing."""
+        return self.head.has_setup_of(self.base)
+
+    def paired_total(self, total: str) -> tuple[float, float] | None:
+        """The base's and the head's, from a pair that saw the whole change."""
+        pair = self.paired.pair if self.paired and not self.paired.silent_on else None
+        return pair.totals.get(total) if pair else None
 
     def noise_factor(self, total: str) -> float:
         return noise_factor([ms for point in self.earlier if (ms := point.value(total))])
@@ -56,7 +64,13 @@ class Layers(NamedTuple):
     base: Engine
     head: Engine
     changes: Sequence[Change]
-    is_paired: bool = False  # their layers' times were taken in turns
+    is_paired: bool = False  # their layers' times were taken alternately
+    machine: float = 1.0  # how many times as long the head's layers take for the machine's sake alone
+    is_steady: bool = False  # a pair found the whole no slower
+
+    def is_evidence(self, change: Change) -> bool:
+        """In a whole that is no slower, an unchanged kernel's other time is the machine's doing."""
+        return not (self.is_steady and change.cause in ("same_kernel", None))
 
 
 class MissingData(Exception):

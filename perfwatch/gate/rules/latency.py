@@ -1,13 +1,16 @@
-"""The rules on end-to-end time: `latency`, and `drift` for the small steps that it lets through."""
+"""The rule on end-to-end time, and what it puts down to the machine."""
 
 from typing import cast
 
 from perfwatch.gate.rules.case import TIMING_FLAGS, Case, MissingData, against, skipped
 from perfwatch.gate.series.baseline import Band
+from perfwatch.gate.series.ratios import Paired
 from perfwatch.gate.verdict import Check
 from perfwatch.metrics import Rule
 
 PAIRED = "paired_ms"
+SLOWEST_DAY = 2  # times the baseline: an equal setup excuses no more
+_MOST_NOISE = 3  # times the threshold: noise excuses no more
 
 
 def check_latency(rule: Rule, case: Case) -> Check:
@@ -28,41 +31,40 @@ def check_latency(rule: Rule, case: Case) -> Check:
             return against(rule, head_ms, head_ms, head_ms * allowed, measure=total)
         base_ms, note = case.baselines[total].ms, "the build and the tools are unchanged"
         return against(rule, base_ms, head_ms, base_ms * allowed, note, measure=total)
+    if case.paired is None:
+        return _by_stored_times(rule, case, total)
+    by_pair = _by_pair(rule, case.paired)
+    if not case.paired.silent_on:
+        return by_pair
+    # The pair cannot see what those parts cost. The larger rise is the whole change.
+    stored = _by_stored_times(rule, case, total, _unseen(case, case.paired))
+    is_worse = stored.objects and (not by_pair.is_over or growth_of(stored) > growth_of(by_pair))
+    return stored if is_worse else by_pair
 
-    alone = _against_baseline(rule, case, total)
-    if not (pair := case.pair):
-        return alone
-    note = (
-        "timed alternately with the baseline"
-        if head.pair_with(base)
-        else "from paired timings with other commits"
+
+def _by_pair(rule: Rule, paired: Paired) -> Check:
+    note = "timed alternately with the baseline" if paired.pair else "from pairs with other commits"
+    base_ms, ratio = paired.base_ms, paired.ratio
+    limit_ms = base_ms * (1 + rule.threshold)
+    return against(
+        rule, base_ms, base_ms * ratio.value, limit_ms, note, noise=ratio.noise_factor, measure=PAIRED
     )
-    times_ms = pair.base_ms, pair.base_ms * pair.ratio, pair.base_ms * allowed
-    paired = against(rule, *times_ms, note, noise=pair.noise_factor, measure=PAIRED)
-    if paired.is_over or not (alone.is_over and case.upgrades):
-        return paired
-    # Both engines ran on today's software, so the pair cannot see what an upgrade cost.
-    changed = ", ".join(f"{one.what} {one.base or 'none'} to {one.head or 'none'}" for one in case.upgrades)
-    note = f"the baseline is as slow today, so the cause is outside the model: {changed}"
-    return _against_baseline(rule._replace(level="warn") if case.is_proposal else rule, case, total, note)
 
 
-def note_on_machine(case: Case) -> str | None:
-    """Where an unchanged engine's time moved by more than the threshold."""
-    if not (case.is_unchanged and (total := case.timed_total)):
-        return None
-    before, now, allowed = (
-        case.baselines[total].ms,
-        case.head.times_ms[total],
-        1 + case.latency_rule.threshold,
+def _unseen(case: Case, paired: Paired) -> str:
+    old, new = case.base.run.parts, case.head.run.parts
+    changed = ", ".join(
+        _describe_part(part, old.get(part), new.get(part)) for part in sorted(paired.silent_on)
     )
-    if before / allowed <= now <= before * allowed:
-        return None
-    times = f"{before:.4f} ms before, {now:.4f} ms now"
-    return f"The build and the tools are unchanged. The machine differed: {times}."
+    return f"by stored times, since no pair could see this change: {changed}"
 
 
-def _against_baseline(rule: Rule, case: Case, total: str, note: str | None = None) -> Check:
+def _describe_part(part: str, old: str | None, new: str | None) -> str:
+    is_hash = any(len(value or "") == 32 and (value or "").isalnum() for value in (old, new))
+    return part if is_hash else f"{part} {old or 'none'} to {new or 'none'}"
+
+
+def _by_stored_times(rule: Rule, case: Case, total: str, note: str | None = None) -> Check:
     baseline, head_ms, notes = case.baselines[total], case.head.times_ms[total], [note]
     band = baseline.band(rule.threshold)
     if (gain_ms := baseline.unconfirmed_ms) and gain_ms < band.baseline_ms:
@@ -75,13 +77,72 @@ def _against_baseline(rule: Rule, case: Case, total: str, note: str | None = Non
         notes.append(f"by throughput, since streams overlap: {before:.4g} to {after:.4g} a second")
     if total == "layer_sum_ms":
         notes.append("by the layers' sum, since a run has no end-to-end time")
-    if (again := case.head.run.confirmation) and not again.base_run_id:
-        reason = again.reason or "it could not be built"
-        notes.append(f"measured again, but without the baseline's engine: {reason}")
+    if (run := case.head.run).why_unpaired and not case.paired:
+        how = "measured again, but not paired" if run.repeats_ms else "not paired"
+        notes.append(f"{how} with the baseline: {run.why_unpaired}")
     limit_ms = band.baseline_ms * (1 + rule.threshold)
     return against(
         rule, band.baseline_ms, head_ms, limit_ms, *notes, noise=baseline.noise_factor, measure=total
     )
+
+
+def note_on_machine(case: Case) -> str | None:
+    """Where an unchanged setup's time moved by more than the threshold."""
+    if not (case.is_unchanged and (total := case.timed_total)):
+        return None
+    before, now = case.baselines[total].ms, case.head.times_ms[total]
+    allowed = 1 + case.latency_rule.threshold
+    if before / allowed <= now <= before * allowed:
+        return None
+    times = f"{before:.4f} ms before, {now:.4f} ms now"
+    return f"The build and the tools are unchanged. The machine differed: {times}."
+
+
+def note_on_tools(case: Case, latency: Check) -> str | None:
+    """How to tell a runner that changed from a commit that changed its tools."""
+    if not (case.paired and case.paired.silent_on and latency.objects and latency.measure != PAIRED):
+        return None
+    return (
+        f"To tell whether the runner changed, and not this commit, run the job of {case.base.sha[:7]} again. "
+        "If that is as slow now, it was the runner, and this commit then passes. "
+        "If not, the cause came with this commit."
+    )
+
+
+def is_beyond_a_slow_day(case: Case) -> bool:
+    total = case.timed_total
+    return bool(
+        case.is_unchanged and total and case.head.times_ms[total] > SLOWEST_DAY * case.baselines[total].ms
+    )
+
+
+def doubt_on_latency(case: Case, latency: Check) -> str | None:
+    """Why a check that does not fail is no pass either."""
+    if is_beyond_a_slow_day(case):
+        return (
+            f"Nothing that perfwatch can see has changed, yet it takes over {SLOWEST_DAY} times as long, "
+            "which is more than a slow day explains. Check the machine and measure again. "
+            f"If the runner is slower for good, measure {case.base.sha[:7]} again there."
+        )
+    is_excused_by_noise = latency.status == "warn" and not latency.is_over
+    if is_excused_by_noise and growth_of(latency) > _MOST_NOISE * case.latency_rule.threshold:
+        return (
+            f"The time rose by {growth_of(latency):.1%}, and the times are too noisy to tell why. "
+            "Measure again on a quiet machine, or accept the rise if it is intended."
+        )
+    return None
+
+
+def machine_factor(case: Case) -> float:
+    """How much of the ratio of the two points' measured times the rule does not put down to the change."""
+    if not (total := case.timed_total):
+        return 1.0
+    measured = case.head.times_ms[total] / case.base.times_ms[total]
+    return measured / (1 + growth_of(check_latency(case.latency_rule, case)))
+
+
+def is_judged_by_pair(case: Case) -> bool:
+    return bool(case.timed_total) and check_latency(case.latency_rule, case).measure == PAIRED
 
 
 def figures_of(latency: Check) -> tuple[Band, float]:
@@ -90,25 +151,6 @@ def figures_of(latency: Check) -> tuple[Band, float]:
     return Band(base_ms, limit_ms / base_ms), head_ms
 
 
-def small_step(latency: Check) -> float:
-    """The ratio to the baseline, unless it is a step: that is the latency rule's to judge."""
+def growth_of(latency: Check) -> float:
     band, head_ms = figures_of(latency)
-    return 1.0 if band.side(head_ms) else head_ms / band.baseline_ms
-
-
-def check_drift(rule: Rule, case: Case) -> Check:
-    if case.drift is None or not case.timed_total:
-        return skipped(rule, "needs earlier runs with timing")
-    latency = check_latency(case.latency_rule, case)
-    _, head_ms = figures_of(latency)
-    step, allowed = 1 if case.is_unchanged else small_step(latency), 1 + rule.threshold
-    is_linked = case.is_unchanged or (latency.measure == PAIRED and not case.upgrades)
-    # The machine's wander is not in what pairs show, so it excuses none of that.
-    if is_linked and case.chained_drift and (case.is_chained or case.chained_drift * step > allowed):
-        drift = case.chained_drift
-    else:
-        drift, allowed = case.drift, max(allowed, case.baselines[case.timed_total].noise_factor)
-    base_ms = head_ms / (drift * step)
-    limit_ms = base_ms * allowed
-    note = "small steps have added up" if head_ms > limit_ms else None
-    return against(rule, base_ms, head_ms, limit_ms, note, measure=latency.measure)
+    return head_ms / band.baseline_ms - 1

@@ -14,6 +14,9 @@ def check_layer_latency(rule: Rule, case: Case, layers: Layers) -> Check:
         if change.base and change.head and change.delta_ms is not None:
             before_ms = sum(base.layers[position].latency_ms or 0 for position in change.base_positions)
             allowed_ms = max(before_ms * rule.threshold, SMALL_SHARE * (base.totals.layer_sum_ms or 0))
+            allowed_ms = (before_ms + allowed_ms) * layers.machine - before_ms
+            if not layers.is_evidence(change):
+                allowed_ms = max(allowed_ms, change.delta_ms)
             excess_ms = change.delta_ms - allowed_ms
             groups.append((excess_ms, before_ms, change.delta_ms, allowed_ms, change.head[0]))
     if not groups:

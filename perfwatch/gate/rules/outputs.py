@@ -57,8 +57,8 @@ def check_outputs(rule: Rule, case: Case, layers: Layers) -> Check:
     faults = [name for name, found in moved.items() if _is_fault(name, found, retrained, base, head, limit)]
     if (faults or differences.lost) and (earlier := _restored(case.earlier, case.head)):
         notes.append(f"it is the engine of {earlier.sha[:7]} again")
-        rule = rule if rule.is_level_set else rule._replace(level="warn")
-    elif not (faults or differences.lost or rule.is_level_set):
+        rule = rule.leniently
+    elif not (faults or differences.lost or not rule.lenient_level):
         rule = rule._replace(level="warn")
     check = replace(against(rule, None, findings[0].error, limit, *notes), outputs=tuple(findings))
     if not check.objects and (differences.added or renames):
@@ -83,9 +83,9 @@ def _is_fault(
 def _restored(earlier: Sequence[Point], head: Point) -> Point | None:
     """Where the series first had this engine, if that was before it first had the baseline's."""
     for point in earlier:
-        if point.has_engine_of(earlier[-1]):
+        if point.has_setup_of(earlier[-1]):
             return None
-        if point.has_engine_of(head):
+        if point.has_setup_of(head):
             return point
     return None
 

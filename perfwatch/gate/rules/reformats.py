@@ -1,8 +1,7 @@
 """The rules on the number of reformats, and on their time."""
 
-from perfwatch.gate.explain.profiles import shared_factor
 from perfwatch.gate.rules.case import DETAIL_FLAGS, SMALL_SHARE, Case, Layers, MissingData, against, skipped
-from perfwatch.gate.verdict import Check
+from perfwatch.gate.verdict import Change, Check
 from perfwatch.metrics import Rule
 
 
@@ -24,10 +23,12 @@ def check_reformat_count(rule: Rule, case: Case, layers: Layers) -> Check:
     base, head, note = layers.base.totals, layers.head.totals, None
     before, after = base.reformat_count or 0, head.reformat_count or 0
     if after > before and base.layer_sum_ms and head.layer_sum_ms and not case.head.run.disturbed:
-        added_ms = (head.reformat_ms or 0) - (base.reformat_ms or 0)
+        added_ms = (head.reformat_ms or 0) / layers.machine - (base.reformat_ms or 0)
         if added_ms <= rule.threshold * base.layer_sum_ms:
             rule = rule._replace(level="warn")
             note = f"they add at most {rule.threshold * 100:g}% to the layers' time"
+    if after > before and case.is_unchanged:
+        rule, note = rule._replace(level="warn"), "the builder chose differently for the same setup"
     return against(rule, before, after, before, note)
 
 
@@ -42,7 +43,13 @@ def check_reformat_time(rule: Rule, case: Case, layers: Layers) -> Check:
             "The baseline has a layer profile, but the new run has none. Add the file from --exportProfile."
         )
     limit_ms = base.reformat_ms + max(base.reformat_ms * rule.threshold, SMALL_SHARE * base.layer_sum_ms)
-    # A pair has judged what all kernels share. In profiles of different days, that is the machine's doing.
-    if not (layers.is_paired or case.upgrades) and case.head.pair_with(case.base):
-        limit_ms *= max(shared_factor(layers.base, layers.changes), 1)
-    return against(rule, base.reformat_ms, after_ms, limit_ms, noise=case.noise_factor("reformat_ms"))
+    limit_ms *= layers.machine
+    holders = [change for change in layers.changes if _holds_reformat(change, layers)]
+    if after_ms > limit_ms and layers.is_steady and not any(map(layers.is_evidence, holders)):
+        return skipped(rule, "the same reformats run, and the whole is no slower")
+    noise = 1 if layers.is_paired else case.noise_factor("reformat_ms")
+    return against(rule, base.reformat_ms, after_ms, limit_ms, noise=noise)
+
+
+def _holds_reformat(change: Change, layers: Layers) -> bool:
+    return any(layers.head.layers[position].is_reformat for position in change.head_positions)

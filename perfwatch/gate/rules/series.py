@@ -3,23 +3,39 @@
 from collections.abc import Sequence
 
 from perfwatch.engine.stored import RunSummary
-from perfwatch.gate.series.points import Point
+from perfwatch.gate.series.points import Point, time_of
+from perfwatch.gate.series.replay import Measured
 from perfwatch.gate.verdict import Check, Status
 from perfwatch.metrics import Rule
 
 
-def check_series(rule: Rule, head: Point, gone: Sequence[RunSummary]) -> Check:
-    """`gone` has a run of each. The times stand side by side, but are of different work."""
-    if not gone:
-        return Check(rule=rule.name, status="pass")
-    labels = [run.label for run in (*gone, head.run)]
+def slowest_replaced(head: Point, commit: Measured) -> RunSummary | None:
+    """Of the series on the same device that gave way to the head's."""
+    gone = [run for run in commit.gone if run.series.gpu == head.run.series.gpu and time_of(run)]
+    return max(gone, key=lambda run: time_of(run) or 0) if gone and commit.is_newcomer else None
 
-    def described(run: RunSummary, ms: float | None) -> str:
-        label = run.label.among(labels)
+
+def check_series(rule: Rule, head: Point, commit: Measured, threshold: float) -> Check:
+    """Fails where the head is slower, by the latency rule's `threshold`, than what it replaces."""
+    if not commit.gone:
+        return Check(rule=rule.name, status="pass")
+    replaced = slowest_replaced(head, commit)
+    base_ms, head_ms, allowed = time_of(replaced or commit.gone[0]), time_of(head.run), 1 + threshold
+    for pair in head.run.pairs:
+        if replaced and pair.base_run_id == replaced.run_id:
+            base_ms, head_ms = pair.base_ms, pair.base_ms * pair.ratio.value
+            allowed = max(allowed, pair.ratio.noise_factor)
+    is_slower = bool(replaced and base_ms and head_ms and head_ms > base_ms * allowed)
+    level = rule.level if is_slower else rule.leniently.level
+    status: Status = "fail" if level == "fail" else "warn"
+    return Check(rule=rule.name, status=status, base=base_ms, head=head_ms, note=_note(head.run, commit.gone))
+
+
+def _note(head: RunSummary, gone: Sequence[RunSummary]) -> str:
+    labels = [run.label for run in (*gone, head)]
+
+    def described(run: RunSummary) -> str:
+        label, ms = run.label.among(labels), run.totals.latency_ms
         return f"{label} at {ms:.4f} ms" if ms else str(label)
 
-    before = "; ".join(described(run, run.totals.latency_ms) for run in gone)
-    base_ms, head_ms = gone[0].totals.latency_ms, head.value("latency_ms")
-    status: Status = "fail" if rule.level == "fail" else "warn"
-    note = f"no longer measured: {before}. This commit has {described(head.run, head_ms)}"
-    return Check(rule=rule.name, status=status, base=base_ms, head=head_ms, note=note)
+    return f"no longer measured: {'; '.join(map(described, gone))}. This commit has {described(head)}"

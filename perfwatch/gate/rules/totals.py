@@ -1,6 +1,7 @@
 """The rules that any total can have: a threshold on its growth, and a budget."""
 
 from perfwatch.gate.rules.case import DETAIL_FLAGS, TIMING_FLAGS, Case, Layers, MissingData, against, skipped
+from perfwatch.gate.rules.latency import machine_factor
 from perfwatch.gate.series.points import Point
 from perfwatch.gate.verdict import Check
 from perfwatch.metrics import METRICS, P99_INFERENCES, RISING_UNITS, TIMED_UNITS, WHOLE_UNITS, Rule
@@ -25,6 +26,13 @@ def check_growth(rule: Rule, case: Case, layers: Layers, least: float = 0) -> Ch
             note = "lower bounds, since some layers' costs are unknown"
     noise = case.noise_factor(total) if rule.unit in TIMED_UNITS else 1
     allowed = max(abs(before) * max(rule.threshold, noise - 1), least)
+    if rule.unit in ("ms", "s"):
+        allowed = (before + allowed) * max(machine_factor(case), 1) - before
+    # Stored values are of two different days. Where a pair has them too, both must show the growth.
+    paired = case.paired_total(total)
+    if paired and after > before + allowed and paired[1] <= paired[0] * (1 + rule.threshold):
+        (before, after), note = paired, "timed alternately with the baseline"
+        allowed = before * rule.threshold
     return against(
         rule, before, after, before + (int(allowed) if rule.unit in WHOLE_UNITS else allowed), note
     )

@@ -8,16 +8,19 @@ from msgspec.structs import replace
 from perfwatch.gate.policy import Policy
 from perfwatch.gate.series.points import Point
 from perfwatch.gate.verdict import Check
-from perfwatch.metrics import DIFFERENCE_UNITS, RULES, WHOLE_UNITS
+from perfwatch.metrics import DIFFERENCE_UNITS, RULES, WHOLE_UNITS, Unit
 from perfwatch.settings.accepted import Acceptance, Allowance
 
 # A rule may fall back on these. An entry in its own measure does not hold for them.
 _OTHER_MEASURES = ("layer_sum_ms", "non_finite", "partitions")
 
 
-def allowance_for(check: Check, policy: Policy) -> Allowance:
-    """The ceiling leaves the rule's threshold or noise, so that the next measurement passes as well."""
-    threshold = policy.rules["latency" if check.rule == "drift" else check.rule].threshold
+def allowance_for(check: Check, policy: Policy, entries: Iterable[Acceptance] = ()) -> Allowance:
+    """The ceiling leaves the rule's threshold or noise, so that the next measurement passes as well.
+
+    It starts where the `entries` that came with the same change end, since they will add up with it.
+    """
+    threshold = policy.rules["latency" if check.rule in ("drift", "series") else check.rule].threshold
     room = 1.0 if check.unit == "count" else 1 + threshold
     if check.rule == "latency" and check.base and check.limit:
         room = check.limit / check.base
@@ -27,54 +30,63 @@ def allowance_for(check: Check, policy: Policy) -> Allowance:
 
     base, head = check.base or 0, check.head or 0
     ceiling = head + (check.limit or 0) - base if check.unit in DIFFERENCE_UNITS else head * room
-    return Allowance(base=tidy(base), ceiling=tidy(ceiling), measure=_other_measure(check.measure))
+    start = _ceiling(check, _about(check, entries))
+    return Allowance(base=tidy(start), ceiling=tidy(ceiling), measure=_other_measure(check.measure))
 
 
 def _other_measure(measure: str | None) -> str | None:
     return measure if measure in _OTHER_MEASURES else None
 
 
-def _allowances(check: Check, entries: Iterable[Acceptance]) -> list[tuple[Allowance, Acceptance]]:
-    """One that `accept` wrote on top of an earlier one reaches back to its base, for a BASE before both."""
-    found: list[tuple[Allowance, Acceptance]] = []
+def _about(check: Check, entries: Iterable[Acceptance]) -> list[Acceptance]:
+    """Each once, though a merge may have doubled it."""
+    found: list[Acceptance] = []
     for entry in entries:
         allowed = entry.rules.get(check.rule)
-        if allowed and _other_measure(allowed.measure) == _other_measure(check.measure):
-            bases = [
-                earlier.base
-                for earlier, its_entry in found
-                if entry.commit and its_entry.commit not in (None, entry.commit)
-                if (earlier.base + earlier.ceiling) / 2 < allowed.base <= earlier.ceiling
-            ]
-            found.append((replace(allowed, base=min(bases, default=allowed.base)), entry))
+        if (
+            allowed
+            and _other_measure(allowed.measure) == _other_measure(check.measure)
+            and entry not in found
+        ):
+            found.append(entry)
     return found
 
 
-def _ceiling(check: Check, allowed: Allowance) -> float:
-    """As a ratio to today's baseline, so that it fits another day, another shape and times taken in turns."""
-    base = check.base or 0
+def _ceiling(check: Check, entries: Iterable[Acceptance]) -> float:
+    """Entries that arrive together each raise it from where the one before left it."""
+    ceiling = check.base or 0
+    for entry in entries:
+        ceiling = _raised(ceiling, entry.rules[check.rule], check.unit)
+    return ceiling
+
+
+def _raised(base: float, allowed: Allowance, unit: Unit) -> float:
+    """By a ratio, so that it fits another day, another shape and a pair's times."""
     as_ratio = base * allowed.ceiling / allowed.base if allowed.base else math.inf
     as_sum = base + allowed.ceiling - allowed.base
-    if check.unit in DIFFERENCE_UNITS:
+    if unit in DIFFERENCE_UNITS:
         return as_sum + math.copysign(1e-5 * allowed.ceiling, allowed.ceiling - allowed.base)
-    if check.unit == "count":
+    if unit == "count":
         return min(as_ratio, as_sum)
     return (as_ratio if allowed.base else as_sum) * (1 + 1e-5)  # an entry has six digits
 
 
 def apply(check: Check, entries: Iterable[Acceptance]) -> Check:
-    """Raise an objecting check's limit to the highest ceiling that the entries give it."""
-    if not check.objects or check.rule == "accuracy":  # whose entries stand, so its rule reads them itself
+    """Raise an objecting check's limit to the ceiling that the entries give it."""
+    if check.rule == "accuracy":  # whose entries stand, so its rule reads them itself
         return check
-    ceilings = [(_ceiling(check, allowed), entry) for allowed, entry in _allowances(check, entries)]
-    loosest = min if check.higher_is_better else max
-    ceiling, entry = loosest(ceilings, key=lambda found: found[0], default=(0, None))
+    if not (check.objects and (about := _about(check, entries))):
+        return check
+    ceiling, loosest = _ceiling(check, about), min if check.higher_is_better else max
     limit = loosest(ceiling, check.limit or 0)
-    if entry and not replace(check, limit=ceiling).is_over:
-        note = f"accepted{f' by {entry.by}' if entry.by else ''}: {entry.reason}"
+    if not replace(check, limit=ceiling).is_over:
+        note = "; ".join(
+            f"accepted{f' by {entry.by}' if entry.by else ''}: {entry.reason}" for entry in about
+        )
         return replace(check, status="pass", limit=limit, note=note, accepted=True)
-    if entry and limit == ceiling:
-        return replace(check, limit=limit, note=f"beyond the ceiling that was accepted for: {entry.reason}")
+    if limit == ceiling:
+        reasons = "; ".join(entry.reason for entry in about)
+        return replace(check, limit=limit, note=f"beyond the ceiling that was accepted for: {reasons}")
     return check
 
 
@@ -115,7 +127,7 @@ def describes(entry: Acceptance, base: Point, head: Point, threshold: float) -> 
         if rule.total and (allowed := entry.rules.get(name)):
             before, after = (side.value(allowed.measure or rule.total) or 0 for side in (base, head))
             room, sign = abs(allowed.base) * threshold, -1 if allowed.ceiling < allowed.base else 1
-            step = room * (rule.unit not in DIFFERENCE_UNITS)
+            step = 0 if rule.unit in DIFFERENCE_UNITS else room
             return (
                 abs(before - allowed.base) <= room
                 and sign * after > min(sign * before, sign * allowed.base) + step

@@ -1,14 +1,15 @@
 """What a series' next time is held against, learnt from run to run."""
 
 import math
-from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from collections.abc import Sequence
 from itertools import pairwise
+from statistics import median
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-SIGMAS = 3
+from perfwatch.engine.pair import SIGMAS
+
 _NOISE_NEIGHBOURS = 100
 _NOISE_MIN_RUNS = 10
 _BASELINE_RUNS = 5
@@ -18,17 +19,6 @@ _SIGMAS_AT_P80 = 1.81
 _SIGMAS_AT_P50 = 0.954
 # A gain must be clearer than a loss to move the baseline, or a little luck would fail the next commit.
 _GAIN_POWER = -1.5
-
-
-def median(values: Iterable[float]) -> float:
-    return _middle(sorted(values))
-
-
-def _middle(ordered: Sequence[float]) -> float:
-    return (ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2
-
-
-_median_of_recent = lru_cache(maxsize=16)(median)  # each baseline is asked for its own many times
 
 
 def noise_factor(values: Sequence[float]) -> float:
@@ -45,7 +35,7 @@ def _noise_factor(jumps: Sequence[float]) -> float:
     ordered = sorted(jumps)
     below, part = divmod(0.8 * (len(ordered) - 1), 1)
     p80 = ordered[int(below)] * (1 - part) + ordered[int(below) + 1] * part
-    return math.exp(SIGMAS * min(p80 / _SIGMAS_AT_P80, 2 * _middle(ordered) / _SIGMAS_AT_P50))
+    return math.exp(SIGMAS * min(p80 / _SIGMAS_AT_P80, 2 * median(ordered) / _SIGMAS_AT_P50))
 
 
 class Band(Struct, frozen=True):
@@ -80,7 +70,7 @@ class Baseline(Struct, frozen=True):
 
     @property
     def ms(self) -> float:
-        return _median_of_recent(self.recent_ms)
+        return median(self.recent_ms)
 
     def band(self, threshold: float) -> Band:
         return Band(self.ms, max(1 + threshold, self.noise_factor))
@@ -100,7 +90,9 @@ class Baseline(Struct, frozen=True):
             return then
         before_spike_ms = self.before_step_ms if len(self.recent_ms) <= _SPIKE_RUNS else None
         ends_spike = before_spike_ms and not Band(before_spike_ms, band.factor).side(ms)
-        if trusts_loss if side > 0 else trusts_gain or ends_spike:
+        is_trusted_loss = side > 0 and trusts_loss
+        is_trusted_gain = side < 0 and (trusts_gain or ends_spike)
+        if is_trusted_loss or is_trusted_gain:
             return then.restarted(ms)
         if not self.unconfirmed_ms or band.side(self.unconfirmed_ms) != side:
             return replace(then, unconfirmed_ms=ms)

@@ -2,53 +2,26 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
-from typing import NamedTuple
+from statistics import median
 
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
-from perfwatch.engine.run import Commit, Confirmation
+from perfwatch.engine.run import Commit
+from perfwatch.engine.setup import differing_parts
 from perfwatch.engine.stored import RunSummary
-from perfwatch.gate.series.baseline import SIGMAS, median
 from perfwatch.gate.verdict import InputChange
 from perfwatch.metrics import Totals
 
 # What the latency rule can use, the better first. They are never compared with each other.
 TIMED_TOTALS = ("interval_ms", "latency_ms", "layer_sum_ms")
-# From a median deviation to the standard error of a median, times sqrt(n): 1.4826 x 1.2533.
-_MEDIAN_ERROR = 1.858
 
 Environment = Mapping[str, str | None]
 
 
 def environment_changes(old: Environment, new: Environment) -> tuple[InputChange, ...]:
     """What either side did not record is no change."""
-    if old == new:
-        return ()
-    changed = (what for what, now in new.items() if old.get(what, now) != now)
-    return tuple(InputChange(what=what, base=old[what], head=new[what]) for what in changed)
-
-
-class Pair(NamedTuple):
-    """Two engines timed in turns."""
-
-    base_ms: float
-    ratio: float
-    noise_factor: float
-
-    @classmethod
-    def of(cls, base_ms: Sequence[float], head_ms: Sequence[float]) -> "Pair":
-        logs = [math.log(new / old) for old, new in zip(base_ms, head_ms, strict=True)]
-        middle = median(logs)
-        error = _MEDIAN_ERROR * median(abs(value - middle) for value in logs) / math.sqrt(len(logs))
-        return cls(median(base_ms), math.exp(middle), math.exp(SIGMAS * error))
-
-
-@lru_cache(maxsize=4)
-def pair_in(confirmation: Confirmation) -> Pair:
-    """Remembered, since the rule and the chain both ask."""
-    return Pair.of(confirmation.base_ms, confirmation.head_ms)
+    return tuple(InputChange(what=part, base=old[part], head=new[part]) for part in differing_parts(old, new))
 
 
 class Point(Struct, frozen=True):
@@ -95,9 +68,8 @@ class Point(Struct, frozen=True):
     def value(self, total: str) -> float | None:
         return self.times_ms.get(total) or getattr(self.run.totals, total)
 
-    def has_engine_of(self, other: "Point") -> bool:
-        """Byte for byte."""
-        return bool(self.run.engine_hash) and self.run.engine_hash == other.run.engine_hash
+    def has_setup_of(self, other: "Point") -> bool:
+        return bool(self.run.fingerprint) and self.run.fingerprint == other.run.fingerprint
 
     def has_other_engine_than(self, other: "Point") -> bool:
         """As far as is known: by their bytes, else by their layers."""
@@ -106,21 +78,17 @@ class Point(Struct, frozen=True):
             return ours.engine_hash != theirs.engine_hash
         return bool(ours.totals.layers and theirs.totals.layers) and ours.engine_id != theirs.engine_id
 
-    def pair_with(self, base: "Point") -> Pair | None:
-        """The latest timing of this engine in turns with that point's."""
-        for run in reversed(self.runs):
-            pair = run.confirmation
-            if pair and pair.base_run_id in base.run_ids and run.engine_hash == self.run.engine_hash:
-                return pair_in(pair)
-        return None
+
+def time_of(run: RunSummary) -> float | None:
+    """The best timed total that it has."""
+    return next(filter(None, (getattr(run.totals, total) for total in TIMED_TOTALS)), None)
 
 
 def _times_ms(run: RunSummary, total: str) -> tuple[float, ...]:
-    """With the latencies that were measured again on their own. Those timed in turns are not among them."""
-    ms, again = getattr(run.totals, total), run.confirmation
+    """With the latencies that were measured again on their own. A pair's are not among them."""
+    ms = getattr(run.totals, total)
     is_repeated = total == ("interval_ms" if run.totals.interval_ms else "latency_ms")
-    repeats = again.head_ms if again and not again.base_run_id and is_repeated else ()
-    return (ms, *repeats) if ms else ()
+    return (ms, *(run.repeats_ms if is_repeated else ())) if ms else ()
 
 
 def _ratio(run: RunSummary, other: RunSummary) -> float | None:
@@ -144,7 +112,7 @@ def by_environment(runs: Sequence[RunSummary]) -> list[list[RunSummary]]:
 
 def points_of_commit(runs: Sequence[RunSummary], factor: float, is_first: bool) -> list[Point]:
     """Quicker runs that the latest contradicts are a point of their own, unless one may be mere luck."""
-    if len(runs) == 1 and not runs[0].confirmation:  # most of a long history, with nothing to weigh
+    if len(runs) == 1 and not runs[0].repeats_ms:  # most of a long history, with nothing to weigh
         times = {total: ms for total in TIMED_TOTALS if (ms := getattr(runs[0].totals, total))}
         return [Point(runs, runs, runs[0], times, runs[0].environment, is_repeated=False)]
     if len(runs) == 1:

@@ -1,6 +1,7 @@
 """Replay a series in git's order: the one place that says what a point is held against, and how it fared."""
 
 from collections.abc import Mapping, Sequence
+from statistics import median
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -8,11 +9,11 @@ from msgspec.structs import replace
 from perfwatch.engine.stored import RunSummary
 from perfwatch.gate.policy import Policy
 from perfwatch.gate.rules.case import Case
-from perfwatch.gate.rules.latency import PAIRED, check_drift, check_latency, figures_of, small_step
+from perfwatch.gate.rules.drift import check_drift, small_step
+from perfwatch.gate.rules.latency import PAIRED, check_latency, figures_of, growth_of
 from perfwatch.gate.series import acceptance
-from perfwatch.gate.series.baseline import Band, Baseline, median
-from perfwatch.gate.series.chain import Chain
-from perfwatch.gate.series.links import Links
+from perfwatch.gate.series.baseline import Band, Baseline
+from perfwatch.gate.series.chain import Chain, step_between
 from perfwatch.gate.series.points import (
     TIMED_TOTALS,
     Environment,
@@ -20,6 +21,7 @@ from perfwatch.gate.series.points import (
     environment_changes,
     points_of_commit,
 )
+from perfwatch.gate.series.ratios import Ratios
 from perfwatch.gate.series.steps import Regressions, Step
 from perfwatch.gate.verdict import Check, InputChange
 from perfwatch.settings.accepted import Acceptance
@@ -36,9 +38,9 @@ class Measured(Struct, frozen=True):
     entries: Sequence[Acceptance] = ()  # about the series, in the commit's acceptance file
     has_file: bool = True  # else git lacks the commit, and `entries` are those of the next that it has
     off_main: bool = False  # held against the last commit before it that is not
-    is_proposal: bool = False
     moves_baseline: bool = True  # a pull request's runs do not, even where they are named as BASE
     gone: Sequence[RunSummary] = ()  # of the model's series that ended before this commit
+    is_newcomer: bool = False  # the commit before had no run of this series
 
     @property
     def sha(self) -> str:
@@ -67,8 +69,8 @@ class _Past(Struct, frozen=True):
     environment: Environment  # all that was ever recorded, at its last value
     baselines: Mapping[str, Baseline]
     slowdown: float = 1.0  # the baseline over the first point's, with the machine's wander taken out
-    drift: float = 1.0  # the same, steps aside
-    own_drift: float = 1.0  # and that for the point's own time
+    drift: float = 1.0  # the part of `slowdown` that came in moves too small to be steps
+    own_drift: float = 1.0  # `drift`, for the point's own time instead of the baseline
     accepted_at: int = 0
     unpaired_after: int | None = None  # the point before, unless the ratio to it is known
 
@@ -83,10 +85,11 @@ class Replay:
         self.points: list[Point] = []
         self.judged: list[Judged] = []
         self.steps: list[Step] = []
-        self.chain = Chain()
-        self._links = Links()
+        self._ratios = Ratios()
+        self.chain = Chain(self._ratios)
+        self._paired_steps: list[float] = []  # into each point; 1 unless it is small and a pair's
         self._pasts: list[_Past] = []
-        self._spent: list[Acceptance] = []
+        self._used: list[Acceptance] = []
         self._regressions = Regressions()
         # A total that every run has is always the one to judge by, so those after it need no baseline.
         runs = [run for commit in commits for run in commit.runs]
@@ -106,12 +109,18 @@ class Replay:
         checks = (acceptance.apply(check_drift(rule, case), case.accepted) for case in cases)
         return next((check for check in checks if check.objects and rule.level != "off"), None)
 
+    @property
+    def drift_start(self) -> int | None:
+        """The position of the point that the last one's drift is measured from."""
+        cases = self.judged[-1].cases if self.judged else ()
+        return cases[0].drift_start if cases else None
+
     def _add_commit(self, commit: Measured, last: list[_Past], main: list[_Past]) -> list[_Past]:
         """`last` is the series after each point of the commit before; `main`, of the last one on main."""
         noise = next((one.noise_factor for past in last[-1:] for one in past.baselines.values()), 1)
         naming, first = [entry for entry in self._entries if entry.commit == commit.sha], len(self.points)
+        self._ratios.add(commit.runs)
         for point in points_of_commit(commit.runs, max(1 + self._rule.threshold, noise), is_first=not last):
-            self._links.add(point)
             # A commit that is measured again must hold against its parent still, and against its old self.
             pasts = [*_nearest(last, point), *self._pasts[first:]]
             if pasts and _has_tools_of(pasts[0], point):
@@ -126,16 +135,20 @@ class Replay:
             if pasts:
                 at = pasts[-1].position
                 judged = replace(judged, upgrades=cases[at].upgrades) if cases[at].upgrades else judged
-                self.chain.add(point, at, cases[at].is_unchanged, bool(cases[at].upgrades))
+                self.chain.add(point, at)
+                is_paired = at in checks and cases[at].corrected_step
+                self._paired_steps.append(small_step(cases[at], checks[at]) if is_paired else 1)
                 then = self._advance(pasts[-1], commit, cases[at], checks.get(at))
             else:
                 self.chain.add(point)
+                self._paired_steps.append(1)
                 baselines = {total: Baseline((ms,), ms) for total, ms in point.times_ms.items()}
                 then = _Past(0, commit, point.environment, baselines)
             self.points.append(point)
             self.judged.append(judged)
             self._pasts.append(then)
-        self._spent += naming * (not commit.off_main)
+        if not commit.off_main:
+            self._used += naming
         return self._pasts[first:]
 
     def _case(self, point: Point, commit: Measured, past: _Past, naming: Sequence[Acceptance]) -> Case:
@@ -155,7 +168,7 @@ class Replay:
         return Case(
             head=point,
             base=base,
-            pair=point.pair_with(base) or self._links.between(base, point),
+            paired=self._ratios.between(base, point),
             baselines=past.baselines,
             latency_rule=self._rule,
             earlier=self.points[first:end],
@@ -163,20 +176,22 @@ class Replay:
             drift=past.drift / anchor if past.position else None,
             chained_drift=past.drift / self._pasts[max(since, link.start)].drift if link else None,
             is_chained=bool(link and link.start <= since),
-            accepted=[*naming, *acceptance.not_among(came_with, self._spent)],
-            is_proposal=commit.is_proposal,
+            drift_start=since,
+            corrected_step=step_between(link, self.chain.link_after(past.position, point)),
+            paired_steps=self._paired_steps[since + 1 : end],
+            accepted=[*naming, *acceptance.not_among(came_with, [*self._used, *naming])],
         )
 
     def _advance(self, past: _Past, commit: Measured, case: Case, check: Check | None) -> _Past:
         """The series after the case's head."""
         head, position = case.head, len(self.points)
         if not (commit.has_file and past.commit.has_file):
-            self._spent += case.accepted
-        # Only a pair or an unchanged engine tells the model's part in a change from the machine's.
+            self._used += case.accepted
+        # Only a pair or an unchanged setup tells the model's part in a change from the machine's.
         ratio = 1.0 if case.is_unchanged else None
-        if check and check.measure == PAIRED and (check.is_over or not case.upgrades):
-            band, head_ms = figures_of(check)
-            ratio = head_ms / band.baseline_ms
+        if check and check.measure == PAIRED and (check.is_over or not _is_silent(case)):
+            is_noise = case.paired and not case.paired.ratio.differs_from(1)
+            ratio = 1.0 if is_noise else 1 + growth_of(check)
         baselines = dict(past.baselines)
         for total, ms in head.times_ms.items() if commit.moves_baseline else ():
             if total not in baselines:
@@ -191,7 +206,7 @@ class Replay:
             baselines=baselines,
             slowdown=past.slowdown,
             drift=past.drift,
-            own_drift=past.drift * (small_step(check) if check and not case.is_unchanged else 1),
+            own_drift=past.drift * (small_step(case, check) if check else 1),
             accepted_at=position if is_accepted else past.accepted_at,
             unpaired_after=None if ratio else past.position,
         )
@@ -240,12 +255,16 @@ def _moved(baseline: Baseline, ms: float, case: Case, ratio: float | None) -> Ba
     head, threshold = case.head, case.latency_rule.threshold
     is_new_engine = not ratio and head.has_other_engine_than(case.base)
     trusts = head.is_repeated or not ratio, head.is_repeated or is_new_engine
-    moved = baseline.after(ms, threshold, *trusts, explained=None if case.upgrades else ratio or 1)
+    moved = baseline.after(ms, threshold, *trusts, explained=ratio or (None if case.upgrades else 1))
     if ratio and Band(1, 1 + threshold).side(ratio):
         return moved.restarted(baseline.ms * ratio)
     # An accepted slowdown may land just under the limit by chance.
     is_accepted = any("latency" in entry.rules for entry in case.accepted)
     return moved.restarted(ms) if is_accepted and ms > moved.ms and not moved.unconfirmed_ms else moved
+
+
+def _is_silent(case: Case) -> bool:
+    return bool(case.paired and case.paired.silent_on)
 
 
 def _has_tools_of(past: _Past, point: Point) -> bool:

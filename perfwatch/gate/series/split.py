@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from perfwatch.backends import EXPORTS_BACKEND
 from perfwatch.engine.run import Series
 from perfwatch.engine.stored import RunSummary
 from perfwatch.gate.series.replay import Measured
@@ -34,7 +35,8 @@ def split_series(commits: Sequence[Sequence[RunSummary]]) -> dict[Series, list[M
             by_series[series].append(run)
         for series, same in by_series.items():
             gone = [run for other, run in previous[series[:2]].items() if other not in by_series]
-            found[series].append(Measured(same, gone=gone))
+            is_newcomer = series not in previous[series[:2]]
+            found[series].append(Measured(same, gone=gone, is_newcomer=is_newcomer))
         for series in by_series:
             previous[series[:2]] = {one: same[-1] for one, same in by_series.items() if one[:2] == series[:2]}
     return found
@@ -43,7 +45,7 @@ def split_series(commits: Sequence[Sequence[RunSummary]]) -> dict[Series, list[M
 def _known_workloads(runs: Iterable[RunSummary]) -> dict[tuple[str, ...], set[str]]:
     known: dict[tuple[str, ...], set[str]] = {}
     for run in runs:
-        if run.series.backend.startswith("trtexec") and run.knows_workload:
+        if run.backend_name == EXPORTS_BACKEND.name and run.knows_workload:
             known.setdefault(run.series[:2], set()).add(run.series.backend)
     return known
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from perfwatch.gate.series.baseline import Band
-from perfwatch.gate.series.points import Point, environment_changes
+from perfwatch.gate.series.points import Point
 
 # The first three are regressions. `up` is a rise in something that the latency rule does not judge.
 State = Literal["open", "accepted", "mended", "up", "down"]
@@ -44,10 +44,7 @@ class Regressions:
         """`unconfirmed` is a gain that waits for a second run. It mends only until that run comes."""
         unmended = []
         for step, before, mended_below in self._unmended:
-            is_revert = point.has_engine_of(before) and not environment_changes(
-                before.environment, point.environment
-            )
-            is_certain = is_revert or slowdown <= mended_below
+            is_certain = point.has_setup_of(before) or slowdown <= mended_below
             is_mended = is_certain or slowdown * unconfirmed <= mended_below
             step.mended_at = (step.mended_at or position) if is_mended else None
             if not is_certain:

@@ -44,7 +44,7 @@ class Timeline(NamedTuple):
                 baseline = Baseline((value,), value)
                 continue
             band = bands[position] = baseline.band(threshold)
-            changed = not self.points[position].has_engine_of(self.points[previous])
+            changed = not self.points[position].has_setup_of(self.points[previous])
             baseline = baseline.after(value, threshold, changed, changed)
             if changed and band.side(value):
                 steps.append(Step(previous, position, band.baseline_ms, value))

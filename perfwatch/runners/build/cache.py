@@ -1,4 +1,4 @@
-"""Built engines, timing caches and sketches, kept between runs. The least recently used go first."""
+"""Built engines, timing caches, outputs and prepared files. The least recently used go first."""
 
 import os
 import re
@@ -9,18 +9,19 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import msgspec
+from filelock import FileLock, Timeout
 
-from perfwatch.engine.run import digest
 from perfwatch.errors import UnavailableError
 from perfwatch.runners.build.source import hash_files
 from perfwatch.settings.machine import MachineSettings
 
-T = TypeVar("T")
 _ENGINE = "engine"
 _RECORD = "record.json"
+_BESIDE = "beside"
+_HELD = ".held"
 _KEY = re.compile("[0-9a-f]{32}")
 _ABANDONED_S = 7 * 24 * 3600  # the longest `timeout_s`
 
@@ -65,11 +66,21 @@ def make_folder(folder: Path) -> None:
         ) from error
 
 
+def kept_plugins(engine: Path) -> Path:
+    return engine.parent / _BESIDE / "plugins"
+
+
+def kept_model(engine: Path) -> Path:
+    """Its ONNX file without the weights, which tells the inputs' types."""
+    return engine.parent / _BESIDE / "model.onnx"
+
+
 class EngineCache:
     def __init__(self, folder: Path) -> None:
         self._engines = folder / "engines"
         self._timing = folder / "timing"
         self._outputs = folder / "outputs"
+        self._prepared = folder / "prepared"
         self._scratch = folder / "scratch"
 
     def find(self, key: str) -> CachedEngine | None:
@@ -124,17 +135,11 @@ class EngineCache:
             entry.rename(self._engines / key)
         return CachedEngine(key, self._engines / key / _ENGINE, record.hash, size, build_s, had_timing_cache)
 
-    def remember(self, key: object, kind: type[T], make: Callable[[], T]) -> T:
-        """What `make` gave before under this key, else what it gives now."""
-        path = self._outputs / digest(key)
-        with suppress(OSError, msgspec.DecodeError):
-            os.utime(path)
-            return msgspec.json.decode(path.read_bytes(), type=kind)
-        made = make()
-        with suppress(OSError):  # a file that is cut off does not decode
-            self._outputs.mkdir(exist_ok=True)
-            path.write_bytes(msgspec.json.encode(made))
-        return made
+    def prepared(self, key: str) -> Path:
+        """A folder for what a `prepare` command made. It may not exist yet."""
+        with suppress(OSError):
+            os.utime(self._prepared / key)
+        return self._prepared / key
 
     def discard(self, engine: CachedEngine) -> None:
         shutil.rmtree(engine.path.parent, ignore_errors=True)
@@ -149,20 +154,23 @@ class EngineCache:
     def scratch(self) -> Iterator[Path]:
         """A folder that a containerised trtexec can see too, since the cache is mounted."""
         make_folder(self._scratch)
-        with tempfile.TemporaryDirectory(
-            prefix="job-", dir=self._scratch, ignore_cleanup_errors=True
-        ) as name:
+        with (
+            tempfile.TemporaryDirectory(prefix="job-", dir=self._scratch, ignore_cleanup_errors=True) as name,
+            FileLock(Path(name, _HELD)),
+        ):
             yield Path(name)
 
     def trim(self, size_gib: float) -> None:
         """Remove only what this class made: the folder may hold other things."""
         entries = [
-            path for folder in (self._engines, self._timing, self._outputs) for path in folder.glob("*")
+            path
+            for folder in (self._engines, self._timing, self._outputs, self._prepared)
+            for path in folder.glob("*")
         ]
         room = size_gib * 2**30
         for path in sorted((path for path in entries if _KEY.fullmatch(path.name)), key=_age_s):
             with suppress(OSError):
-                size = sum(file.stat().st_size for file in (path.iterdir() if path.is_dir() else [path]))
+                size = sum(file.stat().st_size for file in (path.rglob("*") if path.is_dir() else [path]))
                 if size <= room:
                     room -= size
                 elif path.is_dir():
@@ -170,12 +178,23 @@ class EngineCache:
                 else:
                     path.unlink()
         for path in self._scratch.glob("job-*"):
-            if _age_s(path) > _ABANDONED_S:
+            if _is_abandoned(path):
                 shutil.rmtree(path, ignore_errors=True)
 
 
 def _engine_files(entry: Path) -> list[Path]:
-    return sorted(file for file in entry.iterdir() if file.name != _RECORD)
+    return sorted(file for file in entry.iterdir() if file.name not in (_RECORD, _BESIDE))
+
+
+def _is_abandoned(scratch: Path) -> bool:
+    """The system lets go of a lock when its holder dies, however that happens."""
+    if not (scratch / _HELD).exists():
+        return _age_s(scratch) > _ABANDONED_S
+    try:
+        with FileLock(scratch / _HELD, timeout=0):
+            return True
+    except (Timeout, OSError):
+        return False
 
 
 def _age_s(path: Path) -> float:

@@ -1,6 +1,5 @@
 """A model's `prepare` command, which generates or downloads its files."""
 
-import os
 import subprocess
 import tempfile
 from collections.abc import Callable, Mapping
@@ -36,7 +35,7 @@ def run_command(
         "shell": True,
         "cwd": job.folder,
         "stdin": subprocess.DEVNULL,
-        "env": {**os.environ, **variables},
+        "env": {**job.environment(), **variables},
     }
     with process_group(command, stdout=out, stderr=log, **options) as process:
         try:

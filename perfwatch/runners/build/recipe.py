@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +10,9 @@ from typing import NamedTuple
 from perfwatch.engine.run import digest
 from perfwatch.errors import InputError
 from perfwatch.readers.onnx.file import load_without_weights
+from perfwatch.readers.onnx.graph_hash import hash_without_metadata
 from perfwatch.runners.build.options import check_build_settings
+from perfwatch.runners.build.plugins import Plugins, files_named_by, find_plugins, own_parts
 from perfwatch.runners.build.shapes import ShapePlan, format_shapes, plan_shapes, written_shapes
 from perfwatch.runners.build.source import check_file, declared_inputs, hash_files, read_source
 from perfwatch.runners.input_data import check_data, data_files
@@ -18,12 +21,13 @@ from perfwatch.settings.conflicts import check_conflicts
 
 # Raise this when a release builds differently, so that engines in caches are not taken for its own.
 _BUILD_VERSION = 1
-_PLUGIN_FLAGS = ("--plugins", "--staticPlugins", "--dynamicPlugins", "--setPluginsToSerialize")
 
 
 class Recipe(NamedTuple):
     model_hash: str
-    plugins_hash: str | None
+    graph_hash: str  # the same without metadata
+    plugins: Plugins
+    own_parts: dict[str, str]  # the hashes of the plugins, their libraries and trtexec's command
     data_hash: str | None
     options: dict[str, str]
     shapes: ShapePlan
@@ -33,14 +37,13 @@ class Recipe(NamedTuple):
         return digest(self.options)
 
     def cache_key(self, platform: Platform) -> str:
-        return digest((_BUILD_VERSION, self.model_hash, self.options, self.plugins_hash, platform.signature))
+        return digest((_BUILD_VERSION, self.graph_hash, self.options, self.own_parts, platform.signature))
 
 
 def read_recipe(job: Job) -> Recipe:
     """Raises InputError for whatever is wrong in the job's files and settings. Needs no device."""
     model = job.model
     check_conflicts(model)
-    on_cpu = model.backend == "onnxruntime"
     if job.prebuilt_engine:
         files = [check_file(job.prebuilt_engine)]
         inputs = {}
@@ -53,25 +56,25 @@ def read_recipe(job: Job) -> Recipe:
         check_data(job, inputs, shapes.measured)
     else:
         raise InputError("there is no ONNX file to build from. Name one, or set the model's `onnx`.")
-    if model.trtexec_args and model.backend == "tensorrt":
+    if model.trtexec_args and job.backend.runs_plans and "trtexec_args" not in job.backend.honours:
         raise InputError('`trtexec_args` would be ignored. Set backend = "trtexec", or remove them.')
-    if not on_cpu:
+    if job.backend.runs_plans:
         check_build_settings(model)
-    plugins = [] if on_cpu else [*map(check_file, job.plugin_paths), *_named_by(job, *_PLUGIN_FLAGS)]
-    data = data_files(job)
+    plugins, data, model_hash = find_plugins(job), data_files(job), hash_files(files, job.plan_span)
     return Recipe(
-        model_hash=hash_files(files, job.plan_span),
-        plugins_hash=hash_files(plugins) if plugins else None,
+        model_hash=model_hash,
+        graph_hash=model_hash if job.prebuilt_engine else graph_hash(files),
+        plugins=plugins,
+        own_parts=own_parts(job, plugins),
         data_hash=hash_files(data) if data else None,
-        options=_cpu_options(job) if on_cpu else _options(job, shapes),
+        options=_options(job, shapes) if job.backend.runs_plans else _cpu_options(job),
         shapes=shapes,
     )
 
 
-def _named_by(job: Job, *flags: str) -> list[Path]:
-    """Files in `trtexec_args`. One that is not here may be the system's, or inside a container."""
-    pairs = (argument.partition("=") for argument in job.model.trtexec_args)
-    return [path for flag, _, value in pairs if flag in flags and os.path.isfile(path := job.path(value))]
+def graph_hash(files: Sequence[Path]) -> str:
+    """Of an ONNX file and its external data."""
+    return digest((hash_without_metadata(files[0]), hash_files(files[1:])))
 
 
 def _cpu_options(job: Job) -> dict[str, str]:
@@ -88,7 +91,7 @@ def _cpu_options(job: Job) -> dict[str, str]:
 def pinned_timings(job: Job) -> Path | None:
     """The `timing_cache`, where the job builds with one."""
     model = job.model
-    if not model.timing_cache or model.engine or model.backend == "onnxruntime":
+    if not model.timing_cache or model.engine or "timing_cache" not in job.backend.honours:
         return None
     remedy = "Correct `timing_cache`, or make one with `perfwatch try --builds 5 --save-timing-cache FILE`."
     return check_file(job.path(model.timing_cache), remedy)
@@ -99,7 +102,7 @@ def _options(job: Job, shapes: ShapePlan) -> dict[str, str]:
     model = job.model
     options: dict[str, object] = {"trtexec_args": shlex.join(model.trtexec_args)}
     if not model.engine:
-        calibration, timings = _named_by(job, "--calib"), pinned_timings(job)
+        calibration, timings = files_named_by(job, "--calib"), pinned_timings(job)
         options |= {
             "calibration": hash_files(calibration) if calibration else None,
             "NVIDIA_TF32_OVERRIDE": os.environ.get("NVIDIA_TF32_OVERRIDE"),  # the builder obeys it

@@ -1,13 +1,12 @@
 """The files that an engine is made from: check that they are whole, and hash them."""
 
 import hashlib
-import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from perfwatch.errors import InputError
-from perfwatch.readers.onnx.file import load_without_weights
+from perfwatch.readers.onnx.file import load_without_weights, stored_tensors
 from perfwatch.readers.onnx.tables import table_rows
 from perfwatch.readers.shapes import declared_axes
 from perfwatch.readers.wrappers.deployed import Span
@@ -61,27 +60,6 @@ def hash_files(paths: Iterable[Path], span: Span | None = None) -> str:
     return whole.hexdigest()[:32]
 
 
-def hash_weights(path: Path) -> str:
-    """Of the values alone, in any order and under any names. Scalars and shapes count as the graph's."""
-    import onnx
-
-    model = onnx.load(path, format="protobuf", load_external_data=False)
-    hashes = []
-    for tensor in (one for holder in (model.graph, *model.functions) for one in _tensors(holder)):
-        if math.prod(tensor.dims) > 1 and tensor.data_type != tensor.INT64:
-            if tensor.data_location == tensor.EXTERNAL:
-                entry = {pair.key: pair.value for pair in tensor.external_data}
-                file, start = path.parent / entry["location"], int(entry.get("offset", 0))
-                blocks = read_blocks(file, Span(start, int(entry.get("length", file.stat().st_size - start))))
-            else:
-                blocks = iter([tensor.raw_data or onnx.numpy_helper.to_array(tensor).tobytes()])
-            hashed = hashlib.sha256()
-            for block in blocks:
-                hashed.update(block)
-            hashes.append(hashed.digest())
-    return hashlib.sha256(b"".join(sorted(hashes))).hexdigest()[:32]
-
-
 def read_source(path: Path) -> OnnxSource:
     model = load_without_weights(check_file(path))
     files = [path]
@@ -114,22 +92,10 @@ def declared_inputs(graph: Any) -> dict[str, DeclaredInput]:
 def _external_sizes(model: Any) -> dict[str, int]:
     """How long each external file must be."""
     sizes: dict[str, int] = {}
-    for holder in (model.graph, *model.functions):
-        for tensor in _tensors(holder):
-            if tensor.data_location == tensor.EXTERNAL:
-                entry = {pair.key: pair.value for pair in tensor.external_data}
-                location = entry.get("location", "")
-                end = int(entry.get("offset", 0)) + int(entry.get("length", 0))
-                sizes[location] = max(end, sizes.get(location, 0))
+    for tensor in stored_tensors(model):
+        if tensor.data_location == tensor.EXTERNAL:
+            entry = {pair.key: pair.value for pair in tensor.external_data}
+            location = entry.get("location", "")
+            end = int(entry.get("offset", 0)) + int(entry.get("length", 0))
+            sizes[location] = max(end, sizes.get(location, 0))
     return sizes
-
-
-def _tensors(graph: Any) -> Iterator[Any]:
-    yield from getattr(graph, "initializer", ())
-    for sparse in getattr(graph, "sparse_initializer", ()):
-        yield from (sparse.values, sparse.indices)
-    for node in graph.node:
-        for attribute in node.attribute:
-            yield from (attribute.t, *attribute.tensors)
-            for subgraph in (attribute.g, *attribute.graphs):
-                yield from _tensors(subgraph)

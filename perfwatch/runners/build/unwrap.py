@@ -14,8 +14,6 @@ from perfwatch.readers.wrappers.deployed import Deployed
 from perfwatch.readers.wrappers.ort import context_nodes
 from perfwatch.readers.wrappers.unwrap import parts_of, read_wrapper
 from perfwatch.runners.build.source import declared_inputs
-from perfwatch.runners.child import tasks
-from perfwatch.runners.child.isolation import run_isolated
 from perfwatch.runners.protocol import Dims, Job
 from perfwatch.runners.trtexec.flags import flag_name, named_values
 from perfwatch.settings.model import ModelSettings
@@ -40,12 +38,8 @@ def _parts(job: Job) -> list[Job]:
     return [replace(job, name=f"{job.name}/{part}", part=part) for part in parts] or [job]
 
 
-def unwrap(job: Job, say: Callable[[str], None]) -> Job:
-    """One of `split`'s jobs, ready to be measured."""
-
-    def capability() -> str:
-        return "".join(run_isolated(tasks.compute_capability, job, job.machine.timeout_s, say))
-
+def unwrap(job: Job, say: Callable[[str], None], capability: Callable[[], str]) -> Job:
+    """One of `split`'s jobs, ready to be measured. `capability` asks for the GPU's compute capability."""
     model, defaults = job.model, ModelSettings()
     if not model.engine:
         return job

@@ -1,7 +1,7 @@
 """A backend on its device, with the cache and the health checks: what each child process works with."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -10,19 +10,22 @@ from perfwatch.engine.derive import derive
 from perfwatch.engine.measurement import Build, Health, Measurement, Timing
 from perfwatch.engine.model_graph import ModelGraph
 from perfwatch.engine.run import digest
-from perfwatch.errors import UnavailableError
+from perfwatch.errors import InputError, UnavailableError
 from perfwatch.readers.devices import device_name
+from perfwatch.readers.onnx.file import load_without_weights
 from perfwatch.readers.onnx.model import read_model_graph
 from perfwatch.runners.backends import open_runner
-from perfwatch.runners.build.cache import CachedEngine, EngineCache
+from perfwatch.runners.build.cache import CachedEngine, EngineCache, kept_model, kept_plugins
+from perfwatch.runners.build.plugins import keep_plugins
 from perfwatch.runners.build.recipe import Recipe, pinned_timings
 from perfwatch.runners.build.shapes import format_shapes
 from perfwatch.runners.build.source import read_blocks
 from perfwatch.runners.child.outputs import cause_of, take_outputs
+from perfwatch.runners.child.side import Side
 from perfwatch.runners.child.timing import time_in_rounds
 from perfwatch.runners.machine.health import Monitor
 from perfwatch.runners.machine.lock import device_turn
-from perfwatch.runners.machine.nvml import Gpu
+from perfwatch.runners.machine.nvml import Gpu, with_driver
 from perfwatch.runners.protocol import Job, Reporter, Runner, Session, Shapes
 
 
@@ -30,15 +33,14 @@ class Bench:
     def __init__(self, job: Job, runner: Runner, gpu: Gpu | None, reporter: Reporter) -> None:
         self.runner = runner
         self.cache = EngineCache(job.cache_dir)
-        self.monitor = Monitor(gpu, reporter, job.model.backend != "trtexec", job.machine.tolerate)
+        self.monitor = Monitor(gpu, reporter, job.backend.is_in_process, job.machine.tolerate)
         self.has_built = False
         self._reporter = reporter
         self._device = device = runner.platform.device
         if gpu and gpu.is_partitioned:  # older drivers give an instance its whole GPU's name
             name = device_name(device.name or "", mig_profile=f"{device.properties.get('SMs')} SMs")
             self._device = replace(device, name=name)
-        driver = gpu and gpu.driver()
-        self._tools = runner.platform.tools | ({"driver": driver} if driver else {})
+        self._tools = with_driver(runner.platform.tools, gpu)
 
     def engine(self, job: Job, recipe: Recipe) -> CachedEngine:
         """From the cache, else built."""
@@ -56,12 +58,13 @@ class Bench:
             else:
                 self._reporter.say(f"building with {job.model.backend} on {self.runner.platform.device.name}")
                 self.runner.build(job, recipe.shapes.ranges, engine, timing_cache)
+            _keep_beside(job, recipe, engine)
 
         self.has_built = True
         return self.cache.add(key, timing_key, build, pinned_timings(job))
 
     def time(self, job: Job, session: Session) -> tuple[Timing, Health]:
-        return self.monitor.undisturbed(lambda: time_in_rounds(session, self.runner.pace, job.machine))
+        return self.monitor.undisturbed(lambda: time_in_rounds(session, job.machine))
 
     def measure(
         self,
@@ -86,6 +89,14 @@ class Bench:
                 lambda taken: keep(replace(profiled, outputs=taken)),
             )
         return replace(profiled, outputs=outputs)
+
+    def measure_again(self, side: Side) -> Measurement:
+        job, earlier = side.job, side.measurement
+        self._reporter.say("timing this engine again")
+        with self.runner.load(job, side.engine.path, side.shapes) as session:
+            timing, health = self.time(job, session)
+            tools, mode = earlier.tools | self._tools, earlier.mode | session.mode
+        return replace(earlier, timing=timing, health=health, tools=tools, mode=mode, paired_profiles=None)
 
     def _profiled(self, job: Job, session: Session, timed: Measurement) -> Measurement:
         self._reporter.say("profiling layers")
@@ -116,6 +127,8 @@ class Bench:
             device=self._device,
             build=Build(
                 model_hash=recipe.model_hash,
+                graph_hash=recipe.graph_hash,
+                was_left_in_place=job.was_left_in_place,
                 options_hash=recipe.options_hash,
                 engine_hash=engine.hash,
                 cache_key=engine.key,
@@ -125,9 +138,19 @@ class Bench:
                 had_timing_cache=None if job.prebuilt_engine else engine.had_timing_cache,
             ),
             health=health,
-            tools=self._tools | ({"plugins": recipe.plugins_hash} if recipe.plugins_hash else {}),
+            tools=self._tools | recipe.own_parts,
             mode=session.mode | ({"input_data": recipe.data_hash} if recipe.data_hash else {}),
         )
+
+
+def _keep_beside(job: Job, recipe: Recipe, engine: Path) -> None:
+    """What it takes to run the engine as a baseline, once the checkout has moved on."""
+    keep_plugins(job, recipe.plugins, kept_plugins(engine))
+    if job.model.onnx:
+        with suppress(InputError):  # beside a built engine, a model need not be readable
+            outline = load_without_weights(job.path(job.model.onnx)).SerializeToString()
+            kept_model(engine).parent.mkdir(exist_ok=True)
+            kept_model(engine).write_bytes(outline)
 
 
 @contextmanager

@@ -1,16 +1,19 @@
-"""Run a task in a child process, so that a crash or a hang costs one model and not the whole run."""
+"""A child process, so that a crash or a hang costs one model and not the whole run.
+
+The parent sends requests, and the child answers each with its steps, its results and how it ended.
+"""
 
 import os
 import pickle
 import queue
-import signal
 import subprocess
 import sys
 import tempfile
 import threading
 import traceback
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from functools import partial
 from typing import IO, Any, TypeVar
 
 from perfwatch.errors import UnavailableError, explained
@@ -22,68 +25,116 @@ R = TypeVar("R")
 
 # The child imports from where we do, and not from the user's folder as `python -m` would.
 _START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
+_LEAVING_S = 10
 
 
-def run_isolated(
-    task: Callable[[A, Reporter], Iterable[R]], argument: A, limit_s: float, progress: Callable[[str], None]
-) -> Iterator[R]:
-    """Yield the task's results as they come. Raises its PerfwatchError, or UnavailableError if it dies."""
-    clock = Clock(limit_s, progress)
-    command = [sys.executable, "-c", _START, *map(os.path.abspath, sys.path)]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with tempfile.TemporaryFile() as log, process_group(command, stderr=log, **pipes) as child:
-        assert child.stdin is not None
-        with suppress(BrokenPipeError):
-            pickle.dump((task, argument), child.stdin)
-            child.stdin.flush()
-        messages: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
-        threading.Thread(target=_receive, args=(child.stdout, messages), daemon=True).start()
-        kept: list[R] = []
+class Child(ExitStack):
+    """Its requests raise the child's PerfwatchError, or UnavailableError if it dies or takes too long."""
+
+    def __init__(
+        self, limit_s: float, progress: Callable[[str], None], environment: Mapping[str, str] | None = None
+    ) -> None:
+        super().__init__()
+        self._limit_s, self._clock = limit_s, Clock(limit_s, progress)
+        self._log = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        command = [sys.executable, "-c", _START, *map(os.path.abspath, sys.path)]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        self._process = self.enter_context(process_group(command, stderr=self._log, env=environment, **pipes))
+        self.callback(self._leave)
+        self._unanswered = 0
+        self._messages: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
+        threading.Thread(target=_receive, args=(self._process.stdout, self._messages), daemon=True).start()
+
+    def stream(self, task: Callable[[A, Reporter], Iterable[R]], argument: A) -> Iterator[R]:
+        """The task's results, as they come."""
+        self._send("stream", task, argument)
+        return self._answer()
+
+    def host(self, make: Callable[[A, Reporter], AbstractContextManager[object]], argument: A) -> None:
+        """Have it make an object and keep that. Does not wait, so that several can start at once."""
+        self._send("host", make, argument)
+
+    def ask(self, method: str, *arguments: object) -> Any:
+        """Call a method of the object that it hosts."""
+        while self._unanswered:
+            list(self._answer())
+        self._send("ask", method, arguments)
+        [result] = self._answer()
+        return result
+
+    def _send(self, *request: object) -> None:
+        assert self._process.stdin is not None
+        self._unanswered += 1
+        with suppress(BrokenPipeError):  # the answer will tell what became of it
+            self._process.stdin.write(pickle.dumps(request))
+            self._process.stdin.flush()
+
+    def _answer(self) -> Iterator[Any]:
+        kept: list[Any] = []
         while True:
-            try:
-                kind, value = messages.get(timeout=clock.tick())
-            except queue.Empty:
-                if child.poll() is None or not messages.empty():
-                    continue
-                kind, value = "gone", None  # something that it started still holds the pipe
-            except TimeoutError:
-                kind, value = "late", None
+            kind, value = self._next_message()
             if kind == "result":
                 kept = []
                 yield value
             elif kind == "kept":
                 kept = [value]
             elif kind == "step":
-                clock.begin(value)
+                self._clock.begin(value)
             elif kind == "paused":
-                clock.paused = value
+                self._clock.paused = value
+            elif kind == "done":
+                self._unanswered -= 1
+                return
             elif kind == "error":
+                self._unanswered -= 1
                 error, trace = value
                 raise error from _ChildError(trace)
-            elif kind == "done":
-                with suppress(subprocess.TimeoutExpired):
-                    child.wait(10)
-                return
             else:
-                cause = (
-                    f"gave up after {limit_s:g} s, while {clock.step}. "
-                    "If it needs longer, raise `timeout_s` under [runner]."
-                    if kind == "late"
-                    else f"the child process {_fate(child)} while {clock.step}."
-                )
                 yield from kept
-                raise UnavailableError(cause, last_lines(log))
+                raise UnavailableError(self._cause(is_late=kind == "late"), last_lines(self._log))
+
+    def _next_message(self) -> tuple[str, Any]:
+        while True:
+            try:
+                return self._messages.get(timeout=self._clock.tick())
+            except TimeoutError:
+                return "late", None
+            except queue.Empty:
+                if self._process.poll() is not None and self._messages.empty():
+                    return "gone", None  # something that it started still holds the pipe
+
+    def _cause(self, is_late: bool) -> str:
+        if is_late:
+            return (
+                f"gave up after {self._limit_s:g} s, while {self._clock.step}. "
+                "If it needs longer, raise `timeout_s` under [runner]."
+            )
+        try:
+            fate = describe_exit(self._process.wait(_LEAVING_S))
+        except subprocess.TimeoutExpired:
+            fate = "stopped answering"
+        return f"the child process {fate} while {self._clock.step}."
+
+    def _leave(self) -> None:
+        """One that is idle may tidy up. One that is busy is ended with its group."""
+        assert self._process.stdin is not None
+        with suppress(BrokenPipeError):
+            self._process.stdin.close()
+        if not self._unanswered:
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(_LEAVING_S)
+
+
+def run_isolated(
+    task: Callable[[A, Reporter], Iterable[R]], argument: A, limit_s: float, progress: Callable[[str], None]
+) -> Iterator[R]:
+    """One task, in a child of its own."""
+    with Child(limit_s, progress) as child:
+        yield from child.stream(task, argument)
 
 
 class _ChildError(Exception):
     """Carries the child's traceback to --debug."""
-
-
-def _fate(child: "subprocess.Popen[bytes]") -> str:
-    try:
-        return describe_exit(child.wait(10))
-    except subprocess.TimeoutExpired:
-        return "stopped answering"
 
 
 def _receive(pipe: IO[bytes], messages: "queue.SimpleQueue[tuple[str, Any]]") -> None:
@@ -118,26 +169,24 @@ class _PipeReporter:
 
 
 def serve() -> None:
-    """The child's side."""
+    """The child's end."""
     reporter = _PipeReporter(os.fdopen(os.dup(1), "wb"))
     os.dup2(2, 1)  # plugins print
-    try:
-        task, argument = pickle.load(sys.stdin.buffer)
-        threading.Thread(target=_die_with_parent, daemon=True).start()
-        for result in task(argument, reporter):
-            reporter.send("result", result)
-    except Exception as error:
-        reporter.send("error", (explained(error), traceback.format_exc()))
-    else:
-        reporter.send("done")
+    send_result, hosted = partial(reporter.send, "result"), None
+    with ExitStack() as held:
+        while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
+            try:
+                kind, called, argument = pickle.load(sys.stdin.buffer)
+                if kind == "stream":
+                    for result in called(argument, reporter):
+                        send_result(result)
+                elif kind == "host":
+                    hosted = held.enter_context(called(argument, reporter))
+                else:
+                    send_result(getattr(hosted, called)(*argument))
+            except Exception as error:
+                reporter.send("error", (explained(error), traceback.format_exc()))
+            else:
+                reporter.send("done")
     # The work is done, and GPU libraries are known to crash or hang as the interpreter shuts down.
     os._exit(0)
-
-
-def _die_with_parent() -> None:
-    """A cancelled CI job must not leave a process that holds the GPU."""
-    while os.read(0, 1):
-        pass
-    if hasattr(os, "killpg"):
-        os.killpg(0, signal.SIGTERM)
-    os._exit(1)

@@ -18,7 +18,11 @@ _GRACE_S = 3.0
 @contextmanager
 def process_group(command: str | list[str], **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
     """A process that, with all that it started, does not outlive the block."""
-    with _unwinding_on_sigterm(), subprocess.Popen(command, start_new_session=True, **options) as process:
+    with (
+        _unwinding_on_signals(),
+        subprocess.Popen(command, start_new_session=True, **options) as process,
+        _watched(process),
+    ):
         try:
             yield process
         finally:
@@ -26,21 +30,38 @@ def process_group(command: str | list[str], **options: Any) -> Iterator["subproc
 
 
 @contextmanager
-def _unwinding_on_sigterm() -> Iterator[None]:
-    """By default SIGTERM ends Python at once, and a process in a group of its own would live on."""
+def _watched(process: "subprocess.Popen[bytes]") -> Iterator[None]:
+    """A kill leaves us no time to end the group. It closes this pipe, and a shell that waits there does."""
+    if not hasattr(os, "killpg"):
+        yield
+        return
+    script = f"read _; kill -s TERM -- -$0 && sleep {_GRACE_S:g} && kill -s KILL -- -$0"
+    quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    command = ["/bin/sh", "-c", script, str(process.pid)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True, **quiet) as watcher:
+        try:
+            yield
+        finally:
+            watcher.kill()
+
+
+@contextmanager
+def _unwinding_on_signals() -> Iterator[None]:
+    """By default these end Python at once, with no scratch folder removed."""
 
     def leave(number: int, frame: object) -> NoReturn:
         raise SystemExit(128 + number)
 
     is_main = threading.current_thread() is threading.main_thread()
-    if not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
-        yield
-        return
-    signal.signal(signal.SIGTERM, leave)
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if is_main and hasattr(signal, name)]
+    handled = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
+    for number in handled:
+        signal.signal(number, leave)
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        for number in handled:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def _end(process: "subprocess.Popen[bytes]") -> None:

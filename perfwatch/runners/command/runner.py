@@ -8,13 +8,11 @@ from perfwatch.runners.command.driven import DrivenProgram
 from perfwatch.runners.command.launch import launched
 from perfwatch.runners.command.self_timed import SelfTimedProgram, launch_variables
 from perfwatch.runners.machine.platforms import cpu_platform, gpu_platform, has_gpu
-from perfwatch.runners.protocol import IN_PROCESS_PACE, Job, Reporter, ShapeRange, Shapes
+from perfwatch.runners.protocol import Job, Reporter, ShapeRange, Shapes
 
 
 class CommandRunner:
     """The device is the machine's GPU, or its CPU where it has none."""
-
-    pace = IN_PROCESS_PACE
 
     def __init__(self, job: Job, reporter: Reporter) -> None:
         self.platform = gpu_platform(job, "command") if has_gpu() else cpu_platform("command")

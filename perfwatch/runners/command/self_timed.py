@@ -15,7 +15,7 @@ from perfwatch.runners.command.own_code import require_own_code
 from perfwatch.runners.protocol import Dims, Inspection, Job, Pace, Round, rate_mode
 from perfwatch.textfile import read_text
 
-_LAUNCH_PACE = Pace(rounds=5, turn_s=0.1, min_turns=8, max_turns=30, profile_turns=4)
+_LAUNCH_PACE = Pace(rounds=5, turn_s=0.1, turns=1, min_launches=8, max_launches=30, profiled_launches=4)
 _MOST_BYTES = 64 * 2**20
 _SPARE = 1.2  # so that a round which is asked for a count seldom falls short of it
 _RATE_TOLERANCE = 1.5

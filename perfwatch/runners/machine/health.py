@@ -48,8 +48,9 @@ class Monitor:
         reporter: Reporter,
         stays_on_gpu: bool = True,
         tolerated: Collection[Disturbance] = (),
+        own_processes: int = 1,
     ) -> None:
-        self._tolerated = tolerated
+        self._tolerated, self._own_processes = tolerated, own_processes
         self._gpu, self._reporter, self._stays_on_gpu = gpu, reporter, stays_on_gpu
         self._strangers = _present(gpu)
 
@@ -111,9 +112,9 @@ class Monitor:
         return result, Health(disturbances=disturbances, readings=readings)
 
     def _others(self, pids: list[int] | None) -> int:
-        """In a container NVML gives the host's ids, so one of the newcomers is taken to be ours."""
+        """In a container NVML gives the host's ids, so the first newcomers are taken to be ours."""
         known = (Counter(pids) & self._strangers).total()
-        return known + max(0, len(pids or ()) - known - 1)
+        return known + max(0, len(pids or ()) - known - self._own_processes)
 
 
 def _present(gpu: Gpu | None) -> Counter[int]:

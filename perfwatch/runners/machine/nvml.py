@@ -104,3 +104,8 @@ def _ask(call: Callable[..., T], *arguments: object) -> T | None:
         return call(*arguments)
     except NVMLError:
         return None
+
+
+def with_driver(tools: dict[str, str], gpu: Gpu | None) -> dict[str, str]:
+    driver = gpu and gpu.driver()
+    return tools | ({"driver": driver} if driver else {})

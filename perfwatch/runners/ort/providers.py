@@ -19,7 +19,7 @@ from perfwatch.runners.ort.runner import (
     model_to_build,
     session_options,
 )
-from perfwatch.runners.protocol import IN_PROCESS_PACE, Inspection, Job, Reporter, ShapeRange, Shapes
+from perfwatch.runners.protocol import Inspection, Job, Reporter, ShapeRange, Shapes
 
 _TENSORRT = "TensorrtExecutionProvider"
 _ON_GPU = (_TENSORRT, "CUDAExecutionProvider", "NvTensorRTRTXExecutionProvider")
@@ -28,8 +28,6 @@ _INSTALL = "Install the ONNX Runtime that has it, such as onnxruntime-gpu, or co
 
 class ProvidersRunner:
     """What a provider compiles cannot be saved as a graph, so its engine is the model itself."""
-
-    pace = IN_PROCESS_PACE
 
     def __init__(self, job: Job, reporter: Reporter) -> None:
         self._ort = import_onnxruntime()

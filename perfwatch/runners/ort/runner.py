@@ -78,8 +78,6 @@ def channel_block() -> int | None:
 class OnnxRuntimeRunner:
     """Its engine is the graph as ONNX Runtime optimised it for this CPU."""
 
-    pace = IN_PROCESS_PACE
-
     def __init__(self, job: Job, reporter: Reporter) -> None:
         self._ort = import_onnxruntime()
         self.platform = cpu_platform("onnxruntime", {"onnxruntime": self._ort.__version__})
@@ -117,6 +115,7 @@ def model_to_build(job: Job) -> Iterator[tuple[Path, bool]]:
 
 class OnnxRuntimeSession:
     optimization_profile = 0
+    pace = IN_PROCESS_PACE
 
     def __init__(self, ort: Any, job: Job, engine: Path, shapes: Shapes) -> None:
         self._ort, self._job, self._engine = ort, job, engine

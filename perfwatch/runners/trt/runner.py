@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from perfwatch.runners.machine.platforms import gpu_platform
-from perfwatch.runners.protocol import IN_PROCESS_PACE, Job, Reporter, ShapeRange, Shapes
+from perfwatch.runners.protocol import Job, Reporter, ShapeRange, Shapes
 from perfwatch.runners.trt.build import build_engine
 from perfwatch.runners.trt.cuda import Stream, describe_device, use_device
 from perfwatch.runners.trt.library import library
@@ -13,8 +13,6 @@ from perfwatch.runners.trt.session import TensorRTSession
 
 
 class TensorRTRunner:
-    pace = IN_PROCESS_PACE
-
     def __init__(self, job: Job, reporter: Reporter) -> None:
         describe_device(job.machine.device)  # a missing GPU is told of before a missing library
         self._lib, self._reporter = library(), reporter

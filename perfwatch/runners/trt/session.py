@@ -11,6 +11,7 @@ from perfwatch.engine.measurement import Profile
 from perfwatch.engine.tensors.inferred import Tensors
 from perfwatch.readers.trtexec import layer_info_text
 from perfwatch.runners.protocol import (
+    IN_PROCESS_PACE,
     Inspection,
     Job,
     RefusedEngineError,
@@ -63,6 +64,8 @@ class _Context:
 
 
 class TensorRTSession:
+    pace = IN_PROCESS_PACE
+
     def __init__(self, lib: Library, job: Job, engine: Path, streams: list[Stream], shapes: Shapes) -> None:
         self._lib, self._job = lib, job
         lib.load_plugins(job.plugin_paths)

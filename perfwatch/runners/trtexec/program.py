@@ -36,10 +36,21 @@ class RefusedTimingCacheError(UnavailableError):
     """Up to 10.0, timings that TensorRT refuses end the build."""
 
 
+def written_words(machine: MachineSettings, folder: Path) -> list[str]:
+    """Those of the `trtexec` setting."""
+    written = machine.trtexec or []
+    if not isinstance(written, str):
+        return written
+    try:
+        return [written] if (folder / os.path.expanduser(written)).exists() else shlex.split(written)
+    except ValueError as error:
+        raise InputError(f"`trtexec` under [runner]: {error}. Write it as a list of words.") from error
+
+
 def find_trtexec(machine: MachineSettings, folder: Path) -> list[str]:
     """The words that start it."""
-    written = machine.trtexec
-    if not written:
+    written = written_words(machine, folder)
+    if not machine.trtexec:
         usual = [found for pattern in USUAL_FOLDERS for found in sorted(glob(pattern), reverse=True)]
         if found := shutil.which("trtexec") or shutil.which("trtexec", path=os.pathsep.join(usual)):
             return [os.path.abspath(found)]
@@ -47,11 +58,6 @@ def find_trtexec(machine: MachineSettings, folder: Path) -> list[str]:
             "trtexec was not found on PATH or in TensorRT's usual folders; pip's TensorRT has none. "
             "Install it, or set `trtexec` under [runner] to a path or a container's command."
         )
-    if isinstance(written, str):
-        try:
-            written = [written] if (folder / os.path.expanduser(written)).exists() else shlex.split(written)
-        except ValueError as error:
-            raise InputError(f"`trtexec` under [runner]: {error}. Write it as a list of words.") from error
     first = os.path.expanduser(written[0] if written else "")
     places = (folder / first, folder / first / "trtexec", first)
     if program := next(filter(None, map(shutil.which, map(str, places))), None):

@@ -48,8 +48,6 @@ def probe(program: Trtexec, job: Job, reporter: Reporter) -> Platform:
 
 
 class TrtexecRunner:
-    pace = Pace(rounds=1, turn_s=None, min_turns=2, max_turns=8)
-
     def __init__(self, job: Job, reporter: Reporter) -> None:
         flags.reject(job.model.trtexec_args, flags.FILE_FLAGS, "Remove it from `trtexec_args`.")
         flags.reject(job.model.trtexec_args, flags.SHAPE_FLAGS, "Use the `shapes` settings instead.")
@@ -83,6 +81,8 @@ class TrtexecRunner:
 
 
 class _Session:
+    pace = Pace(rounds=1, turn_s=None, turns=1, min_launches=2, max_launches=8, profiled_launches=1)
+
     def __init__(self, program: Trtexec, job: Job, engine: Path, shapes: Shapes, scratch: Path) -> None:
         self._program, self._job, self._engine, self._scratch = program, job, engine, scratch
         self._warm_up_ms, self._setup_ms = 0.0, 0.0

@@ -46,7 +46,7 @@ class Gate(NamedTuple):
         with self.workspace.history() as history:
             settings = under_current_names(self.workspace.settings, history.current_names)
         rules = Policy.of(settings, series.model, series.gpu, self.overrides).rules
-        asked = rules[self.asked]._replace(name=self.rule, total=rules[self.rule].total, level="fail")
+        asked = rules[self.asked]._replace(name=self.rule, total=rules[self.rule].total).at_level("fail")
         return Policy({name: rule._replace(level="off") for name, rule in rules.items()} | {self.rule: asked})
 
     def findings(self, *commits: Sequence[RunSummary]) -> Iterator[Finding]:
@@ -76,5 +76,5 @@ class Gate(NamedTuple):
         elif status == "skipped":
             why = result.reason if run.disturbed else check.note
             reason = f"`{self.asked}` cannot be judged for {run.label}: {why}"
-        is_paired = is_same or bool(case and case.pair)
+        is_paired = is_same or bool(case and case.paired)
         return Finding(series, run, status, check, 1.0 if is_same else ratio, is_paired, reason, is_noisy)

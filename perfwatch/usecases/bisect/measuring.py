@@ -1,28 +1,23 @@
-"""Measure commits outside the checkout, in turns with a given commit's engines, and store the runs."""
+"""Measure commits outside the checkout, paired with a given commit's runs, and store them."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from typing import NamedTuple
 
-from perfwatch.engine.derive import derive
 from perfwatch.engine.run import Commit, Run, Series
+from perfwatch.engine.setup import fingerprint_of
 from perfwatch.engine.stored import RunSummary
 from perfwatch.errors import InputError, PerfwatchError, UnavailableError
-from perfwatch.gate.series.links import engine_as_run
 from perfwatch.history.origin import in_ci
-from perfwatch.runners.build.prepare import prepare
-from perfwatch.runners.build.unwrap import split, unwrap
-from perfwatch.runners.child import tasks
-from perfwatch.runners.child.isolation import run_isolated
-from perfwatch.runners.protocol import Job
-from perfwatch.usecases.measure.confirm import confirmed, with_pair
+from perfwatch.runners.child.side import Side
 from perfwatch.usecases.measure.jobs import Request
-from perfwatch.usecases.measure.models import Progress, prefixed
-from perfwatch.usecases.measure.old_commit import checked_out
+from perfwatch.usecases.measure.measurer import Measurer, Say, prefixed
+from perfwatch.usecases.measure.pairs import paired, with_evidence
 from perfwatch.usecases.measure.record import describe_commit, make_run, record
 from perfwatch.usecases.workspace import Workspace
 
-# The run to be timed in turns with, and the ratio to it that matters, by series.
+# The run to be paired with, and the growth over it that matters, by series.
 Partners = Mapping[Series, tuple[RunSummary, float]]
+Requests = Mapping[str, Request]  # by the name of the model's table
 
 
 def stored_runs(workspace: Workspace, sha: str) -> list[RunSummary]:
@@ -30,76 +25,95 @@ def stored_runs(workspace: Workspace, sha: str) -> list[RunSummary]:
         return [run for run in history.runs([sha]) if run.is_sound(in_ci())]
 
 
-class Prepared(ExitStack):
-    """A commit whose files are ready. They stay until it is closed, so measuring again needs no build."""
+class Suspect(NamedTuple):
+    """One commit of the search."""
 
-    def __init__(self, workspace: Workspace, commit: Commit, request: Request, progress: Progress) -> None:
-        super().__init__()
-        self._workspace, self._request, self._progress = workspace, request, progress
-        self.commit = commit
-        self.jobs: list[Job] = []
+    measurer: Measurer
+    commit: Commit
+    requests: Requests
+    progress: Say
 
-    def open(self, models: Sequence[str], only_own: bool = False) -> None:
-        """`only_own` leaves out the models that came later, as long as one remains."""
-        self._old = old = self.enter_context(checked_out(self._workspace, self.commit.sha, self._progress))
-        table_of = self._workspace.settings.table_of
-        tables = list(dict.fromkeys(map(table_of, models)))
-        own = [name for name in tables if only_own and name in old.settings.models]
-        for table in own or tables:
-            say = prefixed(table, self._progress)
-            try:
-                job = old.job(table, self._request)
-                prepare(job, say)
-                self.jobs += [unwrap(one, say) for one in split(job) if {table, one.name} & set(models)]
-            except PerfwatchError as error:
-                raise UnavailableError(f"{table}: {old.describe(error)}") from error
-        if not self.jobs:
-            raise InputError(f"{self.commit.sha[:7]} has no engine {models[0]!r}. Check --model.")
-
-    def measure(self, partners: Partners | None, profiles: bool = False) -> list[RunSummary]:
-        """Without partners, it is measured as `run` would."""
-        run_ids = []
-        for job in self.jobs:
-            say = prefixed(job.name, self._progress)
-            try:
-                results = list(run_isolated(tasks.measure, job, job.machine.timeout_s, say))
-            except PerfwatchError as error:
-                raise UnavailableError(f"{job.name}: {self._old.describe(error)}") from error
-            for measured in results:
-                run = make_run(
-                    self._workspace,
-                    job.name,
-                    measured.measurement,
-                    self._request.gpu,
-                    describe_commit(self.commit),
-                )
-                run = self._paired(run, job, measured, partners, profiles, say)
-                run_ids.append(record(self._workspace, run).run_id)
-        with self._workspace.history() as history:
+    def measure(self, models: Sequence[str], partners: Partners | None) -> list[RunSummary]:
+        """Without partners it is GOOD: it may lack the later models, and is paired as `run` would."""
+        workspace, run_ids = self.measurer.workspace, []
+        for side in self._sides(models, may_lack=partners is None):
+            name = side.job.name
+            request = self.requests[self._table_of(name)]
+            run = make_run(workspace, name, side.measurement, request.gpu, describe_commit(self.commit))
+            run = self._paired(run, side, request, partners, prefixed(name, self.progress))
+            run_ids.append(record(workspace, run).run_id)
+        with workspace.history() as history:
             return [run for run in history.runs([self.commit.sha]) if run.run_id in run_ids]
 
-    def _paired(
-        self,
-        run: Run,
-        job: Job,
-        head: tasks.Measured,
-        partners: Partners | None,
-        profiles: bool,
-        say: Progress,
-    ) -> Run:
-        workspace, engine = self._workspace, engine_as_run(RunSummary.of(run, derive(run.measurement)))
+    def _table_of(self, model: str) -> str:
+        return next(table for table in sorted(self.requests, reverse=True) if _is_within(model, table))
+
+    def _sides(self, models: Sequence[str], may_lack: bool) -> list[Side]:
+        tables = list(dict.fromkeys(map(self._table_of, models)))
+        settings = self.measurer.workspace.settings_at(self.commit.sha)
+        own = [table for table in tables if may_lack and settings and table in settings.models]
+        sides = []
+        for table in own or tables:
+            wanted = [model for model in models if self._table_of(model) == table]
+            try:
+                sides += self._from_cache(table, wanted) or self._from_commit(table, wanted)
+            except PerfwatchError as error:
+                raise UnavailableError(f"{table}: {error.message}") from error
+        if not sides:
+            raise InputError(f"{self.commit.sha[:7]} has no engine {models[0]!r}. Check --model.")
+        return sides
+
+    def _from_cache(self, table: str, wanted: Sequence[str]) -> list[Side]:
+        """Its stored runs' setups, timed again, if the cache has them all as they were."""
+        workspace, request = self.measurer.workspace, self.requests[table]
+        stored = [run for run in stored_runs(workspace, self.commit.sha) if run.fingerprint]
+        latest = {
+            run.series: run for run in stored if any(_is_within(run.series.model, name) for name in wanted)
+        }
+        with workspace.history() as history:
+            runs = [history.load(run.run_id) for run in latest.values()]
+        if request.shapes or any(request.backend not in (None, run.measurement.backend) for run in runs):
+            return []
+        cached = [(run, self.measurer.cached(run, request)) for run in runs]
+        sides = []
+        for run, side in cached:
+            if (
+                not side
+                or side.borrowed
+                or self.measurer.device_name(side.job) != run.measurement.device.name
+            ):
+                return []
+            try:
+                sides.append(self.measurer.measure_again(side, prefixed(run.model, self.progress)))
+            except UnavailableError:  # as when today's TensorRT refuses it
+                return []
+            if fingerprint_of(sides[-1].measurement) != fingerprint_of(run.measurement):
+                return []  # the commits between will be built with today's tools, so this one must be
+        return sides
+
+    def _from_commit(self, table: str, wanted: Sequence[str]) -> list[Side]:
+        measurer, say = self.measurer, prefixed(table, self.progress)
+        old = measurer.check_out(self.commit.sha, self.progress)
+        with old.naming_errors():
+            parts = measurer.parts_of(old.job(table, self.requests[table]), say)
+            chosen = [part for part in parts if any(_is_within(part.name, name) for name in wanted)]
+            jobs = [measurer.ready(part, say, old) for part in chosen]
+            return [side for job in jobs for side in measurer.measure(job, prefixed(job.name, self.progress))]
+
+    def _paired(self, run: Run, side: Side, request: Request, partners: Partners | None, say: Say) -> Run:
+        workspace, fingerprint = self.measurer.workspace, fingerprint_of(run.measurement)
         if partners is None:
-            is_known = engine in map(engine_as_run, stored_runs(workspace, run.commit.sha))
-            return run if is_known else confirmed(workspace, run, job, self._request, head, say)
+            is_known = any(
+                other.fingerprint == fingerprint for other in stored_runs(workspace, run.commit.sha)
+            )
+            return run if is_known else with_evidence(self.measurer, run, side, request, say)
         with workspace.history() as history:
             partner, threshold = partners.get(history.current(run.series), (None, 0))
-            if partner is None or engine_as_run(partner) == engine:
-                return run
-            base = history.load(partner.run_id).measurement
-        engines = tasks.EnginesToTime(job, head, base, base.build.cache_key or "", threshold, profiles)
-        try:
-            [timed] = run_isolated(tasks.time_pair, engines, job.machine.timeout_s, say)
-        except PerfwatchError as error:
-            say(f"not timed alternately with {partner.commit.sha[:7]}: {self._old.describe(error.for_log)}")
+        if partner is None or partner.fingerprint == fingerprint:
             return run
-        return with_pair(run, partner.run_id, timed)
+        return paired(self.measurer, run, side, partner.run_id, request, threshold, say)
+
+
+def _is_within(model: str, name: str) -> bool:
+    """Whether it is that model, or one of its engines or workloads."""
+    return model == name or model.startswith(f"{name}/")

@@ -1,7 +1,6 @@
 """`bisect`: halve the commits between GOOD and BAD by the gate's verdict against GOOD."""
 
-from collections.abc import Hashable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -10,18 +9,16 @@ from perfwatch.engine.stored import RunSummary
 from perfwatch.errors import InputError, PerfwatchError, UnavailableError
 from perfwatch.gate.bisection import Bisection, Standing, Trial, next_position
 from perfwatch.gate.policy import Overrides
-from perfwatch.gate.series.links import engine_as_run
 from perfwatch.gate.series.points import environment_changes
 from perfwatch.gate.verdict import Judgement
 from perfwatch.history.commit_range import commits_after
 from perfwatch.history.git import SHALLOW_ADVICE
 from perfwatch.metrics import RULES
-from perfwatch.runners.build.cache import EngineCache, cache_folder
 from perfwatch.usecases.bisect.findings import Finding, Gate
-from perfwatch.usecases.bisect.measuring import Partners, Prepared, stored_runs
+from perfwatch.usecases.bisect.measuring import Partners, Suspect, stored_runs
 from perfwatch.usecases.judge import compare
 from perfwatch.usecases.measure import jobs
-from perfwatch.usecases.measure.models import Progress
+from perfwatch.usecases.measure.measurer import Measurer, Say
 from perfwatch.usecases.measure.old_commit import repository_of
 from perfwatch.usecases.workspace import Workspace
 from perfwatch.views.verdict.wording import short_commit
@@ -40,10 +37,10 @@ class Found(NamedTuple):
     judgement: Judgement | None = None  # of the first bad commit, with the engines
 
 
-def bisect(workspace: Workspace, request: Request, progress: Progress = lambda message: None) -> Found:
+def bisect(workspace: Workspace, request: Request, progress: Say = lambda message: None) -> Found:
     if request.rule not in RULES:
         raise InputError(f"{request.rule!r} is no rule. Use one of: {', '.join(RULES)}.")
-    repository, machine = repository_of(workspace), workspace.settings.runner
+    repository = repository_of(workspace)
     good, bad = repository.commit(request.good), repository.commit(request.bad)
     if not (shas := commits_after(repository, good.sha, bad.sha)):
         if repository.is_shallow and good != bad:
@@ -57,31 +54,29 @@ def bisect(workspace: Workspace, request: Request, progress: Progress = lambda m
     _ = workspace.accepted  # a bad file, like a broken history, should show before the builds
     with workspace.history(write=True):
         pass
-    with _Search(
-        workspace, request, [good, *filter(None, repository.find_commits(shas).values())], progress
-    ) as search:
-        # Not sooner, since each step needs GOOD's engine.
-        search.callback(search.cache.trim, machine.cache_size_gib)
-        return search.run()
+    line = [good, *filter(None, repository.find_commits(shas).values())]
+    with Measurer(workspace) as measurer:
+        return _Search(measurer, request, line, progress).run()
 
 
-class _Search(ExitStack):
+class _Search:
     """Commits go by their position in the line, which starts with GOOD and ends with BAD."""
 
-    def __init__(
-        self, workspace: Workspace, request: Request, line: list[Commit], progress: Progress
-    ) -> None:
-        super().__init__()
+    def __init__(self, measurer: Measurer, request: Request, line: list[Commit], progress: Say) -> None:
+        self._measurer, workspace = measurer, measurer.workspace
         self._workspace, self._request, self._line, self._progress = workspace, request, line, progress
         self._gate = Gate(workspace, request.rule, request.overrides)
-        self.cache = EngineCache(cache_folder(workspace.settings.runner, workspace.settings_dir))
         part = request.models.model
         asked = request.models._replace(model=part and workspace.settings.table_of(part))
-        self._models = [part or job.name for job in jobs.choose_jobs(workspace, asked)]
+        self._requests = {
+            job.name: each
+            for each in jobs.split_request(workspace, asked)
+            for job in jobs.choose_jobs(workspace, each)
+        }
+        self._models = [part] if part else list(self._requests)
         self._runs: dict[int, list[RunSummary]] = {}
-        self._prepared: dict[int, Prepared] = {}
         self._trials: list[Trial] = []
-        self._by_engine: dict[Hashable, Finding] = {}
+        self._by_setup: dict[tuple[Series, str], Finding] = {}
         self._suspects: set[Series] = set()  # GOOD's series that are bad at BAD
         self._bad_statuses = {"fail", "warn"}
 
@@ -100,8 +95,7 @@ class _Search(ExitStack):
             if standing == "skipped":
                 skipped.add(at)
             good, bad = at if standing == "good" else good, at if standing == "bad" else bad
-            for position in set(self._prepared) - {bad}:
-                self._prepared.pop(position).close()
+            self._measurer.release(but=(self._line[0].sha, self._line[bad].sha))
         if bad - good > 1:
             note = "Skipped commits leave it open which of the candidates is the first bad one."
             return Found(self._result(self._line[good + 1 : bad + 1], [note]))
@@ -112,9 +106,9 @@ class _Search(ExitStack):
         last = len(self._line) - 1
         try:
             self._announce(at := 0, "GOOD")
-            fresh = self._open(0).measure(None)
-            self._models = [job.name for job in self._prepared[0].jobs]
-            self._prepared.pop(0).close()
+            fresh = self._suspect(0).measure(self._models, None)
+            with self._workspace.history() as history:
+                self._models = list(dict.fromkeys(history.load(run.run_id).model for run in fresh))
             # Stored pairs name GOOD's earlier runs.
             self._runs[0] = [*_on_tools_of(fresh, earlier), *fresh]
             self._announce(at := last, "BAD")
@@ -140,12 +134,8 @@ class _Search(ExitStack):
     def _announce(self, at: int, role: str) -> None:
         self._progress(f"[{role}] {short_commit(self._line[at].sha)} {self._line[at].subject}")
 
-    def _open(self, at: int) -> Prepared:
-        if at not in self._prepared:
-            prepared = Prepared(self._workspace, self._line[at], self._request.models, self._progress)
-            self.enter_context(prepared).open(self._models, only_own=at == 0)
-            self._prepared[at] = prepared
-        return self._prepared[at]
+    def _suspect(self, at: int) -> Suspect:
+        return Suspect(self._measurer, self._line[at], self._requests, self._progress)
 
     def _partners(self, at: int) -> Partners:
         return {
@@ -160,9 +150,8 @@ class _Search(ExitStack):
 
     def _measure(self, at: int) -> list[Finding]:
         """Once more, where the gate finds it too noisy to tell."""
-        profiles = at == 1 or self._gate.rule != "latency"
         for _ in range(2):
-            findings = self._judge(at, self._open(at).measure(self._partners(0), profiles))
+            findings = self._judge(at, self._suspect(at).measure(self._models, self._partners(0)))
             if not any(one.is_noisy for one in findings):
                 break
         return findings
@@ -183,9 +172,9 @@ class _Search(ExitStack):
 
     def _note(self, at: int, findings: list[Finding], failure: str | None = None) -> Standing:
         if self._gate.is_timed:
-            # Near the threshold, one engine could fall on both sides, and a commit that kept it be blamed.
+            # Near the threshold, one setup could fall on both sides, and a commit that kept it be blamed.
             findings = [
-                one if one.reason else self._by_engine.setdefault((one.series, engine_as_run(one.run)), one)
+                one if one.reason else self._by_setup.setdefault((one.series, one.run.setup_key), one)
                 for one in findings
             ]
         bad = [one for one in findings if one.status in self._bad_statuses]
@@ -206,7 +195,7 @@ class _Search(ExitStack):
             )
         )
         detail = reason.splitlines()[0] if reason and not bad else ratio and f"{ratio - 1:+.1%} against GOOD"
-        self._progress(f"{short_commit(commit.sha)} is {standing}" + f": {detail}" * bool(detail))
+        self._progress(f"{short_commit(commit.sha)} is {standing}{f': {detail}' if detail else ''}")
         return standing
 
     def _no_worse(self, of_good: Sequence[RunSummary], of_bad: Sequence[RunSummary]) -> Iterator[str]:
@@ -244,12 +233,12 @@ class _Search(ExitStack):
         with self._workspace.history() as history:
             keys = [history.load(run.run_id).measurement.build.cache_key for run in self._runs[at - 1]]
         if any(_is_paired(run, theirs) for run in ours) or not all(
-            self.cache.find(key or "") for key in keys
+            self._measurer.cache.find(key or "") for key in keys
         ):
             return
         self._announce(at, "against its parent")
         try:
-            self._open(at).measure(self._partners(at - 1), profiles=True)
+            self._suspect(at).measure(self._models, self._partners(at - 1))
         except PerfwatchError as error:
             self._progress(f"not measured again: {error.for_log}")
 
@@ -283,9 +272,10 @@ class _Search(ExitStack):
 
 
 def _is_paired(run: RunSummary, others: Sequence[RunSummary]) -> bool:
-    return run.confirmation is not None and run.confirmation.base_run_id in {one.run_id for one in others}
+    return any(pair.base_run_id == other.run_id for pair in run.pairs for other in others)
 
 
 def _on_tools_of(today: Sequence[RunSummary], runs: Sequence[RunSummary]) -> list[RunSummary]:
-    tools = {run.series: run.environment for run in today}
-    return [run for run in runs if run.environment == tools.get(run.series)]
+    """What a commit brings along, such as its plugins, may differ."""
+    tools = {run.series: run.tools for run in today}
+    return [run for run in runs if run.tools == tools.get(run.series)]

@@ -10,13 +10,11 @@ from msgspec.structs import replace
 from perfwatch.errors import InputError, UnavailableError
 from perfwatch.gate.experiment.builds import compare_builds
 from perfwatch.gate.experiment.findings import Builds
-from perfwatch.runners.build.cache import EngineCache
-from perfwatch.runners.child import tasks
-from perfwatch.runners.child.isolation import run_isolated
 from perfwatch.runners.protocol import Job
-from perfwatch.usecases.experiment.trials import Say, Trial, Trials, overall_ratio, with_settings
+from perfwatch.usecases.experiment.trials import Trial, Trials, overall_ratio, with_settings
 from perfwatch.usecases.experiment.values import setting_for
 from perfwatch.usecases.experiment.variant_jobs import varied
+from perfwatch.usecases.measure.measurer import Say
 
 
 class Rebuilt(NamedTuple):
@@ -33,7 +31,7 @@ def check_can_rebuild(job: Job, timing_cache: Path | None) -> None:
 
 
 def build_afresh(trials: Trials, count: int, timing_cache: Path | None, say: Say) -> Rebuilt:
-    cache, unpinned = EngineCache(trials.job.cache_dir), varied(trials.job, {"timing_cache": None})
+    cache, unpinned = trials.measurer.cache, varied(trials.job, {"timing_cache": None})
     names = [secrets.token_hex(8) for _ in range(count)]
     attempts = (
         trials.attempt(f"build {number} of {count}", replace(unpinned, fresh_build=name), {})
@@ -47,7 +45,7 @@ def build_afresh(trials: Trials, count: int, timing_cache: Path | None, say: Say
     pinned = None
     if timing_cache:
         try:
-            pinned = _pin(trials.job, built.get(quickest or 0), timing_cache, say)
+            pinned = _pin(trials, built.get(quickest or 0), timing_cache, say)
         except (UnavailableError, OSError) as error:
             notes.append(f"No timing cache was saved: {error}")
     for one in measured.values():  # nothing will ask for them again
@@ -71,11 +69,11 @@ def _key(trial: Trial) -> str:
     return trial.engines[0].measurement.build.cache_key or ""
 
 
-def _pin(job: Job, quickest: Trial | None, file: Path, say: Say) -> Trial:
+def _pin(trials: Trials, quickest: Trial | None, file: Path, say: Say) -> Trial:
     """Its engine is kept as that of the pinned model, so that adopting it builds nothing."""
     if quickest is None:
         raise UnavailableError("no build was measured and gave the right outputs.")
-    cache = EngineCache(job.cache_dir)
+    job, cache = trials.job, trials.measurer.cache
     engine, timings = cache.find(_key(quickest)), cache.timing_cache(_key(quickest))
     if not (engine and timings.is_file()):
         raise UnavailableError("the build wrote none. Remove --noBuilderCache, if `trtexec_args` has it.")
@@ -83,6 +81,5 @@ def _pin(job: Job, quickest: Trial | None, file: Path, say: Say) -> Trial:
     shutil.copyfile(timings, file)
     settings = {"timing_cache": setting_for(file, job.folder)}
     pinned = varied(job, settings)
-    [key] = run_isolated(tasks.cache_key, pinned, job.machine.timeout_s, say)
-    cache.rekey(engine, key)
+    cache.rekey(engine, trials.measurer.cache_key(pinned, say))
     return with_settings(quickest, settings, pinned)

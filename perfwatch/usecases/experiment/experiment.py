@@ -17,19 +17,18 @@ from perfwatch.gate.experiment.variants import best_of, safe_gains_together
 from perfwatch.gate.explain.ranking import CauseGroup, is_only_tactics, shown_causes
 from perfwatch.gate.policy import Policy
 from perfwatch.gate.verdict import Result
-from perfwatch.runners.build.cache import EngineCache
-from perfwatch.runners.build.prepare import prepare
-from perfwatch.runners.build.unwrap import split, unwrap
+from perfwatch.runners.build.unwrap import split
 from perfwatch.runners.protocol import Job
 from perfwatch.settings.model import ModelSettings
 from perfwatch.usecases.experiment.adoption import adoption_of
 from perfwatch.usecases.experiment.builds import Rebuilt, build_afresh, check_can_rebuild
-from perfwatch.usecases.experiment.trials import Say, Trial, Trials
+from perfwatch.usecases.experiment.trials import Trial, Trials
 from perfwatch.usecases.experiment.values import parse_budget, parse_variations
 from perfwatch.usecases.experiment.variant_jobs import is_as_it_stands, job_of_variant, why_ignored
 from perfwatch.usecases.judge import compare
 from perfwatch.usecases.measure import jobs
-from perfwatch.usecases.measure.models import Outcome, prefixed
+from perfwatch.usecases.measure.measurer import Measurer, Say, prefixed
+from perfwatch.usecases.measure.models import Outcome
 from perfwatch.usecases.workspace import Workspace
 
 _MOST_BUILDS = 100
@@ -70,47 +69,42 @@ def try_variants(workspace: Workspace, request: Request, progress: Say) -> tuple
         failed = Variant(settings={}, status="failed", reason=str(error))
         results.append(Findings(model=job.name, gpu=request.models.gpu, variants=(failed,)))
 
-    for done, whole in enumerate(chosen):
-        try:
-            prepare(whole, prefixed(whole.name, progress))
-            parts = split(whole)
-        except PerfwatchError as error:
-            note_failure(whole, error)
-            continue
-        for at, part in enumerate(parts):
-            # Each engine gets an equal share of the time that is left.
-            share_s = (deadline - time.monotonic()) / (len(chosen) - done - 1 + len(parts) - at)
-            model = _OneModel(workspace, request, whole, part, prefixed(part.name, progress))
+    with Measurer(workspace) as measurer:
+        for done, job in enumerate(chosen):
             try:
-                results += model.run(variations, time.monotonic() + share_s)
+                whole = measurer.prepared(job, prefixed(job.name, progress))
+                parts = split(whole)
             except PerfwatchError as error:
-                note_failure(part, error)
-    EngineCache(chosen[0].cache_dir).trim(chosen[0].machine.cache_size_gib)
+                note_failure(job, error)
+                continue
+            for at, part in enumerate(parts):
+                # Each engine gets an equal share of the time that is left.
+                share_s = (deadline - time.monotonic()) / (len(chosen) - done - 1 + len(parts) - at)
+                model = _OneModel(measurer, request, whole, part, prefixed(part.name, progress))
+                try:
+                    results += model.run(variations, time.monotonic() + share_s)
+                except PerfwatchError as error:
+                    note_failure(part, error)
     return Experiment(results=tuple(results)), failures
 
 
 class _OneModel:
-    def __init__(self, workspace: Workspace, request: Request, whole: Job, part: Job, say: Say) -> None:
-        self._workspace, self._request, self._whole, self._part, self._say = (
-            workspace,
-            request,
-            whole,
-            part,
-            say,
-        )
-        self._gpu = request.models.gpu or workspace.settings.gpu
+    def __init__(self, measurer: Measurer, request: Request, whole: Job, part: Job, say: Say) -> None:
+        self._measurer, self._workspace, self._request = measurer, measurer.workspace, request
+        self._whole, self._part, self._say = whole, part, say
+        self._gpu = request.models.gpu or self._workspace.settings.gpu
         self._tried: list[Trial] = []
         self._untried: list[Varied] = []
         self._notes: list[str] = []
 
     def run(self, variations: Sequence[Varied], deadline: float) -> list[Findings]:
-        request, job = self._request, unwrap(self._part, self._say)
+        request, job = self._request, self._measurer.ready(self._part, self._say)
         if request.builds:
             check_can_rebuild(job, request.timing_cache)
             self._say(f"will build it afresh {request.builds} times")
         plan = [self._plan(one) for one in variations if self._differs(one)]
         self._say("measuring the model as it stands")
-        trials = Trials(job, self._policy, self._say, deadline)
+        trials = Trials(self._measurer, job, self._policy, self._say, deadline)
         self._tried.append(trials.as_it_stands)
         if not (variations or request.builds):
             plan = self._remedies(job, trials.as_it_stands.engines[0])
@@ -135,7 +129,7 @@ class _OneModel:
 
     def _plan(self, settings: Varied, why: str | None = None) -> _Planned:
         try:
-            job = job_of_variant(self._whole, self._part.part, settings, self._say)
+            job = job_of_variant(self._measurer, self._whole, self._part.name, settings, self._say)
         except PerfwatchError as error:
             self._say(f"cannot try {spelled(settings)}: {error.for_log}")
             return _Planned(settings, error)

@@ -3,24 +3,22 @@
 import math
 import time
 from collections.abc import Callable
+from itertools import cycle, islice
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from perfwatch.engine.derive import Engine, derive
+from perfwatch.engine.pair import Ratio
 from perfwatch.errors import PerfwatchError
 from perfwatch.gate.experiment.findings import Variant, Varied
-from perfwatch.gate.experiment.variants import Ratio, across_shapes, judge_variant
+from perfwatch.gate.experiment.variants import across_shapes, judge_variant
 from perfwatch.gate.explain.profiles import retimed
 from perfwatch.gate.policy import Policy
-from perfwatch.gate.series.points import Pair
-from perfwatch.runners.child import tasks
-from perfwatch.runners.child.isolation import run_isolated
+from perfwatch.runners.child.side import Side
 from perfwatch.runners.protocol import Job
-from perfwatch.usecases.measure.models import prefixed
+from perfwatch.usecases.measure.measurer import Measurer, Say, prefixed
 from perfwatch.usecases.measure.outputs import with_baselines_outputs
-
-Say = Callable[[str], None]
 
 
 class Trial(NamedTuple):
@@ -33,19 +31,24 @@ class Trial(NamedTuple):
 
 class Trials:
     def __init__(
-        self, job: Job, policy_on: Callable[[str | None], Policy], say: Say, deadline: float
+        self,
+        measurer: Measurer,
+        job: Job,
+        policy_on: Callable[[str | None], Policy],
+        say: Say,
+        deadline: float,
     ) -> None:
         """Raises where the model as it stands cannot be timed. The deadline binds only its variants."""
-        self.job, self._say, self._deadline = job, say, deadline
-        self._base: list[tasks.Built] = []
+        self.measurer, self.job, self._say, self._deadline = measurer, job, say, deadline
+        self._base: list[Side] = []
         try:
-            for measured in run_isolated(tasks.measure, job, job.machine.timeout_s, say):
-                self._base.append(tasks.Built(job, measured))
+            for side in measurer.measure(job, say):
+                self._base.append(side)
         except PerfwatchError as error:
             if not self._base:
                 raise
             say(error.for_log)
-        engines = tuple(derive(one.measured.measurement) for one in self._base)
+        engines = tuple(derive(side.measurement) for side in self._base)
         self._policy = policy_on(engines[0].measurement.device.name)
         itself = [judge_variant(one, one, {}, Ratio(), self._policy) for one in engines]
         self.as_it_stands = Trial(itself, job, engines)
@@ -62,9 +65,9 @@ class Trials:
             return None
         say = prefixed(name, self._say)
         try:
-            measured = list(run_isolated(tasks.measure, job, self._limit_s(), say))
+            measured = list(self.measurer.measure(job, say, self._limit_s()))
             # A variant with shapes of its own has only one.
-            heads = [tasks.Built(job, one) for one in (measured * len(self._base))[: len(self._base)]]
+            heads = islice(cycle(measured), len(self._base))
             judged = [self._judged(at, head, settings, say) for at, head in enumerate(heads)]
         except PerfwatchError as error:
             if self._left_s() <= 0:
@@ -76,23 +79,16 @@ class Trials:
         shapes = [one.measurement.shapes for one in self.as_it_stands.engines]
         return Trial(across_shapes(variants, shapes), job, engines)
 
-    def _judged(self, at: int, head: tasks.Built, settings: Varied, say: Say) -> tuple[Variant, Engine]:
-        timings: list[tasks.Timed] = []
-
-        def paired(profiles: bool) -> Ratio:
-            request = self._base[at], head, profiles
-            timings.extend(run_isolated(tasks.time_variant, request, self._limit_s(), say))
-            return Ratio.of([Pair.of(one.base_ms, one.head_ms) for one in timings])
-
-        if (ratio := paired(profiles=True)).needs_confirming:
-            say("the gain is small, so it is checked in another process")
-            ratio = paired(profiles=False)
+    def _judged(self, at: int, head: Side, settings: Varied, say: Say) -> tuple[Variant, Engine]:
+        base = self._base[at]
+        if base.job.model.threads != head.job.model.threads:
+            base, head = (side._replace(job=replace(side.job, wall_clock=True)) for side in (base, head))
+        pair, health, _, layers_ms = self.measurer.pair(base, head, say, limit_s=self._limit_s())
         before = self.as_it_stands.engines[at]
-        after = derive(with_baselines_outputs(head.job, head.measured.measurement, before.measurement, say))
-        if layers_ms := timings[0].layers_ms:
+        after = derive(with_baselines_outputs(head.job, head.measurement, before.measurement, say))
+        if layers_ms:
             before, after = retimed(before, layers_ms[0]) or before, retimed(after, layers_ms[1]) or after
-        disturbances = list(dict.fromkeys(one for timed in timings for one in timed.health.disturbances))
-        return judge_variant(before, after, settings, ratio, self._policy, disturbances), after
+        return judge_variant(before, after, settings, pair.ratio, self._policy, health.disturbances), after
 
     def _left_s(self) -> float:
         return self._deadline - time.monotonic()

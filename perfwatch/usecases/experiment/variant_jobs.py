@@ -1,16 +1,15 @@
 """From the settings that differ to the job that builds and runs a variant."""
 
-from collections.abc import Callable
-
 from msgspec.structs import replace
 
 from perfwatch.errors import InputError
 from perfwatch.gate.experiment.findings import Varied
 from perfwatch.runners.build.recipe import read_recipe
-from perfwatch.runners.build.unwrap import split, unwrap
+from perfwatch.runners.build.unwrap import split
 from perfwatch.runners.protocol import Job
 from perfwatch.runners.trtexec.program import find_trtexec
 from perfwatch.usecases.experiment.values import TRTEXEC
+from perfwatch.usecases.measure.measurer import Measurer, Say
 
 _WITHOUT_BUILDING = {
     *("engine", "backend", "input_data", "shapes", "plugins", "dla_core", TRTEXEC, "trtexec_args"),
@@ -35,12 +34,12 @@ def is_as_it_stands(job: Job, settings: Varied) -> bool:
     return other == job
 
 
-def job_of_variant(whole: Job, part: str | None, settings: Varied, say: Callable[[str], None]) -> Job:
+def job_of_variant(measurer: Measurer, whole: Job, name: str, settings: Varied, say: Say) -> Job:
     """Raises for all that is known to be wrong without a device. `whole` is not yet split into engines."""
-    same_part = [one for one in split(varied(whole, settings)) if one.part == part]
+    same_part = [part for part in split(varied(whole, settings)) if part.name == name]
     if not same_part:
         raise InputError("it holds other engines than the model does. Measure it with `perfwatch run`.")
-    job = unwrap(same_part[0], say)
+    job = measurer.ready(same_part[0], say)
     for key in settings:
         if why := why_ignored(job, key):
             raise InputError(why)

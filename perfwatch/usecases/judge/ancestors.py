@@ -66,6 +66,11 @@ class Ancestors:
     def shas(self) -> list[str]:
         return list(self.line)
 
+    def counts(self, run: RunSummary) -> bool:
+        """Whether it can be the head's baseline. What a pull request's job measured serves only that one."""
+        is_own = run.origin.baseline_of == self.head.sha and run.is_sound(self.in_ci)
+        return is_own or run.can_be_baseline(self.in_ci)
+
     def nearest(self, model: str | None, gpu: str | None) -> list[RunSummary]:
         """The runs of the nearest commit that has any: what the head is expected to have too."""
         batches = (part for batch in self.line.batches() for part in (batch[:1], batch[1:]))
@@ -80,7 +85,7 @@ class Ancestors:
             for run in self.history.runs(batch, model, gpu):
                 by_commit[run.commit.sha].append(run)
             for sha in batch:
-                usable = [run for run in by_commit.get(sha, ()) if run.can_be_baseline(self.in_ci)]
+                usable = [run for run in by_commit.get(sha, ()) if self.counts(run)]
                 # A BASE that the user named is honoured even if it was measured for a pull request.
                 if sha == self.named and not usable:
                     usable = [run for run in by_commit[sha] if run.is_sound(self.in_ci)]

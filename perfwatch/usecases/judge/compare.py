@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from perfwatch.engine.run import PROPOSAL_EVENTS, Commit, Series
+from perfwatch.engine.run import Commit, Series
 from perfwatch.engine.stored import RunSummary
 from perfwatch.errors import UnavailableError
 from perfwatch.gate.judge import judge
@@ -101,15 +101,9 @@ def _line(ancestors: Ancestors, earlier: list[Measured], head: Measured) -> list
     if earlier and earlier[-1].sha == head.sha:  # BASE is the head's own commit
         earlier[-1] = replace(earlier[-1], runs=[run for run in runs if run not in last] or last)
         runs = last
-    elif earlier and not earlier[-1].runs[0].can_be_baseline(ancestors.in_ci):
+    elif earlier and not ancestors.counts(earlier[-1].runs[0]):
         earlier[-1] = replace(earlier[-1], moves_baseline=False)
-    origin, off_main = runs[-1].origin, not ancestors.start.on_main
-    is_proposal = origin.event in PROPOSAL_EVENTS or (
-        bool(runs[-1].confirmation and origin.branch and origin.branch != ancestors.workspace.main_branch[0])
-        if ancestors.named
-        else off_main
-    )
-    return [*earlier, replace(head, runs=runs, off_main=off_main, is_proposal=is_proposal)]
+    return [*earlier, replace(head, runs=runs, off_main=not ancestors.start.on_main)]
 
 
 def _compare_series(ancestors: Ancestors, series: Series, replay: Replay, request: Request) -> Comparison:
@@ -147,11 +141,7 @@ def _notes(ancestors: Ancestors, series: Series, judged: Judged, base: str | Non
         yield "BASE and HEAD are the same runs." if same else "Judged against this commit's own earlier runs."
     elif base and base != start:
         yield f"{str(start)[:7]} has no usable run, so the baseline is its ancestor {base[:7]}."
-    elif (
-        base
-        and len(earlier := judged.cases[0].earlier) > 1
-        and not earlier[-1].run.can_be_baseline(ancestors.in_ci)
-    ):
+    elif base and len(earlier := judged.cases[0].earlier) > 1 and not ancestors.counts(earlier[-1].run):
         yield (
             f"{base[:7]} was measured for a pull request, so `latency` is compared with the runs "
             f"up to {earlier[-2].sha[:7]}."

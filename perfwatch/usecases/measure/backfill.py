@@ -11,45 +11,25 @@ from perfwatch.errors import PerfwatchError, UnavailableError
 from perfwatch.history.commit_range import commits_in
 from perfwatch.history.origin import current_event, in_ci
 from perfwatch.runners.build.shapes import written_shapes
-from perfwatch.runners.child.checkup import device_name
-from perfwatch.runners.child.isolation import run_isolated
 from perfwatch.runners.protocol import Job, Shapes
-from perfwatch.settings.project import Settings
 from perfwatch.usecases.judge.ancestors import Ancestors
 from perfwatch.usecases.judge.compare import replay_up_to
 from perfwatch.usecases.measure.jobs import Request, split_request
-from perfwatch.usecases.measure.models import Outcome, Progress, measure_job, prefixed
-from perfwatch.usecases.measure.old_commit import OldCommit, checked_out, repository_of
+from perfwatch.usecases.measure.measurer import Measurer, Say, prefixed
+from perfwatch.usecases.measure.models import CommitRuns, Outcome
+from perfwatch.usecases.measure.old_commit import OldCommit, repository_of
 from perfwatch.usecases.measure.record import describe_commit
 from perfwatch.usecases.workspace import Workspace
+from perfwatch.views.text import counted
 
 
 def measure_commits(
-    workspace: Workspace, written: str, every: int, request: Request, progress: Progress
+    workspace: Workspace, written: str, every: int, request: Request, progress: Say
 ) -> list[Outcome]:
     """`every` counts back from the range's last commit, which is always among them."""
     commits = commits_in(repository_of(workspace), written)[::-every][::-1]
-    backfill, durations_s = _Backfill(workspace, split_request(workspace, request)), list[float]()
-    all_outcomes: list[Outcome] = []
-    backfill.lacks_runs(commits[-1], strict=True)  # bad input shows now, and not once for each commit
-    with workspace.history(write=True):
-        pass
-    waiting = {commit.sha for commit in commits if backfill.lacks_runs(commit)}
-    if len(waiting) < len(commits):
-        progress(f"{len(commits) - len(waiting)} of {len(commits)} commits have runs already.")
-    for number, commit in enumerate(commits, 1):
-        outcomes: list[Outcome] = []
-        if commit.sha in waiting or backfill.lacks_runs(commit):
-            waiting.add(commit.sha)
-            left = f" ({_duration(mean(durations_s) * len(waiting))} left)" if durations_s else ""
-            progress(f"[{number}/{len(commits)}]{left} {commit.sha[:7]} {commit.subject}")
-            began = time.monotonic()
-            outcomes = backfill.measure(commit, progress)
-            durations_s.append(time.monotonic() - began)
-            waiting.remove(commit.sha)
-        backfill.just_measured = {recorded.run.model for one in outcomes for recorded in one.runs}
-        all_outcomes += (one._replace(commit=commit.sha) for one in outcomes)
-    return all_outcomes
+    with Measurer(workspace) as measurer:
+        return _Backfill(measurer, split_request(workspace, request), progress).run(commits)
 
 
 def _duration(seconds: float) -> str:
@@ -58,64 +38,77 @@ def _duration(seconds: float) -> str:
 
 
 class _Backfill:
-    def __init__(self, workspace: Workspace, requests: Sequence[Request]) -> None:
-        self._workspace, self._requests = workspace, requests
+    def __init__(self, measurer: Measurer, requests: Sequence[Request], progress: Say) -> None:
+        self._measurer, self._workspace = measurer, measurer.workspace
+        self._requests, self._progress = requests, progress
         self._devices: dict[tuple[str, int | None], str] = {}
-        self.just_measured: set[str] = set()  # the models that the commit before got runs of
+        self._just_measured: set[str] = set()  # the models that the commit before got runs of
+
+    def run(self, commits: Sequence[Commit]) -> list[Outcome]:
+        self._progress(f"Looking for the runs of {counted(len(commits), 'commit')}.")
+        # Bad input shows now, and not once for each commit.
+        for job, _ in self._jobs(OldCommit.unopened(self._workspace, commits[-1].sha)):
+            self._device(job)
+        with self._workspace.history(write=True) as history:
+            measured = {run.commit.sha for run in history.runs(commit.sha for commit in commits)}
+        waiting = {commit.sha for commit in commits if commit.sha not in measured or self._lacks_runs(commit)}
+        if len(waiting) < len(commits):
+            self._progress(f"{len(commits) - len(waiting)} of {len(commits)} commits have runs already.")
+        all_outcomes: list[Outcome] = []
+        durations_s: list[float] = []
+        for number, commit in enumerate(commits, 1):
+            outcomes: list[Outcome] = []
+            if commit.sha in waiting or (self._just_measured and self._lacks_runs(commit)):
+                waiting.add(commit.sha)
+                left = f" ({_duration(mean(durations_s) * len(waiting))} left)" if durations_s else ""
+                self._progress(f"[{number}/{len(commits)}]{left} {commit.sha[:7]} {commit.subject}")
+                began = time.monotonic()
+                outcomes = self._measure(commit)
+                durations_s.append(time.monotonic() - began)
+                waiting.remove(commit.sha)
+            self._just_measured = {recorded.run.model for outcome in outcomes for recorded in outcome.runs}
+            all_outcomes += (outcome._replace(commit=commit.sha) for outcome in outcomes)
+        return all_outcomes
 
     def _jobs(self, old: OldCommit) -> Iterator[tuple[Job, Request]]:
         return ((job, request) for request in self._requests for job in old.jobs(request))
 
-    def lacks_runs(self, commit: Commit, strict: bool = False) -> bool:
+    def _lacks_runs(self, commit: Commit) -> bool:
         """As far as can be told without checking it out."""
-        workspace = self._workspace
-        old = OldCommit(
-            workspace, commit.sha, workspace.root, workspace.settings_at(commit.sha) or Settings()
-        )
+        old = OldCommit.unopened(self._workspace, commit.sha)
         try:
-            if strict:
-                for job, _ in self._jobs(old):
-                    self._device(job)
             return not all(self._has_runs(commit, *asked) for asked in self._jobs(old))
         except PerfwatchError:
-            if strict:
-                raise
             return True
 
-    def measure(self, commit: Commit, progress: Progress) -> list[Outcome]:
-        workspace, outcomes = self._workspace, []
+    def _measure(self, commit: Commit) -> list[Outcome]:
+        outcomes: list[Outcome] = []
         try:
-            with checked_out(workspace, commit.sha, progress) as old:
-                for job, request in self._jobs(old):
+            old = self._measurer.check_out(commit.sha, self._progress)
+            for job, request in self._jobs(old):
 
-                    def is_wanted(part: Job, request: Request = request) -> bool:
-                        with suppress(PerfwatchError):  # measuring meets the same error, and reports it
-                            return not self._has_runs(commit, part, request)
-                        return True
+                def is_wanted(part: Job, request: Request = request) -> bool:
+                    with suppress(PerfwatchError):  # measuring meets the same error, and reports it
+                        return not self._has_runs(commit, part, request)
+                    return True
 
-                    if is_wanted(job):
-                        outcomes += measure_job(
-                            workspace, job, request, describe_commit(commit), progress, is_wanted
-                        )
-                outcomes = [
-                    one._replace(error=UnavailableError(old.describe(one.error.message), one.error.outside))
-                    if one.error
-                    else one
-                    for one in outcomes
-                ]
+                runs = CommitRuns(self._measurer, describe_commit(commit), request, self._progress, old)
+                for outcome in runs.measure(job, is_wanted) if is_wanted(job) else ():
+                    outcomes.append(outcome._replace(error=outcome.error and old.named(outcome.error)))
         except PerfwatchError as error:
             outcomes.append(Outcome("", (), error))
+        self._measurer.release(but=[commit.sha])  # the next commit may need it as its baseline
+        self._measurer.trim_cache()
         for outcome in outcomes:
             if outcome.failure:
-                prefixed(outcome.model or commit.sha[:7], progress)(
-                    f"skipped: {outcome.failure.splitlines()[0]}"
-                )
+                say = prefixed(outcome.model or commit.sha[:7], self._progress)
+                say(f"skipped: {outcome.failure.splitlines()[0]}")
         return outcomes
 
     def _device(self, job: Job) -> str:
         key = job.model.backend, job.model.dla_core
         if key not in self._devices:
-            [self._devices[key]] = run_isolated(device_name, job, job.machine.timeout_s, lambda _: None)
+            self._devices[key] = self._measurer.device_name(job)
         return self._devices[key]
 
     def _has_runs(self, commit: Commit, job: Job, request: Request) -> bool:
@@ -131,7 +124,7 @@ class _Backfill:
             inputs = [one.inputs for one in measured if one.backend == job.model.backend]
             if not all(any(_fits(shapes, one) for one in inputs) for shapes in written_shapes(job.model)):
                 return False
-            if job.name not in self.just_measured:
+            if job.name not in self._just_measured:
                 return True
             try:
                 return _are_linked(Ancestors(self._workspace, history, commit, None), runs)
@@ -150,4 +143,4 @@ def _fits(written: Shapes, inputs: Shapes) -> bool:
 def _are_linked(ancestors: Ancestors, runs: Sequence[RunSummary]) -> bool:
     """Else the machine's wander between their days would look like a step."""
     replays = replay_up_to(ancestors, runs, {}).values()
-    return all(case.is_unchanged or case.pair for replay in replays for case in replay.judged[-1].cases)
+    return all(case.is_unchanged or case.paired for replay in replays for case in replay.judged[-1].cases)

@@ -1,22 +1,31 @@
 """Build, measure and store models. One model's failure costs no other its run."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
-from perfwatch.engine.derive import Engine, derive
-from perfwatch.errors import PerfwatchError
-from perfwatch.runners.build.cache import EngineCache
-from perfwatch.runners.build.prepare import prepare
-from perfwatch.runners.build.unwrap import split, unwrap
-from perfwatch.runners.child import tasks
-from perfwatch.runners.child.isolation import run_isolated
-from perfwatch.runners.protocol import Job
-from perfwatch.usecases.measure.confirm import confirmed
-from perfwatch.usecases.measure.jobs import Request, choose_jobs, split_request
-from perfwatch.usecases.measure.record import Checkout, Recorded, describe_head, make_run, record
-from perfwatch.usecases.workspace import Workspace
+from msgspec.structs import replace
 
-Progress = Callable[[str], None]
+from perfwatch.engine.derive import derive
+from perfwatch.engine.run import PROPOSAL_EVENTS, Commit, Run
+from perfwatch.engine.setup import fingerprint_of
+from perfwatch.errors import PerfwatchError
+from perfwatch.runners.child.side import Side
+from perfwatch.runners.protocol import Job
+from perfwatch.usecases.judge.ancestors import Ancestors
+from perfwatch.usecases.measure.jobs import Request, choose_jobs, split_request
+from perfwatch.usecases.measure.measurer import Measurer, Say, prefixed
+from perfwatch.usecases.measure.old_commit import OldCommit
+from perfwatch.usecases.measure.pairs import with_evidence
+from perfwatch.usecases.measure.record import (
+    Checkout,
+    Recorded,
+    describe_commit,
+    describe_head,
+    make_run,
+    record,
+)
+from perfwatch.usecases.workspace import Workspace
 
 
 class Outcome(NamedTuple):
@@ -33,51 +42,103 @@ class Outcome(NamedTuple):
 
 
 def measure_models(
-    workspace: Workspace, request: Request | None = None, progress: Progress = lambda message: None
+    workspace: Workspace, request: Request | None = None, progress: Say = lambda message: None
 ) -> list[Outcome]:
     """Raises only where no model could be stored: bad settings, no commit, an unreadable history."""
     requests = split_request(workspace, request or Request())
-    jobs = [(job, one) for one in requests for job in choose_jobs(workspace, one)]
+    jobs = [(job, asked) for asked in requests for job in choose_jobs(workspace, asked)]
     checkout = describe_head(workspace)
     with workspace.history(write=True):
         pass  # a broken history should show before an hour's build, not after it
-    return [one for job, asked in jobs for one in measure_job(workspace, job, asked, checkout, progress)]
+    outcomes = []
+    with Measurer(workspace) as measurer:
+        for job, asked in jobs:
+            outcomes += CommitRuns(measurer, checkout, asked, progress).measure(job)
+            measurer.trim_cache()
+    return outcomes
 
 
-def measure_job(
-    workspace: Workspace,
-    job: Job,
-    request: Request,
-    checkout: Checkout,
-    progress: Progress,
-    is_wanted: Callable[[Job], bool] = lambda part: True,
-) -> list[Outcome]:
-    """An outcome for each of its engines."""
-    try:
-        prepare(job, prefixed(job.name, progress))
-        parts = list(filter(is_wanted, split(job)))
-    except PerfwatchError as error:
-        return [Outcome(job.name, (), error)]
-    return [_measure(workspace, one, request, checkout, prefixed(one.name, progress)) for one in parts]
+class CommitRuns(NamedTuple):
+    """Makes and stores the runs of one commit."""
+
+    measurer: Measurer
+    checkout: Checkout
+    request: Request
+    progress: Say
+    old: OldCommit | None = None  # unless it is the commit that is checked out
+
+    def measure(self, job: Job, is_wanted: Callable[[Job], bool] = lambda part: True) -> list[Outcome]:
+        """An outcome for each of the model's engines."""
+        try:
+            parts = self.measurer.parts_of(job, prefixed(job.name, self.progress))
+        except PerfwatchError as error:
+            return [Outcome(job.name, (), error)]
+        return [self._measure_part(part) for part in parts if is_wanted(part)]
+
+    def _measure_part(self, part: Job) -> Outcome:
+        workspace, say = self.measurer.workspace, prefixed(part.name, self.progress)
+        sides: list[Side] = []
+        failure = None
+        try:
+            for side in self.measurer.measure(self.measurer.ready(part, say, self.old), say):
+                sides.append(side)
+        except PerfwatchError as error:
+            failure = error
+        runs = [
+            make_run(workspace, part.name, side.measurement, self.request.gpu, self.checkout)
+            for side in sides
+        ]
+        if runs and not self.old and (baseline := _unmeasured_baseline(workspace, runs)):
+            self._measure_baseline(baseline, part, say)
+        origin = self.checkout.origin
+        # A baseline that serves one pull request alone is judged by nobody.
+        is_judged = not (origin.baseline_of and origin.event in PROPOSAL_EVENTS)
+        recorded = []
+        for run, side in zip(runs, sides, strict=True):
+            if is_judged:
+                run = with_evidence(self.measurer, run, side, self.request, say)
+            recorded.append(record(workspace, run, derive(run.measurement)))
+        return Outcome(part.name, tuple(recorded), failure)
+
+    def _measure_baseline(self, commit: Commit, part: Job, say: Say) -> None:
+        """Where that fails, the verdict goes by what is stored."""
+        workspace, short = self.measurer.workspace, commit.sha[:7]
+        table, before = workspace.settings.table_of(part.name), workspace.settings_at(commit.sha)
+        if before and before.models and table not in before.models and table in workspace.settings.models:
+            return  # the model is new
+        say(f"{short} has no run on this device, so it is measured now")
+        origin = replace(describe_commit(commit).origin, baseline_of=self.checkout.commit.sha)
+        try:
+            old = self.measurer.check_out(commit.sha, say)
+            runs = CommitRuns(
+                self.measurer, Checkout(commit, origin), self.request, prefixed(short, self.progress), old
+            )
+            with old.naming_errors():
+                for outcome in runs.measure(
+                    old.job(table, self.request), lambda other: other.name == part.name
+                ):
+                    if outcome.error:
+                        raise outcome.error
+        except PerfwatchError as error:
+            say(f"{short} cannot be measured: {error.for_log}")
 
 
-def prefixed(name: str, progress: Progress) -> Progress:
-    return lambda message: progress(f"{name}: {message}")
-
-
-def _measure(workspace: Workspace, job: Job, request: Request, checkout: Checkout, say: Progress) -> Outcome:
-    results: list[tuple[tasks.Measured, Engine]] = []
-    failure = None
-    try:
-        job = unwrap(job, say)
-        for measured in run_isolated(tasks.measure, job, job.machine.timeout_s, say):
-            results.append((measured, derive(measured.measurement)))
-    except PerfwatchError as error:
-        failure = error
-    runs = []
-    for measured, engine in results:
-        run = make_run(workspace, job.name, measured.measurement, request.gpu, checkout)
-        run = confirmed(workspace, run, job, request, measured, say)
-        runs.append(record(workspace, run, engine if run.measurement is engine.measurement else None))
-    EngineCache(job.cache_dir).trim(job.machine.cache_size_gib)
-    return Outcome(job.name, tuple(runs), failure)
+def _unmeasured_baseline(workspace: Workspace, runs: list[Run]) -> Commit | None:
+    """The commit that these runs of one model should be held against, if this device has no run of it."""
+    with suppress(PerfwatchError), workspace.history() as history:  # `compare` reports what is wrong
+        ancestors = Ancestors(workspace, history, runs[0].commit, None)
+        start, (model, gpu, *_) = ancestors.start, history.current(runs[0].series)
+        nearest = ancestors.nearest(model, gpu)
+        if start.sha is None or (nearest and nearest[0].commit.sha == start.sha):
+            return None
+        if {fingerprint_of(run.measurement) for run in runs} <= {run.fingerprint for run in nearest}:
+            return None
+        # The main branch answers for all since its last run, unless that was on another device.
+        if start.on_main and (nearest or not ancestors.nearest(model, None)):
+            return None
+        return (
+            workspace.repository.find_commit(start.sha) or Commit(sha=start.sha)
+            if workspace.repository
+            else None
+        )
+    return None

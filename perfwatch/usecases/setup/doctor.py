@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -18,7 +19,7 @@ from perfwatch.runners.build.cache import cache_folder
 from perfwatch.runners.build.recipe import read_recipe
 from perfwatch.runners.build.source import MissingFileError
 from perfwatch.runners.build.unwrap import split, unwrap
-from perfwatch.runners.child import checkup
+from perfwatch.runners.child import checkup, tasks
 from perfwatch.runners.child.isolation import run_isolated
 from perfwatch.runners.child.reference import check_reference
 from perfwatch.runners.protocol import Job, Reporter
@@ -48,7 +49,7 @@ def examine(workspace: Workspace, backend: BackendName | None = None) -> Iterato
         backends = {backend or job.model.backend}
 
     def isolated(check: Callable[[Job, Reporter], Iterator[str]]) -> Callable[[], str]:
-        return lambda: "".join(run_isolated(check, job, _LIMIT_S, lambda step: None))
+        return partial(_ask_machine, check, job)
 
     yield _try("git", lambda: _git(workspace))
     yield _try("database", lambda: _database(workspace))
@@ -149,12 +150,16 @@ def _graphviz() -> str:
     return finished.stderr.strip().rpartition("version ")[2]
 
 
+def _ask_machine(check: Callable[[Job, Reporter], Iterator[str]], job: Job) -> str:
+    return "".join(run_isolated(check, job, _LIMIT_S, lambda step: None))
+
+
 def _check_model(job: Job) -> None:
     """Raises as `run` would. It does not run `prepare`."""
     for written in filter(None, (job.prebuilt_engine or job.model.onnx, job.model.onnx)):
         if not (path := job.path(str(written))).exists():
             raise MissingFileError(f"{path}: no such file. Check the path, or set `prepare` to make it.")
     for part in split(job):
-        unwrapped = unwrap(part, lambda note: None)
+        unwrapped = unwrap(part, lambda note: None, partial(_ask_machine, tasks.compute_capability, part))
         read_recipe(unwrapped)
         check_reference(unwrapped)

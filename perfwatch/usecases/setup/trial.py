@@ -8,13 +8,9 @@ from msgspec.structs import replace
 from perfwatch.backends import BACKENDS, BackendName
 from perfwatch.engine.derive import derive
 from perfwatch.errors import PerfwatchError
-from perfwatch.gate.series.points import Pair
-from perfwatch.runners.build.cache import EngineCache
-from perfwatch.runners.child import tasks
-from perfwatch.runners.child.isolation import run_isolated
 from perfwatch.runners.protocol import Job
 from perfwatch.settings.model import ModelSettings
-from perfwatch.usecases.measure.models import prefixed
+from perfwatch.usecases.measure.measurer import Measurer, prefixed
 from perfwatch.usecases.setup.demo_model import make_model
 from perfwatch.usecases.setup.doctor import Diagnosis, blank_job
 from perfwatch.usecases.workspace import Workspace
@@ -53,19 +49,19 @@ def try_backends(
             continue
         try:
             # In the cache, which a trtexec in a container can see too.
-            with EngineCache(blank.cache_dir).scratch() as scratch:
+            with Measurer(workspace) as measurer, measurer.cache.scratch() as scratch:
                 onnx = scratch / "model.onnx"
                 onnx.write_bytes(make_model(blocks=4, batch=1 if known.device == "CPU" else _GPU_BATCH))
                 job = replace(blank, model=ModelSettings(onnx=str(onnx), backend=backend))
-                trial = _trial(job, prefixed(backend, say))
+                trial = _trial(measurer, job, prefixed(backend, say))
         except PerfwatchError as error:
             trial = BackendTrial(backend=backend, error=error.for_log)
         trials.append(trial)
     return trials
 
 
-def _trial(job: Job, say: Callable[[str], None]) -> BackendTrial:
-    [head] = run_isolated(tasks.measure, job, job.machine.timeout_s, say)
+def _trial(measurer: Measurer, job: Job, say: Callable[[str], None]) -> BackendTrial:
+    [head] = measurer.measure(job, say)
     measured, totals = head.measurement, derive(head.measurement).totals
     trial = BackendTrial(
         backend=measured.backend,
@@ -80,22 +76,19 @@ def _trial(job: Job, say: Callable[[str], None]) -> BackendTrial:
         layer_sum_ms=totals.layer_sum_ms,
         error=measured.profile_failure and f"profiling failed: {measured.profile_failure}.",
     )
-    cache, key = EngineCache(job.cache_dir), measured.build.cache_key or ""
     try:
-        [timed] = run_isolated(
-            tasks.time_pair, tasks.EnginesToTime(job, head, measured, key), job.machine.timeout_s, say
-        )
+        pair, health, *_ = measurer.pair(head, head, say)
     except PerfwatchError as error:
-        return replace(trial, error=f"paired timing failed: {error.for_log}")
+        say(error.for_log)
+        return replace(trial, error=f"paired timing failed: {error}")
     finally:
-        if engine := cache.find(key):  # the next checkup must build too
-            cache.discard(engine)
-    pair = Pair.of(timed.base_ms, timed.head_ms)
+        measurer.cache.discard(head.engine)  # the next checkup must build too
+    ratio = pair.ratio
     return replace(
         trial,
-        disturbances=tuple(dict.fromkeys(trial.disturbances + timed.health.disturbances)),
-        paired_ratio=pair.ratio,
-        visible_slowdown=max(pair.ratio, 1 / pair.ratio) * pair.noise_factor - 1,
+        disturbances=tuple(dict.fromkeys(trial.disturbances + health.disturbances)),
+        paired_ratio=ratio.value,
+        visible_slowdown=max(ratio.high, 1 / ratio.low) - 1,
     )
 
 

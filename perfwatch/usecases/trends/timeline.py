@@ -39,7 +39,7 @@ def load_timelines(
     for commits in measured.values():
         for at, commit in enumerate(commits):
             if numbers[commit.sha] > numbers.get(last_on_main or "", len(line)):
-                commits[at] = replace(commit, off_main=True, is_proposal=True)
+                commits[at] = replace(commit, off_main=True)
     replays = replay_all(workspace, history, {series: [] for series in others} | measured, overrides)
     return [
         Timeline(series, replay, [numbers[point.sha] for point in replay.points], others[series])

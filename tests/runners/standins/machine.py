@@ -42,12 +42,13 @@ def _use_the_pretended_clock(gpu):
 
 def perform(task_name, argument, machine):
     """A task's results, the steps that it told of, and the machine afterwards."""
-    from perfwatch.runners.child import tasks
+    from perfwatch.runners.child import pairing, tasks
     from tests.runners.models import Steps
 
     world.enter(machine)
     steps = Steps()
-    return list(getattr(tasks, task_name)(argument, steps)), list(steps), world.current
+    task = getattr(pairing if task_name == "time_pair" else tasks, task_name)
+    return list(task(argument, steps)), list(steps), world.current
 
 
 def lines_run(jobs_and_machines, files):

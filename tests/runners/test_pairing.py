@@ -1,21 +1,22 @@
-"""Measuring again before failing, with real repositories and the onnxruntime backend."""
+"""What `run` pairs, with real repositories and the onnxruntime backend."""
 
 import shutil
 
 import pytest
 
 from perfwatch.engine.measurement import Health
-from perfwatch.runners.child import tasks
-from perfwatch.runners.ort.runner import OnnxRuntimeRunner, OnnxRuntimeSession
-from perfwatch.runners.protocol import Pace, Round
-from perfwatch.usecases.measure import confirm, rebuild
+from perfwatch.runners.child.pairing import PairOrder, PairOutcome
+from perfwatch.runners.ort.runner import OnnxRuntimeSession
+from perfwatch.runners.protocol import Round
 from perfwatch.usecases.measure import models as measure
 from perfwatch.usecases.measure.jobs import Request
+from perfwatch.usecases.measure.measurer import Measurer
 from perfwatch.usecases.workspace import Workspace
 from tests.runners import models
 from tests.runners.standins import machine, world
-from tests.runs import check, verdict
+from tests.runs import check, pair_with, verdict
 from tests.support import Repo
+from tests.usecases.old_commits import QUICK_PACE, without_children
 
 FAST, SLOW = models.convolutions(1), models.convolutions(12)
 # The layer profile is really timed, so no rule on it may decide.
@@ -29,13 +30,12 @@ def settings(more='onnx = "model.onnx"'):
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("PERFWATCH_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setattr(OnnxRuntimeRunner, "pace", Pace(rounds=2, turn_s=0.001, min_turns=12, max_turns=12))
+    monkeypatch.setattr(OnnxRuntimeSession, "pace", QUICK_PACE)
     # An engine takes as long as it is large, so that the machine's noise decides nothing.
     monkeypatch.setattr(
         OnnxRuntimeSession, "time", lambda self, *_: Round([self._engine.stat().st_size / 1e4] * 4, 1)
     )
-    for module in (confirm, measure, rebuild):
-        monkeypatch.setattr(module, "run_isolated", models.inline)
+    without_children(monkeypatch)
     return tmp_path / "cache"
 
 
@@ -45,16 +45,10 @@ def run(repo, request=None):
     return outcome.runs[0]
 
 
-def pretend(monkeypatch, slower):
-    """Whether like engines look slower, as noise can make them."""
-    suspect = confirm.suspect
-    monkeypatch.setattr(confirm, "suspect", lambda *given: suspect(*given)._replace(slower=slower))
-
-
 def assert_paired_and_failed(repo, base, head):
-    pair = head.run.confirmation
-    assert (pair.base_run_id, pair.reason) == (base.run_id, None)
-    assert sorted(pair.head_ms)[len(pair.head_ms) // 2] > 3 * sorted(pair.base_ms)[len(pair.base_ms) // 2]
+    [pair] = head.run.pairs
+    assert (pair.base_run_id, pair.borrowed, head.run.why_unpaired) == (base.run_id, (), None)
+    assert pair.ratio.value > 3
     finished = repo.perfwatch("compare")
     assert (finished.code, "timed alternately" in finished.out) == (1, True)
 
@@ -62,7 +56,7 @@ def assert_paired_and_failed(repo, base, head):
 def test_a_slowdown_is_timed_in_turns_with_the_cached_engine(repo, cache):
     repo.commit(files={"perfwatch.toml": settings(), "model.onnx": FAST})
     base = run(repo)
-    assert base.run.confirmation is None
+    assert base.run.pairs == ()
     repo.commit(files={"model.onnx": SLOW})
     assert_paired_and_failed(repo, base, run(repo))
 
@@ -71,30 +65,28 @@ def test_an_unchanged_engine_is_not_timed_again(repo, cache):
     repo.commit(files={"perfwatch.toml": settings(), "model.onnx": FAST})
     run(repo)
     repo.commit()
-    assert run(repo).run.confirmation is None
+    assert run(repo).run.pairs == ()
     assert "unchanged" in repo.perfwatch("compare").out
 
 
-def test_a_changed_engine_is_paired_if_that_needs_no_build(repo, cache, monkeypatch):
-    repo.commit(files={"perfwatch.toml": settings(), "model.onnx": FAST})
+def test_a_changed_setup_is_paired_though_it_looks_no_slower(repo, cache):
+    repo.commit(files={"perfwatch.toml": settings(), "model.onnx": SLOW})
     base = run(repo)
     repo.commit(files={"model.onnx": models.convolutions(name="renamed", seed=1)})
-    pretend(monkeypatch, slower=False)
-    assert run(repo).run.confirmation.base_run_id == base.run_id
+    assert run(repo).run.pairs[0].base_run_id == base.run_id
     shutil.rmtree(cache)
-    assert run(repo).run.confirmation is None
+    assert run(repo).run.pairs[0].base_run_id == base.run_id
 
 
-@pytest.mark.parametrize(("slower", "code"), [(True, 3), (False, 0)])
-def test_a_disturbed_pair_decides_nothing(repo, cache, monkeypatch, slower, code):
+def test_a_disturbed_pair_decides_nothing(repo, cache, monkeypatch):
     repo.commit(files={"perfwatch.toml": settings(), "model.onnx": SLOW})
     run(repo)
     repo.commit(files={"model.onnx": FAST})
-    pretend(monkeypatch, slower)
-    disturbed = tasks.Timed((9.0,), (1.0,), Health(disturbances=("another process was on the GPU",)))
-    monkeypatch.setattr(tasks, "time_pair", lambda pair, reporter: [disturbed])
+    health = Health(disturbances=("another process was on the GPU",))
+    disturbed = PairOutcome(pair_with("", [1.0], [9.0]), health)
+    monkeypatch.setattr(Measurer, "pair", lambda *given: disturbed)
     run(repo)
-    assert repo.perfwatch("compare").code == code
+    assert repo.perfwatch("compare").code == 3
 
 
 def test_the_baseline_is_rebuilt_by_its_own_settings_and_leaves_no_trace(repo, cache):
@@ -125,12 +117,8 @@ def test_a_shallow_clone_fetches_the_baseline_of_a_model_named_on_the_command_li
     )
 
 
-@pytest.mark.parametrize(
-    ("today", "is_paired"), [(SLOW, False), (models.convolutions(seed=5), True)], ids=["another", "reseeded"]
-)
-def test_a_model_from_outside_git_must_be_the_one_measured_but_for_its_weights(
-    repo, cache, tmp_path, today, is_paired
-):
+@pytest.mark.parametrize("today", [SLOW, models.convolutions(seed=5)], ids=["another", "retrained"])
+def test_a_model_from_outside_git_must_be_the_one_measured(repo, cache, tmp_path, today):
     (download := tmp_path / "download.onnx").write_bytes(FAST)
     repo.commit(files={"perfwatch.toml": settings(f'onnx = "net.onnx"\nprepare = "cp {download} net.onnx"')})
     run(repo)
@@ -138,10 +126,8 @@ def test_a_model_from_outside_git_must_be_the_one_measured_but_for_its_weights(
     download.write_bytes(today)
     repo.commit(files={"perfwatch.toml": settings(), "model.onnx": SLOW})
 
-    confirmation = run(repo).run.confirmation
-    assert bool(confirmation.base_run_id) == is_paired
-    if not is_paired:
-        assert (len(confirmation.head_ms), "another model" in confirmation.reason) == (2, True)
+    head = run(repo).run
+    assert (head.pairs, len(head.repeats_ms), "another model" in head.why_unpaired) == ((), 2, True)
     assert repo.perfwatch("compare").code == 1
 
 
@@ -152,7 +138,7 @@ def test_without_the_old_engine_the_new_one_is_timed_again_and_the_verdict_says_
     shutil.rmtree(cache)
     repo.commit()
     (repo.path / "model.onnx").write_bytes(SLOW)
-    assert run(repo).run.confirmation.reason.startswith(f"{first[:7]}:model.onnx: no such file")
+    assert run(repo).run.why_unpaired.startswith(f"{first[:7]}:model.onnx: no such file")
     finished = repo.perfwatch("compare")
     assert (finished.code, "measured again" in finished.out) == (1, True)
 
@@ -166,18 +152,18 @@ def test_gpu_backends_pair_too(backend, machines, trtexec, tmp_path, corpus):
 
     def measured(case, content, **more):
         job = models.job_for(tmp_path, content, {"trtexec": trtexec.command}, backend=backend, **more)
-        return job, perform("measure", job, case)
+        return perform("measure", job, case)
 
-    _, base = measured("qat-residual", models.like_resnet("batch"), shapes={"input.1": "32x3x224x224"})
-    job, head = measured("qat", models.like_resnet(32), cuda_graph=False)
-    engines = tasks.EnginesToTime(
-        job, head, base.measurement, base.measurement.build.cache_key, profiles=True
+    base = measured("qat-residual", models.like_resnet("batch"), shapes={"input.1": "32x3x224x224"})
+    head = measured("qat", models.like_resnet(32), cuda_graph=False)
+    outcome = perform("time_pair", PairOrder(base, head, models.InlineChild), "qat")
+    own_ms = [sum(side.measurement.profile.mean_ms) for side in (base, head)]
+    assert list(map(sum, outcome.layers_ms)) == pytest.approx(own_ms, rel=1e-3)
+    assert (outcome.pair.base_ms, outcome.pair.ratio.value) == pytest.approx(
+        (0.5458, 0.8826 / 0.5458), rel=0.02
     )
-    timed = perform("time_pair", engines, "qat")
-    own_ms = [sum(one.measurement.profile.mean_ms) for one in (base, head)]
-    assert list(map(sum, timed.layers_ms)) == pytest.approx(own_ms, rel=1e-3)
-    assert (min(timed.base_ms), min(timed.head_ms)) == pytest.approx((0.5458, 0.8826), rel=0.02)
-    if backend == "trtexec":  # the baseline runs as it did then
+    assert (outcome.pair.borrowed, outcome.health.disturbances) == ((), ())
+    if backend == "trtexec":  # each with its own flags
         first, second, *_ = trtexec.calls("--exportTimes")
         assert {"--useCudaGraph", "--shapes=input.1:32x3x224x224"} <= set(first["words"])
         assert "--useCudaGraph" not in second["words"]
@@ -195,7 +181,7 @@ def test_trtexec_is_launched_sparingly(repo, cache, trtexec, major):
     base, _ = land(models.like_resnet())
     assert land()[1] == 3
     head, launches = land(models.convolutions(2, (32, 3, 224, 224), "input.1"), slowdown=1.2)
-    assert launches == 12
+    assert launches == 13
     assert head.run.measurement.paired_profiles.head_ms == head.run.measurement.profile.mean_ms
     assert head.run.measurement.timing.count == 2 * base.run.measurement.timing.count  # of its two turns
     code, result = verdict(repo)

@@ -1,0 +1,216 @@
+"""Time two sides alternately. This runs in a child that holds the device, and starts a process for each."""
+
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from statistics import fmean, median
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from perfwatch.engine.measurement import Health, Timing
+from perfwatch.engine.pair import Launch, Pair, Ratio, estimate
+from perfwatch.engine.setup import differing_parts, environment_of
+from perfwatch.errors import UnavailableError
+from perfwatch.runners.child.isolation import Child
+from perfwatch.runners.child.side import Side, SideProcess
+from perfwatch.runners.child.timing import FEWEST_SAMPLES, timing_of
+from perfwatch.runners.machine.health import Monitor
+from perfwatch.runners.machine.lock import device_turn
+from perfwatch.runners.machine.nvml import Gpu, with_driver
+from perfwatch.runners.protocol import Pace, Platform, Reporter, Round
+
+_MIN_PER_TURN = 3
+_FINE_ERROR = 0.01
+_ERROR_OF_CHANGE = 0.1  # a large change need not be known as finely
+_BUDGET = 10  # times `duration_s`
+_PATIENCE = 3  # times the launches and the budget, while the ratio is too near the threshold to call
+_LATER_WARM_UP = 0.2  # of `warmup_s`: the device is warm by then, and only the process is new
+_PROFILE_SHARE = 1 / 24  # of `duration_s`, for one of many profiles
+
+LayerTimes = tuple[tuple[float, ...], tuple[float, ...]]  # the base's and the head's, for each profile row
+
+
+class PairOrder(NamedTuple):
+    base: Side
+    head: Side
+    start_child: Callable[..., Child]
+    threshold: float | None = None  # the launches stop once the ratio is clearly on one side of it
+
+
+class PairOutcome(NamedTuple):
+    pair: Pair
+    health: Health
+    head_timing: Timing | None = None  # where the head's turns are as good as rounds
+    layers_ms: LayerTimes | None = None
+
+
+class _Driven(ExitStack):
+    """A side as the pair sees it, through as many processes as it takes."""
+
+    def __init__(self, side: Side, order: PairOrder, reporter: Reporter) -> None:
+        super().__init__()
+        machine = side.job.machine
+        if side.job.backend.is_in_process:  # a session takes the length of one profile from its job
+            machine = replace(machine, duration_s=machine.duration_s * _PROFILE_SHARE)
+        self.side = side._replace(job=replace(side.job, machine=machine))
+        self._start_child, self._reporter = order.start_child, reporter
+        self._child: Child | None = None
+        self.platform: Platform | None = None
+        self.pace: Pace | None = None
+        self.mode: dict[str, str] = {}
+
+    def start(self) -> None:
+        if self._child is None:
+            job = self.side.job
+            child = self._start_child(job.machine.timeout_s, self._reporter.say, job.environment())
+            self._child = self.enter_context(child)
+            child.host(SideProcess, self.side)
+
+    def open(self) -> Platform:
+        self.platform = self.platform or self.ask("open")
+        return self.platform
+
+    def load(self, warm_up_s: float) -> Pace:
+        if self.pace is None:
+            self.open()
+            self.pace = self.ask("load")
+            self.ask("warm_up", warm_up_s)
+        return self.pace
+
+    def ask(self, method: str, *arguments: object) -> Any:
+        assert self._child is not None
+        return self._child.ask(method, *arguments)
+
+    def end_launch(self) -> None:
+        """Where each turn is a process anyway, the side's own may stay."""
+        if self.pace and self.pace.turns > 1:
+            self.close()
+            self._child = self.platform = self.pace = None
+
+
+def time_pair(order: PairOrder, reporter: Reporter) -> Iterator[PairOutcome]:
+    job = order.head.job
+    with _Driven(order.base, order, reporter) as base, _Driven(order.head, order, reporter) as head:
+        base.start()
+        head.start()
+        base_platform, platform = base.open(), head.open()
+        gpu = Gpu.find(platform)
+        with device_turn(job, platform, gpu, reporter):
+            reporter.say("timing the two alternately")
+            at_once = 2 if job.backend.is_in_process or order.base.job.backend.is_in_process else 1
+            monitor = Monitor(gpu, reporter, False, job.machine.tolerate, own_processes=at_once)
+            outcome, health = monitor.undisturbed(_Pairing(order, base, head, reporter).run)
+        borrowed = _borrowed(order.base, with_driver(base_platform.tools, gpu), base.mode)
+    yield outcome._replace(pair=replace(outcome.pair, borrowed=borrowed), health=health)
+
+
+def _borrowed(side: Side, tools: dict[str, str], mode: dict[str, str]) -> tuple[str, ...]:
+    """Where the process that ran was not the setup that it stands for."""
+    stored = side.measurement
+    was, ran = environment_of(stored.tools, stored.mode, None), environment_of(tools, mode, None)
+    return (*side.borrowed, *differing_parts(was, ran))
+
+
+class _Pairing:
+    def __init__(self, order: PairOrder, base: _Driven, head: _Driven, reporter: Reporter) -> None:
+        self._order, self._sides, self._reporter = order, (base, head), reporter
+        self._machine = order.head.job.machine
+
+    def run(self) -> PairOutcome:
+        """Launch both again and again, until their ratio is known well enough or time is up."""
+        began, warm_up_s = time.monotonic(), self._machine.warmup_s
+        launches: list[Launch] = []
+        self._rounds: tuple[list[Round], list[Round]] = [], []
+        self._profiles: list[LayerTimes] = []
+        self._can_profile = all(side.side.measurement.profile for side in self._sides)
+        while True:
+            # Whichever goes first meets a colder machine and emptier memory, so they take turns at that.
+            order = (1, 0) if len(launches) % 2 else (0, 1)
+            for side in self._sides:
+                side.start()
+            paces = [self._sides[at].load(warm_up_s) for at in order]
+            pace = min(paces, key=lambda pace: pace.turns)
+            launches.append(self._take_turns(pace, order))
+            if len(launches) <= pace.profiled_launches:
+                self._profile(order)
+            for side in self._sides:
+                side.mode = side.ask("mode")
+                side.end_launch()
+            if self._is_enough(launches, pace, time.monotonic() - began):
+                return self._outcome(launches, pace)
+            warm_up_s = self._machine.warmup_s * _LATER_WARM_UP
+
+    def _take_turns(self, pace: Pace, order: Sequence[int]) -> Launch:
+        seconds = pace.turn_s or self._machine.duration_s / pace.min_launches
+        count = _MIN_PER_TURN if pace.turn_s else math.ceil(FEWEST_SAMPLES / pace.min_launches)
+        give_up = time.monotonic() + self._machine.duration_s
+        times_ms: tuple[list[float], list[float]] = [], []
+        for number in range(pace.turns):
+            # In this order, a machine that warms up or slows down favours neither.
+            for at in order[::-1] if number % 2 else order:
+                turn = self._sides[at].ask("time", seconds, count)
+                self._rounds[at].append(turn)
+                times_ms[at].append(_turn_ms(turn, self._sides[at].side.measurement.streams))
+            if number % 2 and time.monotonic() > give_up:
+                break
+        return Launch(base_ms=tuple(times_ms[0]), head_ms=tuple(times_ms[1]))
+
+    def _profile(self, order: Sequence[int]) -> None:
+        """It comes last in a launch, since nothing is timed after it."""
+        if not self._can_profile:
+            return
+        try:
+            times = {at: self._sides[at].ask("profile").mean_ms for at in order}
+        except UnavailableError as error:  # it must not cost the pair
+            self._reporter.say(f"not profiled alternately: {error.for_log}")
+            self._can_profile = False
+        else:
+            self._profiles.append((times[0], times[1]))
+
+    def _is_enough(self, launches: Sequence[Launch], pace: Pace, spent_s: float) -> bool:
+        if len(launches) < pace.min_launches:
+            return False
+        ratio, threshold = estimate(launches), self._order.threshold
+        is_clear = threshold is None or ratio.differs_from(1 + threshold)
+        patience = 1 if is_clear else _PATIENCE
+        is_late = spent_s > patience * _BUDGET * self._machine.duration_s
+        return (is_clear and _is_precise(ratio)) or is_late or len(launches) >= patience * pace.max_launches
+
+    def _outcome(self, launches: Sequence[Launch], pace: Pace) -> PairOutcome:
+        base, head = map(timing_of, self._rounds)
+        both = {
+            "latency_ms": (base.median_ms, head.median_ms),
+            "host_latency_ms": (base.host_median_ms, head.host_median_ms),
+            "tail_ratio": (base.tail_ratio, head.tail_ratio),
+        }
+        totals = {total: (before, after) for total, (before, after) in both.items() if before and after}
+        return PairOutcome(
+            Pair(launches=tuple(launches), totals=totals),
+            Health(),
+            head_timing=None if pace.turn_s else head,
+            layers_ms=typical_layer_times(self._profiles) if self._profiles else None,
+        )
+
+
+def _turn_ms(turn: Round, streams: int) -> float:
+    """The median, or where streams overlap the time from one result to the next."""
+    ms = 1000 * turn.wall_s / len(turn.samples_ms) if streams > 1 else median(turn.samples_ms)
+    return float(f"{ms:.6g}")
+
+
+def _is_precise(ratio: Ratio) -> bool:
+    return ratio.error <= max(_FINE_ERROR, _ERROR_OF_CHANGE * abs(math.log(ratio.value)))
+
+
+def typical_layer_times(profiles: Sequence[LayerTimes]) -> LayerTimes:
+    """Where the machine changed speed between two profiles, their ratio is at one end. Those are left out."""
+    ordered = sorted(profiles, key=lambda both: sum(both[1]) / sum(both[0]))
+    spare = (len(ordered) + 1) // 4
+    kept = ordered[spare : len(ordered) - spare]
+    base_ms, head_ms = (
+        tuple(round(fmean(column), 6) for column in zip(*(both[at] for both in kept), strict=True))
+        for at in (0, 1)
+    )
+    return base_ms, head_ms

@@ -1,0 +1,58 @@
+"""One side of a pair: a setup, in a process of its own. The methods of `SideProcess` are the protocol."""
+
+from contextlib import ExitStack
+from importlib import import_module
+from typing import NamedTuple
+
+from perfwatch.engine.measurement import Measurement, Profile
+from perfwatch.errors import UnavailableError
+from perfwatch.runners.backends import open_runner
+from perfwatch.runners.build.cache import CachedEngine
+from perfwatch.runners.protocol import Job, Pace, Platform, Reporter, Round, Runner, Session, Shapes
+
+
+class Side(NamedTuple):
+    """A setup that is ready to run."""
+
+    job: Job
+    engine: CachedEngine
+    shapes: Shapes  # as they must be given to load the engine
+    measurement: Measurement  # what it stands for
+    borrowed: tuple[str, ...] = ()  # parts of that setup which are known to be today's instead
+
+
+class SideProcess(ExitStack):
+    """Lives in the side's process. Its methods are called in this order, and `time` and `profile` often."""
+
+    _runner: Runner
+    _session: Session
+
+    def __init__(self, side: Side, reporter: Reporter) -> None:
+        super().__init__()
+        self._side, self._reporter = side, reporter
+        import_module(side.job.backend.runner.partition(":")[0])  # while the other side does the same
+
+    def open(self) -> Platform:
+        """Before the device is held, since a runner's first look at it waits its turn."""
+        self._runner = open_runner(self._side.job, self._reporter)
+        return self._runner.platform
+
+    def load(self) -> Pace:
+        job, engine, shapes, *_ = self._side
+        self._session = self.enter_context(self._runner.load(job, engine.path, shapes))
+        return self._session.pace
+
+    def warm_up(self, seconds: float) -> None:
+        self._session.warm_up(seconds)
+
+    def time(self, seconds: float, min_count: int) -> Round:
+        return self._session.time(seconds, min_count)
+
+    def mode(self) -> dict[str, str]:
+        return self._session.mode
+
+    def profile(self) -> Profile:
+        profile, stored = self._session.inspect().profile, self._side.measurement.profile
+        if not (profile and stored and profile.names == stored.names and any(profile.mean_ms)):
+            raise UnavailableError("an engine has other layers than its stored run.")
+        return profile

@@ -1,0 +1,164 @@
+"""The one place that measures. `run`, `bisect`, `try` and `doctor` only choose what to pair with."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from typing import TypeVar
+
+from perfwatch.engine.run import Run
+from perfwatch.errors import PerfwatchError, UnavailableError
+from perfwatch.runners.build.cache import CachedEngine, EngineCache, cache_folder
+from perfwatch.runners.build.unwrap import split, unwrap
+from perfwatch.runners.child import checkup, tasks
+from perfwatch.runners.child.isolation import Child
+from perfwatch.runners.child.pairing import PairOrder, PairOutcome, time_pair
+from perfwatch.runners.child.side import Side
+from perfwatch.runners.protocol import Job, Reporter
+from perfwatch.usecases.measure.jobs import Request
+from perfwatch.usecases.measure.old_commit import OldCommit, checked_out, fetch_if_missing
+from perfwatch.usecases.measure.preparing import Preparer
+from perfwatch.usecases.measure.proof import require_own_model
+from perfwatch.usecases.measure.stored_side import cached_side, rebuilt_side, with_todays_plugins
+from perfwatch.usecases.workspace import Workspace
+
+A = TypeVar("A")
+R = TypeVar("R")
+Say = Callable[[str], None]
+
+
+class Measurer(ExitStack):
+    """Old commits stay checked out, and the cache untrimmed, until it is closed."""
+
+    start_child: Callable[..., Child] = Child
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self.workspace = workspace
+        self.cache = EngineCache(cache_folder(workspace.settings.runner, workspace.settings_dir))
+        self.callback(self.trim_cache)
+        self._preparer = Preparer(self.cache)
+        self._checkouts: dict[str, tuple[OldCommit, ExitStack]] = {}
+        self._rebuilt: dict[tuple[str, str], tuple[Job, CachedEngine]] = {}  # by commit and model
+
+    def trim_cache(self) -> None:
+        self.cache.trim(self.workspace.settings.runner.cache_size_gib)
+
+    # From a commit's settings to setups.
+
+    def check_out(self, sha: str, say: Say) -> OldCommit:
+        if sha not in self._checkouts:
+            fetch_if_missing(self.workspace, sha)
+            held = self.enter_context(ExitStack())
+            self._checkouts[sha] = held.enter_context(checked_out(self.workspace, sha, say)), held
+        return self._checkouts[sha][0]
+
+    def release(self, *, but: Iterable[str] = ()) -> None:
+        """Remove the old commits' files."""
+        for sha in self._checkouts.keys() - set(but):
+            self._checkouts.pop(sha)[1].close()
+        self._rebuilt = {key: found for key, found in self._rebuilt.items() if key[0] in self._checkouts}
+
+    def prepared(self, job: Job, say: Say) -> Job:
+        """With its files in place."""
+        return self._preparer.prepared(job, say)
+
+    def parts_of(self, job: Job, say: Say) -> list[Job]:
+        """A job for each of the model's engines and workloads."""
+        return split(self.prepared(job, say))
+
+    def ready(self, part: Job, say: Say, old: OldCommit | None = None) -> Job:
+        """One of those parts, to be measured. An old commit's must show that its model is that commit's."""
+
+        def capability() -> str:
+            return "".join(self._run(tasks.compute_capability, part, part, say))
+
+        job = unwrap(part, say, capability)
+        if old:
+            require_own_model(old, job, self._preparer, say)
+        return job
+
+    # One setup.
+
+    def measure(self, job: Job, say: Say, limit_s: float | None = None) -> Iterator[Side]:
+        """At each of its shapes."""
+        return self._run(tasks.measure, job, job, say, limit_s)
+
+    def measure_again(self, side: Side, say: Say) -> Side:
+        [again] = self._run(tasks.measure_again, side, side.job, say)
+        return again
+
+    def device_name(self, job: Job) -> str:
+        return "".join(self._run(checkup.device_name, job, job, lambda step: None))
+
+    def cache_key(self, job: Job, say: Say) -> str:
+        return "".join(self._run(tasks.cache_key, job, job, say))
+
+    # A stored run's setup.
+
+    def cached(self, run: Run, request: Request, head: Side | None = None) -> Side | None:
+        """With the inputs of `head`, where they fit."""
+        return cached_side(self.workspace, self.cache, run, request, head)
+
+    def rebuilt(self, run: Run, request: Request, head: Side, say: Say) -> Side:
+        """From its commit. Raises where that does not give the setup that was measured."""
+        if run.measurement.build.cache_key is None:
+            raise UnavailableError("it was ingested, so how it was built is not known.")
+        sha = run.commit.sha
+        if (sha, run.model) not in self._rebuilt:
+            say(f"rebuilding the baseline from {sha[:7]}")
+            old = self.check_out(sha, say)
+            with old.naming_errors():
+                table = old.table_of(run.model)
+                whole = old.job(table, request._replace(backend=run.measurement.backend))
+                parts = [part for part in self.parts_of(whole, say) if part.name == run.model]
+                if not parts:
+                    raise UnavailableError(f"commit {sha[:7]} has other engines.")
+                job = with_todays_plugins(self.ready(parts[0], say), head.job)
+                require_own_model(old, job, self._preparer, say, stored=run, head=head.measurement)
+                [engine] = self._run(tasks.build, job, job, say)
+            self._rebuilt[sha, run.model] = job, engine
+        return rebuilt_side(*self._rebuilt[sha, run.model], run, head)
+
+    # Two setups.
+
+    def pair(
+        self, base: Side, head: Side, say: Say, threshold: float | None = None, limit_s: float | None = None
+    ) -> PairOutcome:
+        order = PairOrder(base, head, type(self).start_child, threshold)
+        with type(self).start_child(limit_s or head.job.machine.timeout_s, say) as child:
+            [outcome] = child.stream(time_pair, order)
+        return outcome
+
+    def pair_with(self, run: Run, request: Request, head: Side, say: Say, threshold: float) -> PairOutcome:
+        """Bring a stored run's setup back as wholly as can be, and pair it with the head."""
+        cached = self.cached(run, request, head)
+        if cached and not cached.borrowed:
+            try:
+                return self.pair(cached, head, say, threshold)
+            except PerfwatchError as error:  # a new TensorRT refuses the engines of an old one
+                say(f"the cached baseline cannot be paired: {error.for_log}")
+                cached = None
+        try:
+            base = self.rebuilt(run, request, head, say)
+        except PerfwatchError as error:
+            if cached is None:
+                raise
+            say(f"the baseline cannot be rebuilt: {error.for_log}")
+            base = cached
+        if cached and len(cached.borrowed) < len(base.borrowed):
+            base = cached
+        return self.pair(base, head, say, threshold)
+
+    def _run(
+        self,
+        task: Callable[[A, Reporter], Iterable[R]],
+        argument: A,
+        job: Job,
+        say: Say,
+        limit_s: float | None = None,
+    ) -> Iterator[R]:
+        with type(self).start_child(limit_s or job.machine.timeout_s, say, job.environment()) as child:
+            yield from child.stream(task, argument)
+
+
+def prefixed(name: str, say: Say) -> Say:
+    return lambda message: say(f"{name}: {message}")

@@ -9,7 +9,7 @@ from perfwatch.views.html.page import SIGNATURE
 INDEX = "index.html"
 SERIES, LAYERS, COMPARISONS, ENGINES = "series", "layers", "comparisons", "engines"
 CHART_LIBRARY = f"{SERIES}/plotly.min.js"
-_PAGE_NAME = re.compile(r"[0-9a-f]{12}(-[0-9a-f]{12})?\.html")
+_PAGE_NAME = re.compile(r"[0-9a-f]{12}(-[0-9a-f]{12}|-drift)?\.html")
 
 
 class ReportFolder:

@@ -18,10 +18,10 @@ from perfwatch.usecases.trends.report_folder import (
     SERIES,
     ReportFolder,
 )
-from perfwatch.usecases.trends.trend import judge_point
+from perfwatch.usecases.trends.trend import compare_over_drift, judge_point
 from perfwatch.usecases.workspace import Workspace
 from perfwatch.views.graph import engine_svg
-from perfwatch.views.html.comparison import linked_comparison_page
+from perfwatch.views.html.comparison import drift_page, linked_comparison_page
 from perfwatch.views.html.engine import EngineSubject, engine_page
 from perfwatch.views.html.layers import layers_page
 from perfwatch.views.html.page import Crumb, PageLinks
@@ -55,6 +55,7 @@ class SeriesPages:
         self._comparisons = {
             points[at].run.run_id: f"{COMPARISONS}/{key}-{points[at].sha[:12]}.html" for at in self._compared
         }
+        self._drift = f"{COMPARISONS}/{key}-drift.html" if line.timeline.replay.drift else None
         self._links = self.links_from("../")
 
     def links_from(self, root: str) -> PageLinks:
@@ -65,6 +66,7 @@ class SeriesPages:
             engines={run_id: root + page for run_id, page in self._engines.items()},
             comparisons={run_id: root + page for run_id, page in self._comparisons.items()},
             layers=self._layers and root + self._layers,
+            drift=self._drift and root + self._drift,
         )
 
     def write(self) -> Standing:
@@ -72,9 +74,13 @@ class SeriesPages:
         results = [self._write_comparison(position) for position in self._compared]
         verdicts = {run_id: result.verdict for run_id, result in zip(self._comparisons, results, strict=True)}
         standing = Standing(line, results[0] if results else None)
+        linked = {*self._engines, *(run_id for result in results for run_id in _runs_of(result))}
+        if self._drift and (drift := standing.drift_span):
+            comparison = compare_over_drift(self._workspace, line.timeline, drift.check, drift.start)
+            self._folder.write(self._drift, drift_page(comparison, drift, links).encode())
+            linked.update(_runs_of(comparison.result))
         self._write_engines()
         if self._layers:
-            linked = {*self._engines, *(run_id for result in results for run_id in _runs_of(result))}
             layers = load_layer_history(self._workspace, line, linked, self._series_count)
             self._folder.write(self._layers, layers_page(line, layers, verdicts, links, library).encode())
         page = series_page(standing, verdicts, links._replace(trail=links.trail[:1]), library)

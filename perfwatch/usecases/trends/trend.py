@@ -4,9 +4,12 @@ from msgspec.structs import replace
 
 from perfwatch.engine.stored import RunSummary, Void
 from perfwatch.errors import InputError
-from perfwatch.gate.judge import judge
+from perfwatch.gate.judge import judge, side
+from perfwatch.gate.explain.changes import explain_changes
+from perfwatch.gate.explain.profiles import too_far_apart
+from perfwatch.gate.explain.provenance import compare_provenance
 from perfwatch.gate.series.timeline import Timeline
-from perfwatch.gate.verdict import Comparison
+from perfwatch.gate.verdict import Check, Comparison, Result
 from perfwatch.usecases.judge.commands import with_accept_command_at
 from perfwatch.usecases.trends.follow import follow_layer
 from perfwatch.usecases.trends.timeline import load_timelines
@@ -74,3 +77,26 @@ def load_standing(workspace: Workspace, line: Line) -> Standing:
     timeline = line.timeline
     result = judge_point(workspace, timeline, len(timeline.points) - 1).result if timeline.points else None
     return Standing(line if line.is_latency else total_line(timeline), result)
+
+
+def compare_over_drift(workspace: Workspace, timeline: Timeline, drift: Check, start: int) -> Comparison:
+    """The latest point beside the one that its drift is measured from, since no single commit shows it."""
+    first, last = timeline.points[start], timeline.points[-1]
+    with workspace.history() as history:
+        base, head = history.engine(first.run), history.engine(last.run)
+    changes = explain_changes(base, head)
+    input_changes, input_summary = compare_provenance(base.measurement, head.measurement, changes)
+    doubt = too_far_apart(base, changes)
+    result = Result(
+        **timeline.series._asdict(),
+        dimensions=last.run.dimensions,
+        verdict="fail" if drift.status == "fail" else "pass",
+        base=side(first),
+        head=side(last),
+        checks=(drift,),
+        changes=changes,
+        input_changes=input_changes,
+        input_summary=input_summary,
+        notes=(doubt,) if doubt else (),
+    )
+    return Comparison(result, base, head)

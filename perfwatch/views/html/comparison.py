@@ -9,13 +9,14 @@ from typing import NamedTuple
 from perfwatch.engine.derive import Engine
 from perfwatch.engine.run import Commit
 from perfwatch.gate.explain.ranking import latency_check
-from perfwatch.gate.rules.layer_latency import LONGEST_NAME, change_over_limit
+from perfwatch.gate.rules.layer_latency import change_over_limit, names_in_note
 from perfwatch.gate.verdict import Change, Check, Comparison, Judgement, Result, Side, Verdict
 from perfwatch.views.html.layer_links import LONGEST_IN_A_LIST, LONGEST_IN_A_TABLE, LinkedLayer, linked_layer
 from perfwatch.views.html.page import MOST_ROWS, PageLinks, render
 from perfwatch.views.html.waterfall import Waterfall, waterfall
 from perfwatch.views.text import short_names
 from perfwatch.views.trend.lines import TOTALS
+from perfwatch.views.trend.standing import DriftSpan
 from perfwatch.views.verdict import wording
 from perfwatch.views.verdict.outline import Outline, outline_of
 
@@ -61,7 +62,7 @@ class ChangeRow(NamedTuple):
 class OverLimit(NamedTuple):
     """The note of the rule on single layers."""
 
-    layer: LinkedLayer
+    layers: list[LinkedLayer]  # whose summed time it gives
     others: str  # ` and 2 more`
 
 
@@ -81,8 +82,13 @@ def comparison_page(judgement: Judgement, exports: Exports | None = None) -> str
     return linked_comparison_page(judgement, PageLinks(), None, exports)
 
 
+def drift_page(comparison: Comparison, drift: DriftSpan, links: PageLinks) -> str:
+    """`comparison` is of the two ends of the drift."""
+    return linked_comparison_page(Judgement.of([comparison]), links, None, drift=drift)
+
+
 def linked_comparison_page(
-    judgement: Judgement, links: PageLinks, commit: Commit | None, exports: Exports | None = None
+    judgement: Judgement, links: PageLinks, commit: Commit | None, exports: Exports | None = None, drift: DriftSpan | None = None
 ) -> str:
     return render(
         "comparison.html",
@@ -92,6 +98,7 @@ def linked_comparison_page(
         sections=[_section(comparison, judgement.verdict, links) for comparison in judgement.comparisons],
         commit=commit,
         exports=exports,
+        drift=drift,
         meanings=_MEANINGS,
         totals=sorted(TOTALS.values(), key=lambda total: (total.name != "latency_ms", total.unit != "ms")),
         quantities={total.unit: total for total in TOTALS.values()},
@@ -174,4 +181,4 @@ def _over_limit(result: Result, halves: _Halves) -> OverLimit | None:
     if not (change := change_over_limit(result)):
         return None
     note = next(check.note or "" for check in result.checks if check.rule == "layer_latency")
-    return OverLimit(halves.head(change).layers[0], note.removeprefix(change.head[0][:LONGEST_NAME]))
+    return OverLimit(halves.head(change).layers, note.removeprefix(names_in_note(change)))

@@ -38,6 +38,7 @@ class PageLinks(NamedTuple):
     engines: Mapping[str, str] = {}  # by run id
     comparisons: Mapping[str, str] = {}  # by the head's run id
     layers: str | None = None  # the page that follows the series' layers over its history
+    drift: str | None = None  # the comparison over the whole of the series' drift
 
     def layer(self, run_id: str, position: int) -> str | None:
         """The history of the layer at that position in that run's engine."""

@@ -1,17 +1,28 @@
 """What is wrong now: the gate's verdict on each series' latest commit, and the regressions still open."""
 
 from collections.abc import Iterable
-from itertools import dropwhile
+from itertools import dropwhile, pairwise
 from math import prod
 from typing import NamedTuple
 
 from perfwatch.gate.rules.layer_latency import change_over_limit
+from perfwatch.gate.series.points import Point
 from perfwatch.gate.verdict import Check, Result
 from perfwatch.views.text import percent_change
 from perfwatch.views.trend.lines import Line, Shift
 
 # `slower` and `drift` outrank a pass, which says only that the latest commit added nothing.
 WORST_FIRST = ("fail", "slower", "unjudged", "drift", "warn", "pass", "new")
+
+
+class DriftSpan(NamedTuple):
+    """The commits over which a drift has added up."""
+
+    check: Check
+    start: int  # the position of the point that it is measured from
+    first: Point
+    small_steps: list[Shift]  # from each measured commit to the next, the oldest first
+    large_steps: list[Shift]  # the gate's own steps in the span, which are no part of the drift
 
 
 class Standing(NamedTuple):
@@ -38,6 +49,21 @@ class Standing(NamedTuple):
     @property
     def drift(self) -> Check | None:
         return self.line.timeline.replay.drift
+
+    @property
+    def drift_span(self) -> DriftSpan | None:
+        timeline, check = self.line.timeline, self.drift
+        if check is None:
+            return None
+        start = timeline.replay.drift_start
+        marks = [mark for mark in self.line.marks if mark.number >= timeline.commit_numbers[start]]
+        large = [shift for shift in self.line.shifts if shift.mark.number > timeline.commit_numbers[start]]
+        small = [
+            Shift(before, after, before.value, after.value, "up" if after.value > before.value else "down")
+            for before, after in pairwise(marks)
+            if not any(shift.mark.point is after.point for shift in large)
+        ]
+        return DriftSpan(check, start, timeline.points[start], small, large)
 
     @property
     def objections(self) -> list[Check]:

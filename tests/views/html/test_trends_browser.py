@@ -191,3 +191,16 @@ def test_the_overview_sorts_by_state_with_the_worst_first(page, team):
     page.get_by_role("button", name="State").click()
     states = page.locator("#series .states a:first-child").all_text_contents()
     assert [state.split()[0] for state in states] == ["slower", "slower", "drift", "warn", "pass"]
+
+
+def test_a_drift_leads_to_its_whole_span(page, team):
+    site, commits = team
+    page.goto((site / "index.html").as_uri())
+    page.locator("#warnings .entry", has_text="creep").get_by_role("link", name="Comparison").click()
+    page.wait_for_url("**/comparisons/*")
+    # It is measured from the median of the first three commits, and 18 follow that one.
+    assert page.inner_text("h1").startswith(f"DRIFT {1.009**18 - 1:+.1%}")
+    assert f"since {commits[1].sha[:8]} Change number 1." in page.inner_text(".notice")
+    rows = [text.split() for text in page.locator("#commits tbody tr").all_inner_texts()]
+    assert [(row[1], row[-1]) for row in rows] == [(commit.sha[:8], "+0.9%") for commit in commits[2:]]
+    assert page.locator(".matched tbody tr").count() > 0

@@ -59,3 +59,29 @@ def test_a_gain_is_the_first_cause_though_its_reformats_fail(corpus):
         ("+0.0881", "reformat added (2)"),
     ]
     assert "--vary input_formats=" in finished.out
+
+
+def checks_of(corpus, *builds):
+    sides = [corpus / f"resnet18-a100-{build}" for build in builds]
+    [result] = perfwatch("diff", *sides, "--format", "json").json["results"]
+    return {check["rule"]: check for check in result["checks"]}
+
+
+def test_the_rules_have_figures_that_say_something_of_a_gain(corpus):
+    checks = checks_of(corpus, "fp32", "fp16")
+    share, layer = checks["precision_share"], checks["layer_latency"]
+    assert (share["base"], share["head"], share["note"]) == (1, 0, "the share of MACs that run in FP32")
+    (profile,) = (corpus / "resnet18-a100-fp16").glob("*.engine.profile.json")
+    times = {row["name"]: row["averageMs"] for row in json.loads(profile.read_text())[1:]}
+    assert (layer["status"], layer["head"]) == ("pass", pytest.approx(times[layer["note"]]))
+    assert layer["head"] > 0
+
+
+def test_the_time_of_a_lost_fusion_stands_under_all_its_names(corpus, tmp_path):
+    names = ["conv1.weight + QuantizeLinear_7 + Conv_9", "MaxPool_12"]
+    note = checks_of(corpus, "qat-residual", "qat")["layer_latency"]["note"]
+    assert note.startswith(f"{names[0]}, {names[1]} together")
+    sides = [corpus / f"resnet18-a100-{build}" for build in ("qat-residual", "qat")]
+    perfwatch("diff", *sides, "--html", tmp_path / "page.html")
+    row = (tmp_path / "page.html").read_text().partition("<span>layer_latency</span>")[2].partition("<small>")[0]
+    assert re.findall(r'<div class="name"><span>(.*?)</span>', row) == names

@@ -28,13 +28,15 @@ def check_first_answer(rule: Rule, case: Case, layers: Layers) -> Check:
 
 
 def check_precision_share(rule: Rule, case: Case, layers: Layers) -> Check:
-    """The share of MACs in types of some width or more, at the width where that grew most."""
+    """The share of MACs in types of some width or more, at the width where that grew most, or else fell most."""
     base, head = layers.base.macs_by_type, layers.head.macs_by_type
     if not (base and head):
         return skipped(rule, "needs the types and MACs of both runs' layers")
     shares = {width: (share_of(base, width) or 0, share_of(head, width) or 0) for width in (32, 16, 8)}
-    width = max(shares, key=lambda width: round(shares[width][1] - shares[width][0], 9))
+    growth = {width: round(after - before, 9) for width, (before, after) in shares.items()}
+    has_grown = max(growth.values()) > 0
+    width = max(growth, key=lambda width: growth[width] if has_grown else -growth[width])
     before, after = shares[width]
-    types = " or ".join(sorted(dtype for dtype in head if bits(dtype) >= width))
-    note = f"the share of MACs that run in {types}" if after > before else None
+    types = " or ".join(sorted(dtype for dtype in (head if has_grown else base) if bits(dtype) >= width))
+    note = f"the share of MACs that run in {types or 'FP32'}"
     return against(rule, before, after, before + rule.threshold, note)

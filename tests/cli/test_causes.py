@@ -83,5 +83,10 @@ def test_the_time_of_a_lost_fusion_stands_under_all_its_names(corpus, tmp_path):
     assert note.startswith(f"{names[0]}, {names[1]} together")
     sides = [corpus / f"resnet18-a100-{build}" for build in ("qat-residual", "qat")]
     perfwatch("diff", *sides, "--html", tmp_path / "page.html")
-    row = (tmp_path / "page.html").read_text().partition("<span>layer_latency</span>")[2].partition("<small>")[0]
+    row = (
+        (tmp_path / "page.html")
+        .read_text()
+        .partition("<span>layer_latency</span>")[2]
+        .partition("<small>")[0]
+    )
     assert re.findall(r'<div class="name"><span>(.*?)</span>', row) == names

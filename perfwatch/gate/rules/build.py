@@ -28,7 +28,7 @@ def check_first_answer(rule: Rule, case: Case, layers: Layers) -> Check:
 
 
 def check_precision_share(rule: Rule, case: Case, layers: Layers) -> Check:
-    """The share of MACs in types of some width or more, at the width where that grew most, or else fell most."""
+    """The share of MACs in types of some width or more, at the width where it grew most, or else fell."""
     base, head = layers.base.macs_by_type, layers.head.macs_by_type
     if not (base and head):
         return skipped(rule, "needs the types and MACs of both runs' layers")

@@ -4,10 +4,10 @@ from msgspec.structs import replace
 
 from perfwatch.engine.stored import RunSummary, Void
 from perfwatch.errors import InputError
-from perfwatch.gate.judge import judge, side
 from perfwatch.gate.explain.changes import explain_changes
 from perfwatch.gate.explain.profiles import too_far_apart
 from perfwatch.gate.explain.provenance import compare_provenance
+from perfwatch.gate.judge import judge, side
 from perfwatch.gate.series.timeline import Timeline
 from perfwatch.gate.verdict import Check, Comparison, Result
 from perfwatch.usecases.judge.commands import with_accept_command_at

@@ -88,7 +88,11 @@ def drift_page(comparison: Comparison, drift: DriftSpan, links: PageLinks) -> st
 
 
 def linked_comparison_page(
-    judgement: Judgement, links: PageLinks, commit: Commit | None, exports: Exports | None = None, drift: DriftSpan | None = None
+    judgement: Judgement,
+    links: PageLinks,
+    commit: Commit | None,
+    exports: Exports | None = None,
+    drift: DriftSpan | None = None,
 ) -> str:
     return render(
         "comparison.html",

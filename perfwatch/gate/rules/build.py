@@ -39,4 +39,4 @@ def check_precision_share(rule: Rule, case: Case, layers: Layers) -> Check:
     before, after = shares[width]
     types = " or ".join(sorted(dtype for dtype in (head if has_grown else base) if bits(dtype) >= width))
     note = f"the share of MACs that run in {types or 'FP32'}"
-    return against(rule, before, after, before + rule.threshold, note)
+    return against(rule, before, after, min(before + rule.threshold, 1), note)

@@ -108,7 +108,8 @@ def describe_check(check: Check, with_limit: bool = True) -> str:
 
 def is_idle(check: Check) -> bool:
     """Skipped for want of data that many runs lack, which is not worth a line."""
-    return check.status == "skipped" and check.rule in RULES and RULES[check.rule].is_optional
+    is_optional = check.rule in RULES and RULES[check.rule].is_optional
+    return check.status == "skipped" and (is_optional or check.rule == "drift")
 
 
 def cause_label(cause: Cause | None, backend: str | None) -> str:

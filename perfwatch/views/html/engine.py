@@ -1,6 +1,9 @@
 """An engine as a page: its totals, charts, findings, layers and graph."""
 
+import re
 from typing import NamedTuple
+
+from markupsafe import Markup
 
 from perfwatch.engine.derive import Engine
 from perfwatch.engine.layer import Layer
@@ -8,8 +11,9 @@ from perfwatch.engine.run import Commit
 from perfwatch.engine.work import work_of
 from perfwatch.gate.explain.lint_groups import by_remedy, group_findings
 from perfwatch.views.engine.lint import describe_extent
+from perfwatch.views.graph.coloring import choose_coloring
+from perfwatch.views.graph.labels import describe_time, source_nodes
 from perfwatch.views.html import engine_charts
-from perfwatch.views.html.graph_view import graph_view
 from perfwatch.views.html.layer_links import LONGEST_IN_A_LIST, LONGEST_IN_A_TABLE, linked_layer
 from perfwatch.views.html.page import MOST_ROWS, PageLinks, render
 from perfwatch.views.html.roofline import roofline
@@ -20,6 +24,8 @@ from perfwatch.views.trend.lines import TOTALS
 _SLOWEST = 10
 _LONGEST_ON_A_BAR = 52
 _LONGEST_TACTIC = 44
+# A `<` in a name is escaped, so only an element can match.
+_LAYER_NODE = re.compile(r'<g data-layer="(\d+)"')
 
 
 class EngineSubject(NamedTuple):
@@ -81,10 +87,42 @@ def engine_page(subject: EngineSubject, engine: Engine, graph_svg: str | None, l
         findings=group_findings(engine),
         by_remedy=by_remedy,
         describe_extent=describe_extent,
-        graph=graph_svg and graph_view(engine, graph_svg),
+        graph=graph_svg and _graph_view(engine, graph_svg),
     )
 
 
 def _written_bytes(layer: Layer) -> int | None:
     sizes = [tensor.size_bytes for tensor in layer.outputs]
     return None if not sizes or None in sizes else sum(filter(None, sizes))
+
+
+class GraphView(NamedTuple):
+    """What the page's script needs to search and colour the graph."""
+
+    svg: Markup
+    layers: dict[int, dict[str, object]]  # those that are drawn, by position
+    legends: dict[str, dict[str, str]]  # for each way to colour but time, which follows the page's theme
+    slowest_ms: float
+
+
+def _graph_view(engine: Engine, svg: str) -> GraphView:
+    """`svg` comes from `engine_svg`, which leaves nothing in it but shapes and text."""
+    drawn = {position: engine.layers[position] for position in map(int, _LAYER_NODE.findall(svg))}
+    colorings = {by: choose_coloring(list(drawn.values()), by) for by in ("type", "precision")}
+    slowest_ms = max((layer.latency_ms or 0 for layer in drawn.values()), default=0)
+    return GraphView(
+        Markup(_LAYER_NODE.sub(r'\g<0> id="node-\1"', svg)),
+        {
+            position: {
+                "colors": {by: coloring.color(layer) for by, coloring in colorings.items()},
+                "share": round((layer.latency_ms or 0) / (slowest_ms or 1), 6),
+                "time": describe_time(layer, engine.totals.layer_sum_ms),
+                "words": " ".join(
+                    filter(None, (layer.type, layer.kind, layer.precision, source_nodes(layer)))
+                ),
+            }
+            for position, layer in drawn.items()
+        },
+        {by: coloring.legend for by, coloring in colorings.items()},
+        slowest_ms,
+    )

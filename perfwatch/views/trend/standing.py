@@ -53,9 +53,9 @@ class Standing(NamedTuple):
     @property
     def drift_span(self) -> DriftSpan | None:
         timeline, check = self.line.timeline, self.drift
-        if check is None:
-            return None
         start = timeline.replay.drift_start
+        if check is None or start is None:
+            return None
         marks = [mark for mark in self.line.marks if mark.number >= timeline.commit_numbers[start]]
         large = [shift for shift in self.line.shifts if shift.mark.number > timeline.commit_numbers[start]]
         small = [

@@ -12,6 +12,38 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# From the readers to the verdict, with no build, browser, server or download.
+QUICK = (
+    "engine/*",
+    "readers/test_corpus.py",
+    "readers/test_export.py",
+    "readers/test_onnx_model.py",
+    "readers/test_trtexec_log.py",
+    "gate/test_baseline.py",
+    "gate/test_budgets.py",
+    "gate/test_explain.py",
+    "gate/test_lint.py",
+    "gate/test_matching.py",
+    "gate/test_root_causes.py",
+    "gate/test_rules.py",
+    "history/test_formats.py",
+    "usecases/test_notices.py",
+    "views/test_junit.py",
+    "views/test_markdown.py",
+    "views/test_verdict.py",
+    "cli/test_compare.py",
+    "test_settings.py",
+    "test_textfile.py",
+)
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` chooses
+def pytest_collection_modifyitems(items):
+    quick = {path for pattern in QUICK for path in (ROOT / "tests").glob(pattern)}
+    for item in items:
+        if item.path in quick:
+            item.add_marker(pytest.mark.quick)
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _plain_environment(tmp_path_factory):

@@ -108,7 +108,9 @@ class CostCounter:
         if not reading.is_listed:
             return _with_unlisted_weights(entry, reading.left, volume(reading.right), macs)
         if stored := [tensor for tensor in entry.constants if tensor.dims == reading.stored]:
-            return self._weighted(entry, "matmul", min(stored, key=lambda one: one.size_bytes or 0), macs)
+            return self._weighted(
+                entry, "matmul", min(stored, key=lambda tensor: tensor.size_bytes or 0), macs
+            )
         return Cost("matmul", params + self._params(entry.constants), macs, size + _bytes(entry.constants))
 
     def _other(self, entry: Entry, params: int, size: int) -> Cost:

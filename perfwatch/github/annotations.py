@@ -21,7 +21,9 @@ def annotate(verdict: Verdict, inputs: Inputs, model_files: Mapping[str, str]) -
             level: Level = "error" if inputs.fails(result.verdict) else "warning"
             title = f"perfwatch {result.verdict} {outline.label}".rstrip()
             found.append(Annotation(level, "\n".join(lines), title, model_files.get(result.model or "")))
-    errors, warnings = ([one for one in found if one.level == level] for level in ("error", "warning"))
+    errors, warnings = (
+        [annotation for annotation in found if annotation.level == level] for level in ("error", "warning")
+    )
     return errors[:_MOST_OF_A_LEVEL] + warnings[:_MOST_OF_A_LEVEL]
 
 

@@ -91,7 +91,7 @@ class Api:
 def _refusal(error: HTTPError) -> ApiError:
     try:
         answer = json.load(error)
-        details = (one.get("message") for one in answer.get("errors", ()) if isinstance(one, dict))
+        details = (detail.get("message") for detail in answer.get("errors", ()) if isinstance(detail, dict))
         said = ": ".join(filter(None, (answer["message"], *details)))
     except (OSError, HTTPException, ValueError, LookupError, TypeError, AttributeError):
         said = str(error.reason)

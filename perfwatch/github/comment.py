@@ -67,7 +67,7 @@ def keep_comment(api: Api, comment: Comment) -> None:
 
     def write() -> None:
         found = list(written())
-        if any(one.run_number > comment.run_number for one in found):
+        if any(written.run_number > comment.run_number for written in found):
             return
         if outdated := _outdated_by(comment, found):
             api.send("PATCH", f"{issues}/comments/{outdated.id}", body)
@@ -81,14 +81,19 @@ def _outdated_by(comment: Comment, found: list[_Written]) -> _Written | None:
     """Any of an earlier run may go. Of this run, one that may be another leg's failure must stay."""
     ours = comment.stamp
 
-    def may_go(one: _Written) -> bool:
-        if one.run_number < comment.run_number or one.stamp.job == ours.job:
+    def may_go(written: _Written) -> bool:
+        if written.run_number < comment.run_number or written.stamp.job == ours.job:
             return True
-        same_leg = one.stamp.gpus in (ours.gpus, "") or (one.stamp.passed and not ours.gpus)
-        return same_leg and one.stamp.attempt < ours.attempt
+        same_leg = written.stamp.gpus in (ours.gpus, "") or (written.stamp.passed and not ours.gpus)
+        return same_leg and written.stamp.attempt < ours.attempt
 
-    def distance(one: _Written) -> tuple[bool, ...]:
+    def distance(written: _Written) -> tuple[bool, ...]:
         # A failed job is the likelier one to be run again.
-        return one.stamp.job != ours.job, one.stamp.gpus != ours.gpus, bool(one.stamp.gpus), one.stamp.passed
+        return (
+            written.stamp.job != ours.job,
+            written.stamp.gpus != ours.gpus,
+            bool(written.stamp.gpus),
+            written.stamp.passed,
+        )
 
     return min(filter(may_go, found), key=distance, default=None)

@@ -73,7 +73,7 @@ def _was_run_again(leg: Leg, legs: list[Leg]) -> bool:
 
     A failed one that was not run again still shows in `needs`.
     """
-    later = [one.series for one in legs if one.key == leg.key and one.job.attempt > leg.job.attempt]
+    later = [other.series for other in legs if other.key == leg.key and other.job.attempt > leg.job.attempt]
     return bool(later) and (bool(leg.problems) or leg.series <= frozenset().union(*later))
 
 
@@ -81,7 +81,9 @@ def shortfalls(legs: list[Leg], needs: Mapping[str, str], commit: str) -> list[P
     """All that went wrong in the legs, whether or not they lived to tell."""
     problems = []
     for leg in legs:
-        problems += [msgspec.structs.replace(one, why=f"{leg.title}: {one.why}") for one in leg.problems]
+        problems += [
+            msgspec.structs.replace(problem, why=f"{leg.title}: {problem.why}") for problem in leg.problems
+        ]
         if leg.commit not in (None, commit):
             problems.append(Problem(f"{leg.title} measured another commit. Check out the same in all jobs."))
     silent = _silent(legs)

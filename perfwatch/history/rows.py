@@ -102,8 +102,8 @@ def totals_schema() -> str:
     """SQL that gives each total a column, and shows it in the view `runs`."""
     added = "".join(
         f"ALTER TABLE store.runs ADD COLUMN IF NOT EXISTS {name} "
-        f"{'BIGINT' if one.unit in WHOLE_UNITS else 'DOUBLE'};"
-        for name, one in METRICS.items()
+        f"{'BIGINT' if metric.unit in WHOLE_UNITS else 'DOUBLE'};"
+        for name, metric in METRICS.items()
     )
     columns = ", ".join([_RUN_COLUMNS, *METRICS])
     parents = "list_filter(string_split(parents, ' '), lambda parent: parent <> '') AS parents"

@@ -23,7 +23,7 @@ def settings(**tables):
     lines = ["runner.duration_s = 0.05", "runner.warmup_s = 0.01", 'runner.trtexec = "./trtexec"']
     for name, table in tables.items():
         table = {"onnx": "good.onnx", "backend": "onnxruntime"} | table
-        lines += [f"models.{name}.{key} = {json.dumps(value)}" for key, value in table.items()]
+        lines += [f"models.{name}.{key} = {json.dumps(value)}" for key, value in table.items() if value]
     return "\n".join(lines)
 
 
@@ -60,6 +60,7 @@ def test_measuring(hub, corpus, event, mode):
     }
     if mode == "gate":
         tables["scored"] = {"evaluate": f"echo {MARKER}-evaluate >&2; exit 1"}
+        tables["program"] = {"command": f"echo {MARKER}-program; exit 1", "backend": "command", "onnx": None}
     files = {
         "perfwatch.toml": settings(**tables),
         "good.onnx": make_model(1),
@@ -71,7 +72,7 @@ def test_measuring(hub, corpus, event, mode):
     ended = job.run(mode=mode)
     assert "`prepare` exited with code 7" in ended.summary
     assert bool(hub.comments) == (event == "pull_request")
-    sources = ["prepare", "onnxruntime", "trtexec", *(["evaluate"] if mode == "gate" else [])]
+    sources = ["prepare", "onnxruntime", "trtexec", *(["evaluate", "program"] if mode == "gate" else [])]
     assert_only_in_the_log(team, job, ended, sources)
 
 

@@ -60,7 +60,7 @@ REFUSALS = {
     "nano-trt80-logs/trtexec.log": "20 runs",
     "sparsedrive-trt85-logs": "two engines",
     "failed-and-cut-logs/result-FP16.txt": "FAILED",
-    "failed-and-cut-logs/output.txt": "FAILED .*IShuffleLayer",
+    "failed-and-cut-logs/output.txt": "FAILED.*\n.*IShuffleLayer",
     "failed-and-cut-logs/Help.txt": "--help output",
     "alexnet-trt10-rebuild": "Give one of a, b",
     "SOURCES.tsv": "not an export",

@@ -19,7 +19,8 @@ _MADE_UP_NAME = re.compile(r"unk__\d+|[su]\d+|.*_dynamic_axes_\d+|.*_dim_\d+|\W*
 def read_input_shapes(path: Path, shapes: Mapping[str, Dims]) -> dict[str, Dims]:
     """The inputs whose shapes follow in full from those given by input or by dimension name."""
     axes = {
-        name: declared_axes(one.tensor_type) for name, one in _input_types(load_without_weights(path)).items()
+        name: declared_axes(input_type.tensor_type)
+        for name, input_type in _input_types(load_without_weights(path)).items()
     }
     _sizes(path, shapes, axes)
     return {name: dims for name, dims in inferred_shapes(shapes, axes).items() if -1 not in dims}
@@ -48,7 +49,7 @@ def read_model_graph(
 
     model = load_without_weights(path)
     types = _input_types(model)
-    axes = {name: declared_axes(one.tensor_type) for name, one in types.items()}
+    axes = {name: declared_axes(input_type.tensor_type) for name, input_type in types.items()}
     declared = {name: value_of_type(declared).dims for name, declared in types.items()}
     given = {
         name: dims
@@ -82,7 +83,9 @@ def read_model_graph(
         ),
         weights=tuple(walk.weights[index] for index in used),
         dimensions=symbols if None not in declared.values() and _tell_all(symbols, axes) else {},
-        opset=next((one.version for one in model.opset_import if one.domain in ("", "ai.onnx")), None),
+        opset=next(
+            (imported.version for imported in model.opset_import if imported.domain in ("", "ai.onnx")), None
+        ),
         authoring=read_authoring(model.graph),
     )
 

@@ -187,8 +187,8 @@ class Walk:
         if node.op_type != "If":
             return []
         return [
-            Value(one.element_type, one.dims if one.dims == other.dims else None)
-            for one, other in zip(results[0], results[-1], strict=False)
+            Value(value.element_type, value.dims if value.dims == other.dims else None)
+            for value, other in zip(results[0], results[-1], strict=False)
         ]
 
     def _constant(self, node: NodeProto) -> Value:

@@ -103,7 +103,7 @@ def _merged(sources: Sequence[Source], part: Callable[[Parts], dict[str, T]]) ->
 def _timing(sources: Sequence[Source]) -> Timing | None:
     """Only a summary has the throughput and the enqueue time."""
     best = _agreed(sources, "timings", lambda parts: parts.timing)
-    summary = next((one.parts.timing for one in sources if one.parts.timing and _rank(one)), None)
+    summary = next((source.parts.timing for source in sources if source.parts.timing and _rank(source)), None)
     if best and summary:
         return replace(best, throughput_qps=summary.throughput_qps, enqueue_bound_ms=summary.enqueue_bound_ms)
     return best

@@ -83,8 +83,8 @@ def parse_inferences(text: str) -> list[Inference]:
 
 def parse_times(text: str) -> Timing:
     inferences = parse_inferences(text)
-    samples = [one.compute_ms for one in inferences]
-    host_ms = [one.latency_ms for one in inferences if one.latency_ms is not None]
+    samples = [inference.compute_ms for inference in inferences]
+    host_ms = [inference.latency_ms for inference in inferences if inference.latency_ms is not None]
     if (longest := max(samples + host_ms, default=0)) >= MAX_MS:
         raise ValueError(f"{longest} ms cannot be an inference's time")
     has_copies = len(host_ms) == len(samples) and host_ms != samples

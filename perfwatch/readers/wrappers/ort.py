@@ -80,7 +80,9 @@ def read_context(path: Path, node: Any, other_nodes: int) -> Deployed:
     if len(content) > 4096:
         raise InputError(f"{path}: its `ep_cache_context` is too large for a path. Dump the model again.")
     plan = inside(path.parent, content.decode(errors="replace"), path)
-    if not any(plan.resolve().is_relative_to(one) for one in (path.parent.resolve(), path.resolve().parent)):
+    if not any(
+        plan.resolve().is_relative_to(folder) for folder in (path.parent.resolve(), path.resolve().parent)
+    ):
         raise InputError(f"{path}: its engine {plan} is a link to outside its folder. Copy the engine there.")
     return Deployed(plan, note=note)
 

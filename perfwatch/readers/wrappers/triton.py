@@ -61,7 +61,7 @@ class _Config(Struct):
 
 def is_model(folder: Path) -> bool:
     """A plan needs no config: Triton completes it."""
-    return (folder / CONFIG).is_file() or any((one / _PLAN).is_file() for one in _versions(folder))
+    return (folder / CONFIG).is_file() or any((version / _PLAN).is_file() for version in _versions(folder))
 
 
 def models_in(repository: Path) -> list[Path]:
@@ -92,9 +92,9 @@ def read_model(folder: Path, capability: Capability) -> Deployed:
     # A chosen profile need not reach `max_batch_size`.
     leading = (-1 if profiles else batch,) if batch else ()
     shapes = {
-        one.name[0]: (*leading, *(one.reshape[0].shape if one.reshape else one.dims))
-        for one in config.input
-        if not one.is_shape_tensor[0]
+        tensor.name[0]: (*leading, *(tensor.reshape[0].shape if tensor.reshape else tensor.dims))
+        for tensor in config.input
+        if not tensor.is_shape_tensor[0]
     }
     return Deployed(
         inside(version, name, folder / CONFIG),
@@ -118,7 +118,7 @@ def _other_backend(folder: Path, config: _Config) -> str | None:
     if named := config.platform[0] or config.backend[0]:
         return None if named in ("tensorrt_plan", "tensorrt") else named[:60]
     # Triton then goes by the file's name.
-    files = [file.name for one in _versions(folder) for file in one.glob("model.*")]
+    files = [file.name for version in _versions(folder) for file in version.glob("model.*")]
     return None if not files or _PLAN in files else f"the backend for {files[-1]}"
 
 
@@ -131,7 +131,10 @@ def _served_version(folder: Path, config: _Config) -> Path:
     """A request that names no version gets the highest that is loaded."""
     versions = _versions(folder)
     wanted = [
-        number for policy in config.version_policy for one in policy.specific for number in one.versions
+        number
+        for policy in config.version_policy
+        for specific in policy.specific
+        for number in specific.versions
     ]
     served = [version for version in versions if not wanted or int(version.name) in wanted]
     if not served:

@@ -133,7 +133,9 @@ def _set_formats(lib: Library, tensors: list[Any], written: list[str], setting: 
                     "Give only the layout, and set the type in the ONNX file."
                 )
             tensor.dtype = wanted
-        tensor.allowed_formats = sum({1 << int(getattr(trt.TensorFormat, LAYOUTS[one])) for one in layouts})
+        tensor.allowed_formats = sum(
+            {1 << int(getattr(trt.TensorFormat, LAYOUTS[layout])) for layout in layouts}
+        )
 
 
 def _stand_in_for_calibration(trt: Any, network: Any) -> None:

@@ -18,7 +18,7 @@ def fetch(checkout: Checkout, say: Callable[[str], None]) -> None:
     """The commits, the tags and the runs, since the step that searches has no token."""
     if repository := checkout.workspace.repository:
         repository.fetch(
-            *["--unshallow"] * repository.is_shallow, checkout.head.sha, "refs/tags/*:refs/tags/*"
+            *(["--unshallow"] if repository.is_shallow else []), checkout.head.sha, "refs/tags/*:refs/tags/*"
         )
     say(f"Pulled {transfer.pull(checkout.workspace, checkout.remote, everything=True).runs} run(s).")
 

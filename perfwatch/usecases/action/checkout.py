@@ -116,7 +116,9 @@ class Checkout:
             model, gpu = history.current_names(self._inputs.model, self._inputs.gpu)
             ancestors = Ancestors(workspace, history, self.head, workspace.commit(base) if base else None)
             judged = {
-                one[:2] for one in history.series() if model in (None, one.model) and gpu in (None, one.gpu)
+                series[:2]
+                for series in history.series()
+                if model in (None, series.model) and gpu in (None, series.gpu)
             }
             nearest = {run.commit.sha for names in judged for run in ancestors.nearest(*names)}
         for sha in nearest:

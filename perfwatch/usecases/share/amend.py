@@ -27,7 +27,7 @@ def alias(workspace: Workspace, old: str, new: str, of: Literal["model", "gpu"] 
         raise InputError("The new name is empty or the same as the old one. Give another.")
     with workspace.history() as history:
         series = history.series()
-    names = {"model": {one.model for one in series}, "gpu": {one.gpu for one in series}}
+    names = {"model": {stored.model for stored in series}, "gpu": {stored.gpu for stored in series}}
     kinds: list[Literal["model", "gpu"]] = [of] if of else ["model", "gpu"]
     fitting = [kind for kind in kinds if old in names[kind]]
     if not fitting:

@@ -35,7 +35,8 @@ def _blocks(found: Findings) -> Iterator[str]:
         yield f"{code(name)}: {paragraph(why)}"
     if builds := found.builds:
         yield from map(prose, wording.builds_words(builds, found.backend_name))
-        yield from [_table(wording.tactics_table(builds, found.backend_name))] * bool(builds.other_tactics)
+        if builds.other_tactics:
+            yield _table(wording.tactics_table(builds, found.backend_name))
     for note in wording.notes_of(found):
         yield f"**Note:** {prose(note)}"
 

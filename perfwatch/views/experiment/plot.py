@@ -50,37 +50,43 @@ def plot(experiment: Experiment, output: Path) -> bool:
 
 
 def _panel(axes: Axes, found: Findings) -> None:
-    timed = [(name, one) for name, one in wording.named_variants(found) if one.latency_ms and one.ratio]
-    errors = [max(one.output_error or 0, one.error_limit or 0) for _, one in timed]
+    timed = [
+        (name, variant)
+        for name, variant in wording.named_variants(found)
+        if variant.latency_ms and variant.ratio
+    ]
+    errors = [max(variant.output_error or 0, variant.error_limit or 0) for _, variant in timed]
     right = 2 * max(*errors, 100 * _LINEAR_BELOW)
     unknown, base_ms = 3 * right, found.variants[0].latency_ms or 0  # a column of their own
-    top_ms = 1.12 * max((one.ratio_high or 1) * base_ms for _, one in timed)
+    top_ms = 1.12 * max((variant.ratio_high or 1) * base_ms for _, variant in timed)
     handles, spots = [], dict[tuple[float, int], list[tuple[int, float]]]()
-    for number, (name, one) in enumerate(timed, 1):
-        standing, ms = wording.standing(found, one), one.latency_ms or 0
+    for number, (name, variant) in enumerate(timed, 1):
+        standing, ms = wording.standing(found, variant), variant.latency_ms or 0
         mark = {"markersize": 7, "linestyle": "none", **_MARKS.get(standing, _OTHER_MARK)}
-        error = unknown if one.output_error is None else one.output_error
-        ends = [(bound or 1) * base_ms for bound in (one.ratio_low, one.ratio_high)]
+        error = unknown if variant.output_error is None else variant.output_error
+        ends = [(bound or 1) * base_ms for bound in (variant.ratio_low, variant.ratio_high)]
         axes.plot([error, error], ends, color=mark["color"], linewidth=1)
         axes.plot(error, ms, **mark)
-        if standing == "wrong" and one.error_limit:
-            axes.plot([one.error_limit, error], [ms, ms], **_LIMIT)
+        if standing == "wrong" and variant.error_limit:
+            axes.plot([variant.error_limit, error], [ms, ms], **_LIMIT)
         # Points that lie on each other share a label.
         place = 0 if error < _LINEAR_BELOW / 5 else float(f"{error:.0e}"), round(20 * ms / top_ms)
         spots.setdefault(place, []).append((number, error))
-        label = f"{number}  {shorten(printable(name), 48)}" + f" ({standing})" * bool(standing)
+        label = f"{number}  {shorten(printable(name), 48)}"
+        if standing:
+            label += f" ({standing})"
         handles.append(Line2D([], [], label=label, **mark))
     for (first, error), *others in spots.values():
         numbers = ", ".join(str(number) for number in (first, *(number for number, _ in others)))
         spot = error, timed[first - 1][1].latency_ms or 0
         axes.annotate(numbers, spot, xytext=(9, 3), textcoords="offset points")
-    if any(one.accuracy == "fail" and one.error_limit for _, one in timed):
+    if any(variant.accuracy == "fail" and variant.error_limit for _, variant in timed):
         handles.append(Line2D([], [], label="from its limit", **_LIMIT))
     axes.axhline(base_ms, color=_GREY, linewidth=0.8, linestyle=":")
     axes.set_xscale("symlog", linthresh=_LINEAR_BELOW)
     ticks = [0, *(tick for power in range(-4, 31) if (tick := 10.0**power) <= right)]
-    has_unknown = any(one.output_error is None for _, one in timed)
-    axes.set_xticks(ticks + [unknown] * has_unknown)
+    has_unknown = any(variant.output_error is None for _, variant in timed)
+    axes.set_xticks([*ticks, unknown] if has_unknown else ticks)
     axes.xaxis.set_major_formatter(
         FuncFormatter(lambda x, _: "not compared" if x > right else f"{100 * x:g}%")
     )

@@ -23,11 +23,14 @@ def _render(found: Findings, width: int) -> str:
     blocks = [_bold(str(found.label), width) + _table(table, width), below]
     if builds := found.builds:
         blocks += [
-            [line for one in wording.builds_words(builds, found.backend_name) for line in wrap(one, width)]
+            [
+                line
+                for sentence in wording.builds_words(builds, found.backend_name)
+                for line in wrap(sentence, width)
+            ]
         ]
-        blocks += [_table(wording.tactics_table(builds, found.backend_name), width)] * bool(
-            builds.other_tactics
-        )
+        if builds.other_tactics:
+            blocks.append(_table(wording.tactics_table(builds, found.backend_name), width))
     blocks += [_bold(wording.headline(found), width) + _adoption(found.adoption, width)]
     blocks += [[line for note in wording.notes_of(found) for line in wrap(note, width, "Note    ", " " * 8)]]
     return "\n\n".join("\n".join(block) for block in blocks if block)
@@ -54,7 +57,9 @@ def _adoption(adoption: Adoption | None, width: int) -> list[str]:
         "In perfwatch.toml:": [f"    {text.printable(line)}".rstrip() for line in adoption.toml.split("\n")],
         "With trtexec:": [f"    {text.printable(line)}" for line in adoption.commands],
         "In the program that runs it:": [
-            line for one in adoption.caller or ("Nothing changes.",) for line in wrap(one, width, "    ")
+            line
+            for sentence in adoption.caller or ("Nothing changes.",)
+            for line in wrap(sentence, width, "    ")
         ],
     }
     return [line for title, lines in sections.items() if lines for line in (f"  {title}", *lines)]

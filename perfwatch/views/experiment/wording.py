@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from perfwatch.backends import backend_named
 from perfwatch.gate.experiment.findings import Builds, Findings, Variant, spelled
-from perfwatch.views.text import UNKNOWN, milliseconds, units
+from perfwatch.views.text import UNKNOWN, counted, milliseconds, units
 from perfwatch.views.verdict.wording import cause_label
 
 AS_IT_STANDS = "as it stands"
@@ -22,8 +22,8 @@ class Table(NamedTuple):
 
 def named_variants(found: Findings) -> list[tuple[str, Variant]]:
     builds = found.builds.variants if found.builds else ()
-    return [(spelled(one.settings) or AS_IT_STANDS, one) for one in found.variants] + [
-        (f"build {number}", one) for number, one in enumerate(builds, 1)
+    return [(spelled(variant.settings) or AS_IT_STANDS, variant) for variant in found.variants] + [
+        (f"build {number}", variant) for number, variant in enumerate(builds, 1)
     ]
 
 
@@ -60,18 +60,18 @@ def variants_table(found: Findings) -> Table:
     """A column that nothing is known of is left out."""
     named = named_variants(found)
     columns = {
-        "Time ms": [milliseconds(one.latency_ms) for _, one in named],
-        "Ratio": [ratio_words(one) for _, one in named],
-        "Error": [error_words(one) for _, one in named],
-        "Score": [units.figure(one.score, "number") for _, one in named],
-        "Memory MiB": [units.figure(one.device_memory_bytes, "bytes") for _, one in named],
-        "Size MiB": [units.figure(one.engine_bytes, "bytes") for _, one in named],
-        "Build s": [units.figure(one.build_s, "s") for _, one in named],
+        "Time ms": [milliseconds(variant.latency_ms) for _, variant in named],
+        "Ratio": [ratio_words(variant) for _, variant in named],
+        "Error": [error_words(variant) for _, variant in named],
+        "Score": [units.figure(variant.score, "number") for _, variant in named],
+        "Memory MiB": [units.figure(variant.device_memory_bytes, "bytes") for _, variant in named],
+        "Size MiB": [units.figure(variant.engine_bytes, "bytes") for _, variant in named],
+        "Build s": [units.figure(variant.build_s, "s") for _, variant in named],
     }
     known = {title: cells for title, cells in columns.items() if title == "Error" or set(cells) != {UNKNOWN}}
     rows = [
-        [name, standing(found, one), *(cells[at] for cells in known.values()), _cause(found, one)]
-        for at, (name, one) in enumerate(named)
+        [name, standing(found, variant), *(cells[at] for cells in known.values()), _cause(found, variant)]
+        for at, (name, variant) in enumerate(named)
     ]
     return Table(["Variant", "Result", *known, "Main cause"], rows, list(range(2, 2 + len(known))))
 
@@ -85,9 +85,9 @@ def _cause(found: Findings, variant: Variant) -> str:
 def reasons(found: Findings) -> list[tuple[str, str]]:
     """Each variant that failed, is wrong or is quicker in vain, and why."""
     return [
-        (name, one.reason)
-        for name, one in named_variants(found)
-        if one.reason and (standing(found, one) != "no gain" or one.accuracy is None)
+        (name, variant.reason)
+        for name, variant in named_variants(found)
+        if variant.reason and (standing(found, variant) != "no gain" or variant.accuracy is None)
     ]
 
 
@@ -100,7 +100,7 @@ def headline(found: Findings) -> str:
         return "The model as it stands could not be measured."
     if len(found.variants) == 1 and found.builds:
         return ""
-    if not any(one.status == "measured" for one in found.variants[1:]):
+    if not any(variant.status == "measured" for variant in found.variants[1:]):
         return "No variant was measured."
     return "Keep the model as it stands: no variant is safely quicker."
 
@@ -109,7 +109,7 @@ def builds_words(builds: Builds, backend: str | None) -> Iterator[str]:
     if builds.spread is not None:
         within = "" if builds.is_clear else ", which is within the uncertainty"
         layers = len(builds.other_tactics)
-        tactics = f"{layers:,} layer{'s' * (layers > 1)} ran" if layers else "No layer ran"
+        tactics = f"{counted(layers, 'layer')} ran" if layers else "No layer ran"
         yield (
             f"The slowest build takes {builds.spread:.1%} longer than the quickest{within}. "
             f"{tactics} with other tactics than in build {builds.quickest}."
@@ -126,12 +126,12 @@ def builds_words(builds: Builds, backend: str | None) -> Iterator[str]:
 def tactics_table(builds: Builds, backend: str | None) -> Table:
     rows = [
         [
-            one.layer,
-            _numbers(one.builds),
-            milliseconds(one.delta_ms, signed=True),
-            one.detail or cause_label(one.cause, backend),
+            tactic.layer,
+            _numbers(tactic.builds),
+            milliseconds(tactic.delta_ms, signed=True),
+            tactic.detail or cause_label(tactic.cause, backend),
         ]
-        for one in builds.other_tactics[:_MOST_LAYERS]
+        for tactic in builds.other_tactics[:_MOST_LAYERS]
     ]
     return Table(["Layer", "In builds", "Up to ms", "What differs"], rows, [2])
 
@@ -142,4 +142,4 @@ def _numbers(numbers: Sequence[int]) -> str:
 
 def notes_of(found: Findings) -> list[str]:
     untried = "; ".join(map(spelled, found.untried))
-    return [f"The budget ran out before: {untried}."] * bool(untried) + list(found.notes)
+    return [f"The budget ran out before: {untried}.", *found.notes] if untried else list(found.notes)

@@ -59,6 +59,7 @@ def test_series_are_labelled_by_name_and_stay_the_same_series(repo, monkeypatch)
     for shapes in (by_input, "{ batch = 1, length = 4 }, { batch = 2, length = 8 }"):
         repo.commit(files={"text.onnx": TEXT, "perfwatch.toml": SETTINGS % shapes})
         measured = repo.perfwatch("run")
+        assert measured.code == 0, measured.err
     found = repo.perfwatch("history", "--format=json").json["series"]
     assert [(one["shapes"], one["dimensions"], len(one["points"])) for one in found] == [
         ("1x4,1x4", "batch=1, length=4", 2),

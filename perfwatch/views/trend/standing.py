@@ -1,8 +1,9 @@
 """What is wrong now: the gate's verdict on each series' latest commit, and the regressions still open."""
 
 from collections.abc import Iterable
-from itertools import dropwhile, pairwise
+from itertools import accumulate, dropwhile, pairwise
 from math import prod
+from operator import mul
 from typing import NamedTuple
 
 from perfwatch.gate.rules.layer_latency import change_over_limit
@@ -53,17 +54,21 @@ class Standing(NamedTuple):
     @property
     def drift_span(self) -> DriftSpan | None:
         timeline, check = self.line.timeline, self.drift
-        start = timeline.replay.drift_start
-        if check is None or start is None:
+        earliest = timeline.replay.drift_start
+        if not (check and check.base and check.head) or earliest is None:
             return None
-        marks = [mark for mark in self.line.marks if mark.number >= timeline.commit_numbers[start]]
-        large = [shift for shift in self.line.shifts if shift.mark.number > timeline.commit_numbers[start]]
+        marks = [mark for mark in self.line.marks if mark.number >= timeline.commit_numbers[earliest]]
+        large = {shift.mark.number: shift for shift in self.line.shifts}
         small = [
             Shift(before, after, before.value, after.value, "up" if after.value > before.value else "down")
             for before, after in pairwise(marks)
-            if not any(shift.mark.point is after.point for shift in large)
+            if after.number not in large
         ]
-        return DriftSpan(check, start, timeline.points[start], small, large)
+        small = _latest_that_add_up(small, check.head / check.base)
+        first = small[0].previous.point if small else timeline.points[earliest]
+        start = next(position for position, point in enumerate(timeline.points) if point is first)
+        within = [shift for number, shift in large.items() if number > timeline.commit_numbers[start]]
+        return DriftSpan(check, start, first, small, within)
 
     @property
     def objections(self) -> list[Check]:
@@ -114,6 +119,13 @@ class Standing(NamedTuple):
         """The position, in the latest engine, of the layer that the check's note is about."""
         change = change_over_limit(self.result) if self.result and check.rule == "layer_latency" else None
         return change.head_positions[0] if change else None
+
+
+def _latest_that_add_up(steps: list[Shift], drift: float) -> list[Shift]:
+    """The fewest of the last steps that come nearest to the drift. Steady commits before it are left out."""
+    so_far = accumulate((step.after / step.before for step in reversed(steps)), mul)
+    misses = [round(abs(ratio - drift), 3) for ratio in so_far]
+    return steps[-1 - misses.index(min(misses)) :] if steps else []
 
 
 class Slowdown(NamedTuple):

@@ -1,54 +1,83 @@
 """What taking outputs costs, and how the rules on them fare, really measured on ONNX Runtime."""
 
+import gzip
 import shutil
 import time
-from statistics import median
 
+import numpy as np
 import pytest
 
-from benchmarks.turns import perfwatch
-from perfwatch.runners.child import bench, tasks
-from tests.runners.models import Steps, convolutions, job_for
+from benchmarks.turns import in_turns, perfwatch
+from perfwatch.runners.child import bench, outputs
+from tests.runners.models import convolutions, node, serialized
 from tests.runners.test_outputs import scaled
 from tests.support import ROOT, Repo
+from tests.usecases.old_commits import without_children
 
 SETTINGS = '[models.net]\nonnx = "model.onnx"\nbackend = "onnxruntime"\n'
 MINILM = ROOT / ".tools/all-MiniLM-L6-v2/model.onnx"
 MODELS = {
-    "37 thousand values": lambda: (convolutions(20, (1, 16, 48, 48)), {}),
-    "17 million values": lambda: (convolutions(1, (1, 16, 1024, 1024)), {}),
-    "MiniLM": lambda: (MINILM.read_bytes(), {"batch_size": 1, "sequence_length": 128}),
+    "37 thousand values": lambda seed: convolutions(20, (1, 16, 48, 48), seed=seed),
+    "17 million values": lambda seed: convolutions(1, (1, 16, 1024, 1024), seed=seed),
+    "MiniLM": lambda seed: MINILM.with_stem("model_quantized" if seed else "model").read_bytes(),
 }
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_taking_outputs(show, scratch, monkeypatch, name):
-    """The step is timed alone, since whole runs differ from each other by more than it takes."""
+def test_taking_and_comparing_outputs(show, scratch, monkeypatch, name):
+    """Of a changed model. The steps are timed inside one run, since whole runs differ by more than they take."""
     if name == "MiniLM" and not MINILM.is_file():
         pytest.skip("needs MiniLM: run ci/test")
-    (model, shapes), repo = MODELS[name](), Repo(scratch / name)
-    sizes = "".join(f"shapes.{axis} = {size}\n" for axis, size in shapes.items())
-    repo.commit(files={"perfwatch.toml": SETTINGS + sizes})
-    job, take, taking_s = (
-        job_for(repo.path, model, backend="onnxruntime", shapes=shapes),
-        bench.take_outputs,
-        [],
-    )
+    settings = SETTINGS + ("shapes = { sequence_length = 128 }\n" if name == "MiniLM" else "")
+    repo, spent_s = Repo(scratch / name), []
 
-    def timed(*arguments):
-        shutil.rmtree(job.cache_dir / "outputs", ignore_errors=True)
-        began, outputs = time.perf_counter(), take(*arguments)
-        taking_s.append(time.perf_counter() - began)
-        assert outputs.sketches
-        return outputs
+    def timed(step):
+        def run(*arguments):
+            began, result = time.perf_counter(), step(*arguments)
+            spent_s.append(time.perf_counter() - began)
+            assert result and not result.failure
+            return result
 
-    monkeypatch.setattr(bench, "take_outputs", timed)
-    run, without_s = perfwatch("run", cwd=repo.path), []
-    run()  # later ones find the engine and its outputs in the cache
-    for _ in range(3):
-        list(tasks.measure(job, Steps()))
-        without_s.append(run().seconds)
-    show(f"run, taking outputs: {name}", median(without_s) + median(taking_s), median(without_s), 1.1)
+        return run
+
+    without_children(monkeypatch)
+    monkeypatch.setattr(bench, "take_outputs", timed(bench.take_outputs))
+    monkeypatch.setattr(outputs, "against_baseline", timed(outputs.against_baseline))
+    for seed in range(2):
+        repo.commit(files={"perfwatch.toml": settings, "model.onnx": MODELS[name](seed)})
+        spent_s.clear()
+        began = time.perf_counter()
+        assert repo.perfwatch("run").code == 0
+    run_s = time.perf_counter() - began
+    assert len(spent_s) == 2
+    show(f"run, with outputs: {name}", run_s, run_s - sum(spent_s), 1.1)
+
+
+def test_many_outputs(show, scratch):
+    """The same 2,000 heads, as outputs of their own and joined into one."""
+    heads = [f"head{at}" for at in range(2000)]
+    repos, sizes = [], []
+    for names in (heads, ["y"]):
+        repos.append(repo := Repo(scratch / f"{len(names)} outputs"))
+        for seed in range(2):
+            weights = {"w": np.random.default_rng(seed).normal(size=(8, 1024 * 2000)).astype(np.float32)}
+            nodes = [
+                node("MatMul", ["x", "w"], ["t"], "product"),
+                node("Split", ["t"], heads, "split", axis=1),
+            ]
+            nodes += [] if names is heads else [node("Concat", heads, names, "join", axis=1)]
+            model = serialized(nodes, {"x": [1, 8]}, weights, names)
+            settings = SETTINGS + "reference = true\n[runner]\nwarmup_s = 0.01\nduration_s = 0.05\n"
+            repo.commit(files={"perfwatch.toml": settings, "model.onnx": model})
+            assert repo.perfwatch("run").code == 0
+        remote = scratch / f"remote {len(names)}"
+        assert repo.perfwatch("push", remote).code == 0
+        records = [file.read_bytes() for file in remote.glob("runs-*/*")]
+        assert all(b'"by_output"' in gzip.decompress(record) for record in records)
+        sizes.append(max(map(len, records)) / 1000)
+    many, one = in_turns(*(perfwatch("compare", cwd=repo.path, exit_codes=(0, 1)) for repo in repos), 7)
+    show("compare, with 2,000 outputs against one", many.seconds, one.seconds, 1.5)
+    show("a record, with 2,000 outputs against one", *sizes, 3, "kB")
 
 
 def test_false_alarms(show, scratch):

@@ -25,7 +25,7 @@ MODELS = {
 
 @pytest.mark.parametrize("name", MODELS)
 def test_taking_and_comparing_outputs(show, scratch, monkeypatch, name):
-    """Of a changed model. The steps are timed inside one run, since whole runs differ by more than they take."""
+    """Of a changed model. The steps are timed within one run, since runs differ by more than they take."""
     if name == "MiniLM" and not MINILM.is_file():
         pytest.skip("needs MiniLM: run ci/test")
     settings = SETTINGS + ("shapes = { sequence_length = 128 }\n" if name == "MiniLM" else "")
@@ -35,7 +35,7 @@ def test_taking_and_comparing_outputs(show, scratch, monkeypatch, name):
         def run(*arguments):
             began, result = time.perf_counter(), step(*arguments)
             spent_s.append(time.perf_counter() - began)
-            assert result and not result.failure
+            assert result.failure is None
             return result
 
         return run

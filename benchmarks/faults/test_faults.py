@@ -4,7 +4,6 @@ Run `export_models.py` first. PERFWATCH_BENCH_MODELS names its folder, if that i
 """
 
 import os
-from functools import partial
 from pathlib import Path
 
 import onnx
@@ -18,11 +17,11 @@ from polygraphy.logger import G_LOGGER
 from benchmarks.faults.edits import FAULTS, rounded_to_fp16, with_faults
 from perfwatch.engine.derive import derive
 from perfwatch.engine.measurement import Build, Measurement, Timing
-from perfwatch.runners.child.outputs import infer_alike, take_outputs
+from perfwatch.gate.rules.output_evidence import base_name
+from perfwatch.runners.child.outputs import against_baseline, infer_alike, take_outputs
 from perfwatch.runners.ort.runner import OnnxRuntimeSession, import_onnxruntime
 from perfwatch.settings.project import Settings
 from perfwatch.usecases.judge.diff import diff_engines
-from perfwatch.usecases.measure.outputs import with_baselines_outputs
 from tests.runners.models import Steps, job_for
 from tests.support import ROOT
 
@@ -46,8 +45,10 @@ class Inferred:
 
     def against(self, base):
         """perfwatch's verdict and error, and whether Polygraphy's comparison fails."""
-        infer_base = partial(infer_alike, base.session, self.job, self.measured.outputs, "base")
-        head = with_baselines_outputs(self.job, self.measured, base.measured, print, infer_base)
+        key = infer_alike(base.session, self.job, self.measured.outputs, base.measured)
+        outputs = self.measured.outputs
+        differences = replace(against_baseline(self.job, outputs, None, key), base=base_name(base.measured))
+        head = replace(self.measured, outputs=replace(outputs, baseline=differences))
         verdict = diff_engines(derive(base.measured), derive(head), Settings()).verdict
         results = Comparator.compare_accuracy(
             RunResults([*base.polygraphys.items(), *self.polygraphys.items()])

@@ -89,6 +89,7 @@ class Outputs(Struct, frozen=True, kw_only=True, omit_defaults=True):
     figures: dict[str, Figures] = {}
     unread: tuple[str, ...] = ()  # outputs whose values the backend did not give
     ignored: tuple[str, ...] = ()  # by `output_kinds`
+    random: tuple[str, ...] = ()  # made from random numbers, so that only NaN can be judged
     failure: str | None = None  # why there are none
     inputs: str | None = None  # names the values that were fed; None where an export does not say
     cache_key: str | None = None  # finds the whole tensors again in a runner's cache
@@ -171,6 +172,8 @@ def remarks(outputs: Outputs | None) -> Iterator[str]:
             f"trtexec wrote no readable values for {listed(outputs.unread)}, so that is not judged. "
             "Use --exportOutput with TensorRT 10.4 or later, or the tensorrt backend."
         )
+    if outputs.random:
+        yield f"The model draws random numbers for {listed(outputs.random)}, so only NaN is judged there."
     if outputs.reference and outputs.reference.failure:
         yield f"The `reference` could not be used: {outputs.reference.failure}."
     if outputs.unused_samples:

@@ -173,8 +173,7 @@ def _compare(
             return skipped(rule, "the machine was disturbed")
         try:
             if rule.name == "accuracy":
-                standing = [*judged.measured.entries, *(case.accepted if case else ())]
-                return check_accuracy(rule, head, layers.base if layers else None, standing)
+                return check_accuracy(rule, head, layers.base if layers else None, judged.standing)
             if not (case and layers) or rule in policy.budgets:
                 return check_budget(rule, point)
             if rule.unit in TIMED_UNITS and rule.name != "latency" and case.is_unchanged:

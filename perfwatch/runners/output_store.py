@@ -2,6 +2,7 @@
 
 import os
 import re
+import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -69,8 +70,14 @@ class OutputStore:
                 return msgspec.msgpack.decode((self._folder / key).read_bytes(), type=kind)
         return None
 
+    def has(self, key: str | None) -> bool:
+        return bool(key and _KEY.fullmatch(key) and (self._folder / key).is_file())
+
     def keep(self, key: str, value: Struct | Mapping[str, object]) -> None:
-        """Readable by this user alone. A file that is cut off does not decode."""
+        """Whole or not at all, and readable by this user alone."""
         self._folder.mkdir(parents=True, exist_ok=True)
-        with open(self._folder / key, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-            file.write(msgspec.msgpack.encode(value))
+        with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
+            draft = Path(scratch, key)
+            draft.touch(0o600)
+            draft.write_bytes(msgspec.msgpack.encode(value))
+            draft.replace(self._folder / key)

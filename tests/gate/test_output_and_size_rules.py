@@ -154,7 +154,7 @@ def test_a_level_that_is_set_holds_after_retraining_too():
 
 
 def test_a_comparison_with_another_baseline_is_no_evidence():
-    base = measurement(driver="other", **giving(Y, **SAME))
+    base = measurement(engine="other", **giving(Y, **SAME))
     result, checks = judged(base, measurement(**giving(-Y, after=Y, **SAME)))
     assert (checks["outputs"].status, "could not meet" in result.notes[-1]) == ("pass", True)
 
@@ -300,3 +300,19 @@ def test_a_passing_verdict_is_as_long_with_all_of_them_as_with_none(repo, width)
         done = repo.perfwatch("compare", env={"COLUMNS": width})
         lengths.append((done.code, len(done.out.splitlines())))
     assert lengths == [(0, 3)] * 2
+
+
+@pytest.mark.parametrize(
+    ("wrong", "right"),
+    [(giving(Y * 2, Y), giving(Y, Y)), (giving([np.nan] * 3), giving(Y))],
+    ids=["error", "NaN"],
+)
+def test_an_acceptance_lapses_once_the_fault_is_mended(repo, wrong, right):
+    def code(run):
+        land(repo, **run)
+        return verdict(repo, "--level=outputs=off")[0]
+
+    for _ in range(2):
+        assert [code(wrong), code(wrong)] == [1, 1]
+        assert repo.perfwatch("accept", "--level=outputs=off", "--reason", "meant").code == 0
+        assert [code(wrong), code(wrong), code(right)] == [0, 0, 0]

@@ -2,18 +2,22 @@
 
 import gzip
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 from onnx import TensorProto
 
+from perfwatch.engine.measurement import Device
 from perfwatch.readers.onnx.file import load_without_weights
 from perfwatch.readers.onnx.output_hints import output_hints
 from perfwatch.runners.build.autocast import with_precision_in_file
+from perfwatch.runners.build.recipe import read_recipe
 from perfwatch.runners.build.shapes import DeclaredInput
 from perfwatch.runners.build.source import read_source
 from perfwatch.runners.input_data import MOST_BATCHES, Samples
+from perfwatch.runners.protocol import Platform
 from perfwatch.runners.trtexec.input_files import read_bindings, writable_inputs
 from perfwatch.runners.trtexec.program import Trtexec
 from tests.runners import models
@@ -57,9 +61,9 @@ def test_batches_cover_every_sample_up_to_the_limit(tmp_path):
     assert len(list(Samples(job, inputs, {}).batches())) == MOST_BATCHES
 
 
-def embedder(gain=1.0):
-    nodes = [node("MatMul", ["x", "w"], ["t"], "product"), node("Mul", ["t", "gain"], ["y"], "gain")]
-    return models.serialized(nodes, {"x": [2, 4]}, {"w": WEIGHTS, "gain": np.array(gain, np.float32)})
+def embedder(gain=1.0, name="x"):
+    nodes = [node("MatMul", [name, "w"], ["t"], "product"), node("Mul", ["t", "gain"], ["y"], "gain")]
+    return models.serialized(nodes, {name: [2, 4]}, {"w": WEIGHTS, "gain": np.array(gain, np.float32)})
 
 
 WEIGHTS = np.random.default_rng(1).normal(size=(4, 12)).astype(np.float32)
@@ -188,3 +192,36 @@ def test_init_sets_a_reference_where_it_can_run(repo, op, is_set):
     repo.commit(files={"net.onnx": models.serialized([node(op, ["x"], ["y"])], {"x": [1, 4]})})
     assert repo.perfwatch("init").code == 0
     assert ("\nreference = true" in (repo.path / "perfwatch.toml").read_text()) == is_set
+
+
+@pytest.mark.parametrize("change", ["new samples", "a cold cache", "a renamed input"])
+@pytest.mark.parametrize(("gain", "status"), [(1.0001, "pass"), (-1, "fail")])
+def test_the_baseline_is_given_todays_inputs(repo, land, change, gain, status):  # noqa: F811
+    land(embedder())
+    np.savez(repo.path / "samples.npz", x=SAMPLES)
+    if change == "a cold cache":
+        shutil.rmtree(repo.path.parent / "cache")
+    model = embedder(gain, "z" if change == "a renamed input" else "x")
+    said, _, result = land(model, 'input_data = "samples.npz"' if change == "new samples" else "")
+    assert (check(result, "outputs")["status"], "baseline's outputs on today's" in said) == (status, True)
+    assert check(result, "outputs")["head"] == pytest.approx(abs(gain - 1), rel=0.01)
+
+
+def test_an_output_that_is_drawn_at_random_is_not_compared(land):  # noqa: F811
+    for seed in (1.0, 2.0):
+        nodes = [node("RandomNormalLike", ["x"], ["noise"], seed=seed), node("Add", ["x", "noise"], ["y"])]
+        _, code, result = land(models.serialized(nodes, {"x": [1, 64]}), "reference = true")
+    assert (code, "draws random numbers for y" in " ".join(result["notes"])) == (0, True)
+
+
+@pytest.mark.parametrize(("version", "is_rebuilt"), [("10.16.0", False), ("11.1.0", True)])
+def test_new_samples_make_autocast_convert_again(tmp_path, version, is_rebuilt):
+    platform, keys = Platform(Device(), {"TensorRT": version}, ()), set()
+    for gain in (1, 2):
+        np.save(tmp_path / "x.npy", SAMPLES * gain)
+        keys.add(
+            read_recipe(job_for(tmp_path, embedder(), precision="fp16", input_data="x.npy")).cache_key(
+                platform
+            )
+        )
+    assert (len(keys) == 2) == is_rebuilt

@@ -41,6 +41,7 @@ def compare_outputs(
 ) -> Compared:
     """`hints` and `kinds`, the settings' overrides, go by the names in `found`."""
     left_out = {*expected.unread, *found.unread, *(name for name, kind in kinds.items() if kind == IGNORED)}
+    left_out.update(name for name, hint in hints.items() if hint.is_random and name not in kinds)
     old_shapes, new_shapes = (
         {name: shape for name, shape in side.shapes.items() if name not in left_out}
         for side in (expected, found)

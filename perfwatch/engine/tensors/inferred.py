@@ -46,6 +46,7 @@ class Hint(NamedTuple):
     # `picked` rows come straight from a TopK or an NMS, and `follows` ones by way of more layers.
     order: Literal["fixed", "picked", "follows", "unknown"] = "unknown"
     thresholds: tuple[float, ...] = ()  # of the score, below which rows are dropped
+    is_random: bool = False
 
 
 class Gap(NamedTuple):

@@ -16,9 +16,10 @@ from perfwatch.gate.rules.output_evidence import (
     what_changed,
     whole_comparison,
 )
+from perfwatch.gate.series.standing import Standing
 from perfwatch.gate.verdict import Check
 from perfwatch.metrics import Rule
-from perfwatch.settings.accepted import Acceptance, Allowance
+from perfwatch.settings.accepted import Allowance
 
 NON_FINITE = "non_finite"
 # Where values overflow already, a rebuild moves their number a little.
@@ -26,9 +27,9 @@ _NON_FINITE_GROWTH = 1.1
 
 
 def check_accuracy(
-    rule: Rule, head: Engine, base: Engine | None, standing: Sequence[Acceptance] = ()
+    rule: Rule, head: Engine, base: Engine | None, standing: Sequence[Standing] = ()
 ) -> Check | None:
-    """None where there is nothing to say. `standing` are the acceptances that still hold."""
+    """None where there is nothing to say."""
     outputs, earlier = head.measurement.outputs, base.measurement.outputs if base else None
     if not (outputs and outputs.figures):
         if has_outputs(earlier):
@@ -131,31 +132,34 @@ def allowance_for_accuracy(check: Check, rule: Rule, head: Engine) -> Allowance:
     return Allowance(base=0, ceiling=max(ceilings.values()), outputs=ceilings)
 
 
-def _with_acceptance(check: Check, entries: Sequence[Acceptance]) -> Check:
-    """The latest entry in the check's measure decides."""
-    found = [
-        (entry, allowed)
-        for entry in entries
-        if (allowed := entry.rules.get(check.rule))
-        and (allowed.measure == NON_FINITE) == (check.measure == NON_FINITE)
+def _with_acceptance(check: Check, entries: Sequence[Standing]) -> Check:
+    """Any entry in the check's measure may cover it. Else the latest tells by how much it does not."""
+    is_count = check.measure == NON_FINITE
+    checks = [
+        _under(check, standing)
+        for standing in entries
+        if check.objects and (standing.allowed.measure == NON_FINITE) == is_count
     ]
-    if not (check.objects and found):
-        return check
-    entry, allowed = found[-1]
+    return next((own for own in checks if own.accepted), checks[-1] if checks else check)
+
+
+def _under(check: Check, standing: Standing) -> Check:
+    entry, allowed, room = standing.entry, standing.allowed, check.limit or 0
+    ceiling = allowed.ceiling
+    if standing.least is not None:
+        is_count = check.measure == NON_FINITE
+        ceiling = min(
+            ceiling, int(standing.least * _NON_FINITE_GROWTH) if is_count else standing.least + room
+        )
     # An entry lists only the largest errors, and one from before 0.3 lists none.
     is_complete = 0 < len(allowed.outputs) < MOST_DIFFERENCES
-    unlisted = 0 if is_complete else min(allowed.outputs.values(), default=allowed.ceiling)
-    over = [
-        (finding, limit)
-        for finding in check.outputs
-        if finding.error > (limit := max(allowed.outputs.get(finding.name, unlisted), check.limit or 0))
-    ]
-    beyond = f"beyond what was accepted for: {entry.reason}"
-    if over:
-        finding, limit = over[0]
-        note = describe_worst([finding], limit, "from the reference")
-        return replace(check, head=finding.error, limit=limit, note=f"{note}; {beyond}")
-    if (check.head or 0) > allowed.ceiling:
-        return replace(check, limit=allowed.ceiling, note=f"{check.note}; {beyond}")
+    unlisted = 0 if is_complete else min(allowed.outputs.values(), default=ceiling)
+    beyond = f"beyond what still stands of the acceptance for: {entry.reason}"
+    for finding in check.outputs:
+        if finding.error > (limit := max(min(allowed.outputs.get(finding.name, unlisted), ceiling), room)):
+            note = describe_worst([finding], limit, "from the reference")
+            return replace(check, head=finding.error, limit=limit, note=f"{note}; {beyond}")
+    if (check.head or 0) > ceiling:
+        return replace(check, limit=max(ceiling, room), note=f"{check.note}; {beyond}")
     note = f"accepted{f' by {entry.by}' if entry.by else ''}: {entry.reason}"
-    return replace(check, status="pass", limit=allowed.ceiling, note=note, accepted=True)
+    return replace(check, status="pass", limit=ceiling, note=note, accepted=True)

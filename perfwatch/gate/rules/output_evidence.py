@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from perfwatch.engine.derive import Engine
 from perfwatch.engine.measurement import Measurement
 from perfwatch.engine.outputs import Differences, Outputs, Weight, listed, remarks
-from perfwatch.engine.run import digest
+from perfwatch.engine.setup import fingerprint_of
 from perfwatch.gate.verdict import OutputFinding
 from perfwatch.metrics import Rule
 
@@ -29,8 +29,7 @@ def same_inputs(base: Outputs, head: Outputs) -> bool:
 
 def base_name(measured: Measurement) -> str:
     """The same for all runs whose outputs one comparison stands for."""
-    build = measured.build
-    return digest((build.model_hash, build.options_hash, measured.tools))
+    return fingerprint_of(measured) or "an export"
 
 
 def as_held_against(head: Engine, base: Engine | None) -> Engine:
@@ -68,11 +67,7 @@ def notes_on_outputs(base: Measurement | None, head: Measurement) -> Iterator[st
         yield f"The baseline's outputs could not be read, so none were compared: {theirs.failure}."
     elif theirs and theirs.figures and not same_inputs(theirs, ours):
         yield "The two runs had other inputs, so their outputs' values were not compared."
-    elif (
-        base
-        and has_outputs(theirs)
-        and not (head.build.engine_hash and head.build.engine_hash == base.build.engine_hash)
-    ):
+    elif base and has_outputs(theirs) and not (head.build.engine_hash and base_name(head) == base_name(base)):
         yield "The two runs' tensors could not meet, so only their shapes, NaN counts and RMS were compared."
 
 
@@ -100,9 +95,18 @@ def describe_worst(findings: Sequence[OutputFinding], limit: float, whence: str)
     return f"{text}, and {more} more over the limit" if more else text
 
 
+def is_same_model(base: Measurement, head: Measurement) -> bool:
+    """Never for a program, whose sources do not tell what it loads."""
+    old, new = base.build, head.build
+    is_same = (old.graph_hash and old.graph_hash == new.graph_hash) or (
+        old.model_hash and old.model_hash == new.model_hash
+    )
+    return bool(is_same and head.inputs)
+
+
 def was_retrained(base: Measurement, head: Measurement) -> bool | None:
     """Whether a weight took the place of another. None where the runs do not tell."""
-    if base.build.model_hash and base.build.model_hash == head.build.model_hash:
+    if is_same_model(base, head):
         return False
     old, new = base.outputs, head.outputs
     if not (old and new and old.weights_hash and new.weights_hash):
@@ -133,7 +137,7 @@ def _is_same(ours: Weight, theirs: Weight) -> bool:
 
 
 def what_changed(base: Measurement, head: Measurement) -> str:
-    if base.build.model_hash and base.build.model_hash == head.build.model_hash:
+    if is_same_model(base, head):
         return "the model and its weights are unchanged, so look at the build and the tools"
     return {
         None: "whether the weights changed is not recorded",

@@ -55,11 +55,12 @@ def check_outputs(rule: Rule, case: Case, layers: Layers) -> Check:
     ]
     retrained = was_retrained(before, after)
     faults = [name for name, found in moved.items() if _is_fault(name, found, retrained, base, head, limit)]
-    if (faults or differences.lost) and (earlier := _restored(case.earlier, case.head)):
-        notes.append(f"it is the engine of {earlier.sha[:7]} again")
+    is_wrong = bool(faults or differences.lost)
+    if is_wrong and (earlier := _restored(case.earlier, case.head)):
+        notes.append(f"it is the setup of {earlier.sha[:7]} again")
+        is_wrong = False
+    if case.is_unchanged or not is_wrong:
         rule = rule.leniently
-    elif not (faults or differences.lost or not rule.lenient_level):
-        rule = rule._replace(level="warn")
     check = replace(against(rule, None, findings[0].error, limit, *notes), outputs=tuple(findings))
     if not check.objects and (differences.added or renames):
         return replace(check, status="warn")
@@ -81,7 +82,7 @@ def _is_fault(
 
 
 def _restored(earlier: Sequence[Point], head: Point) -> Point | None:
-    """Where the series first had this engine, if that was before it first had the baseline's."""
+    """Where the series first had this setup, if that was before it first had the baseline's."""
     for point in earlier:
         if point.has_setup_of(earlier[-1]):
             return None
@@ -92,7 +93,7 @@ def _restored(earlier: Sequence[Point], head: Point) -> Point | None:
 
 def _by_figures(base: Outputs, head: Outputs) -> Differences:
     """Each error is the least that the whole tensors could give."""
-    left_out = {*base.unread, *head.unread, *base.ignored, *head.ignored}
+    left_out = {*base.unread, *head.unread, *base.ignored, *head.ignored, *head.random}
     old, new = (
         {name: output.shape for name, output in side.figures.items() if name not in left_out}
         for side in (base, head)

@@ -22,6 +22,7 @@ from perfwatch.gate.series.points import (
     points_of_commit,
 )
 from perfwatch.gate.series.ratios import Ratios
+from perfwatch.gate.series.standing import Standing, standing_at
 from perfwatch.gate.series.steps import Regressions, Step
 from perfwatch.gate.verdict import Check, InputChange
 from perfwatch.settings.accepted import Acceptance
@@ -54,6 +55,7 @@ class Judged(Struct, frozen=True):
     latency: Check | None = None  # in that case, with acceptances applied
     band: Band | None = None  # the same before acceptances, on the scale of the point's own time
     upgrades: tuple[InputChange, ...] = ()  # since the point before
+    standing: Sequence[Standing] = ()
 
     @property
     def fails(self) -> bool:
@@ -73,6 +75,7 @@ class _Past(Struct, frozen=True):
     own_drift: float = 1.0  # `drift`, for the point's own time instead of the baseline
     accepted_at: int = 0
     unpaired_after: int | None = None  # the point before, unless the ratio to it is known
+    standing: Sequence[Standing] = ()
 
 
 class Replay:
@@ -144,6 +147,12 @@ class Replay:
                 self._paired_steps.append(1)
                 baselines = {total: Baseline((ms,), ms) for total, ms in point.times_ms.items()}
                 then = _Past(0, commit, point.environment, baselines)
+            before = held_to[-1].standing if held_to else ()
+            if standing := standing_at(before, (*commit.entries, *naming), self._entries):
+                judged = replace(judged, standing=standing)
+                # Without the commit's own file, an entry may be seen before it came.
+                later = [entry.after(point.run.totals) for entry in standing] if commit.has_file else standing
+                then = replace(then, standing=later)
             self.points.append(point)
             self.judged.append(judged)
             self._pasts.append(then)

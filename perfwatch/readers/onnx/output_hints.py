@@ -31,6 +31,7 @@ _ARITHMETIC = frozenset(("Add", "Sub", "Mul", "Div", "Clip", "Min", "Max"))
 _PICKS = re.compile("TopK|NonZero|Compress|NonMaxSuppression|NMS")
 # After these, a picked row is no longer what a row of the output is.
 _MIXES = re.compile("MatMul|Gemm|Conv|Einsum|Scatter|Reduce|Norm|Attention")
+_DRAWS = ("Random", "Multinomial", "Bernoulli")
 _NARROW_FLOATS = {TensorProto.FLOAT16: "FP16", TensorProto.BFLOAT16: "BF16"}
 _QUANTIZED = re.compile("uantize|QLinear|Integer")
 _STRONGEST_FIRST: tuple[Literal["picked", "follows", "unknown"], ...] = ("picked", "follows", "unknown")
@@ -52,6 +53,7 @@ def output_hints(graph: Any) -> dict[str, Hint]:
             made_by=_made_by(node, hints),
             order=_order(node, sources),
             thresholds=tuple(sorted(thresholds.union(_thresholds(node, constants)))),
+            is_random=node.op_type.startswith(_DRAWS) or any(source.is_random for source in sources),
         )
         hints.update(dict.fromkeys(node.output, hint))
         if node.op_type == "TopK":

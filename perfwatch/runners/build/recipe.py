@@ -11,6 +11,7 @@ from perfwatch.engine.run import digest
 from perfwatch.errors import InputError
 from perfwatch.readers.onnx.file import load_without_weights
 from perfwatch.readers.onnx.graph_hash import hash_without_metadata
+from perfwatch.runners.build.autocast import autocast_type
 from perfwatch.runners.build.options import check_build_settings
 from perfwatch.runners.build.plugins import Plugins, files_named_by, find_plugins, own_parts
 from perfwatch.runners.build.shapes import ShapePlan, format_shapes, plan_shapes, written_shapes
@@ -18,6 +19,7 @@ from perfwatch.runners.build.source import check_file, declared_inputs, hash_fil
 from perfwatch.runners.input_data import check_data, data_files
 from perfwatch.runners.protocol import Job, Platform
 from perfwatch.settings.conflicts import check_conflicts
+from perfwatch.settings.releases import has_precision_flags, release_of
 
 # Raise this when a release builds differently, so that engines in caches are not taken for its own.
 _BUILD_VERSION = 1
@@ -31,13 +33,19 @@ class Recipe(NamedTuple):
     data_hash: str | None
     options: dict[str, str]
     shapes: ShapePlan
+    may_autocast: bool = False
 
     @property
     def options_hash(self) -> str:
         return digest(self.options)
 
     def cache_key(self, platform: Platform) -> str:
-        return digest((_BUILD_VERSION, self.graph_hash, self.options, self.own_parts, platform.signature))
+        parts = _BUILD_VERSION, self.graph_hash, self.options, self.own_parts, platform.signature
+        # AutoCast calibrates on the input data.
+        is_cast = self.may_autocast and not has_precision_flags(
+            release_of(platform.tools.get("TensorRT", ""))
+        )
+        return digest((*parts, self.data_hash) if is_cast else parts)
 
 
 def read_recipe(job: Job) -> Recipe:
@@ -69,6 +77,7 @@ def read_recipe(job: Job) -> Recipe:
         data_hash=hash_files(data) if data else None,
         options=_options(job, shapes) if job.backend.runs_plans else _cpu_options(job),
         shapes=shapes,
+        may_autocast=job.backend.runs_plans and not job.prebuilt_engine and bool(autocast_type(model)),
     )
 
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from perfwatch.engine.measurement import Measurement
 from perfwatch.engine.outputs import MADE_UP, Differences, Outputs
 from perfwatch.engine.run import digest
+from perfwatch.engine.setup import setup_of
 from perfwatch.engine.tensors.compare import IGNORED, compare_outputs
 from perfwatch.engine.tensors.figures import figures_of
 from perfwatch.engine.tensors.inferred import Hint, Inferred, Tensor, Tensors
@@ -102,7 +103,8 @@ def _take(
     figures = figures_of(inferred, outputs.is_made_up, hints)
     ignored = tuple(name for name in kinds if kinds[name] == IGNORED)
     judged = {name: figures[name] for name in figures if name not in ignored}
-    outputs = replace(outputs, figures=judged, ignored=ignored)
+    random = tuple(name for name, hint in hints.items() if hint.is_random and name not in kinds)
+    outputs = replace(outputs, figures=judged, ignored=ignored, random=random)
     taken = _Taken(outputs, Packed.of(inferred), hints, dict(session.fed), dict(shapes), is_all_fed)
     store.keep(key, taken)
     return taken
@@ -174,35 +176,35 @@ def _compare(job: Job, expected: Inferred, taken: _Taken, key: str) -> Differenc
 
 
 def against_baseline(
-    job: Job, head: Outputs | None, base: Outputs | None, infer_base: Callable[[], str] | None = None
+    job: Job, head: Outputs, base: Outputs | None, inferred_key: str | None
 ) -> Differences | None:
-    """The head's whole outputs against the baseline's, on the head's inputs.
+    """The head's whole outputs against the baseline's, on the head's inputs. None where they cannot meet.
 
-    The cache has the baseline's if it was measured here on the same ones. Else `infer_base` must have its
-    process call `infer_alike`. None where the two cannot meet.
+    The baseline's are those that `infer_alike` kept under `inferred_key`, else those of its own run.
     """
     store = OutputStore(job.cache_dir)
-    if not (head and (taken := store.find(head.cache_key, _Taken))):
+    expected = store.find(inferred_key, Packed)
+    if (
+        not expected
+        and base
+        and base.inputs == head.inputs
+        and (earlier := store.find(base.cache_key, _Taken))
+    ):
+        expected, inferred_key = earlier.tensors, digest((head.cache_key, base.cache_key))
+    if not (expected and (taken := store.find(head.cache_key, _Taken))):
         return None
-    earlier = store.find(base.cache_key, _Taken) if base and base.inputs == head.inputs else None
-    if earlier:
-        return _compare(
-            job, earlier.tensors.unpacked(), taken, digest((head.cache_key, earlier.outputs.cache_key))
-        )
-    # What perfwatch does not feed itself may not be the same for both.
-    if not (infer_base and (taken.is_all_fed or (base and base.inputs == head.inputs))):
-        return None
-    key = infer_base()
-    packed = store.find(key, Packed)
-    return _compare(job, packed.unpacked(), taken, key) if packed else None
+    return _compare(job, expected.unpacked(), taken, str(inferred_key))
 
 
-def infer_alike(session: Session, todays_job: Job, head: Outputs, base_name: str) -> str:
+def infer_alike(session: Session, todays_job: Job, head: Outputs, base: Measurement) -> str | None:
     """Give a baseline's session the samples that the head had. Returns where the cache has its outputs."""
     store = OutputStore(todays_job.cache_dir)
     if not (taken := store.find(head.cache_key, _Taken)):
         raise UnavailableError("the new run's outputs are no longer in the cache. Raise `cache_size_gib`.")
-    samples, key = Samples(todays_job, taken.fed, taken.shapes), digest((head.cache_key, base_name))
+    # What perfwatch does not feed itself may not be the same for both.
+    if not (taken.is_all_fed or (base.outputs and base.outputs.inputs == head.inputs)):
+        return None
+    samples, key = Samples(todays_job, taken.fed, taken.shapes), digest((head.cache_key, setup_of(base)))
     feeds = samples.batches_for(session.fed, len(taken.tensors.batches))
     store.keep(key, Packed.of(_infer(session, feeds, samples.batch_size)))
     return key

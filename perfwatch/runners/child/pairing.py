@@ -12,13 +12,14 @@ from msgspec.structs import replace
 from perfwatch.engine.measurement import Health, Timing
 from perfwatch.engine.pair import Launch, Pair, Ratio, estimate
 from perfwatch.engine.setup import differing_parts, environment_of
-from perfwatch.errors import UnavailableError
+from perfwatch.errors import PerfwatchError, UnavailableError
 from perfwatch.runners.child.isolation import Child
 from perfwatch.runners.child.side import Side, SideProcess
 from perfwatch.runners.child.timing import FEWEST_SAMPLES, timing_of
 from perfwatch.runners.machine.health import Monitor
 from perfwatch.runners.machine.lock import device_turn
 from perfwatch.runners.machine.nvml import Gpu, with_driver
+from perfwatch.runners.output_store import OutputStore
 from perfwatch.runners.protocol import Pace, Platform, Reporter, Round
 
 _MIN_PER_TURN = 3
@@ -37,6 +38,14 @@ class PairOrder(NamedTuple):
     head: Side
     start_child: Callable[..., Child]
     threshold: float | None = None  # the launches stop once the ratio is clearly on one side of it
+    compares_outputs: bool = False
+
+
+class BaseOutputs(NamedTuple):
+    """The base's whole outputs on the head's samples, where its own run left none in the cache."""
+
+    key: str | None = None
+    failure: str | None = None
 
 
 class PairOutcome(NamedTuple):
@@ -44,6 +53,7 @@ class PairOutcome(NamedTuple):
     health: Health
     head_timing: Timing | None = None  # where the head's turns are as good as rounds
     layers_ms: LayerTimes | None = None
+    base_outputs: BaseOutputs = BaseOutputs()
 
 
 class _Driven(ExitStack):
@@ -137,9 +147,12 @@ class _Pairing:
                 self._profile(order)
             for side in self._sides:
                 side.mode = side.ask("mode")
+            is_last = self._is_enough(launches, pace, time.monotonic() - began)
+            base_outputs = self._infer_base() if is_last else BaseOutputs()
+            for side in self._sides:
                 side.end_launch()
-            if self._is_enough(launches, pace, time.monotonic() - began):
-                return self._outcome(launches, pace)
+            if is_last:
+                return self._outcome(launches, pace)._replace(base_outputs=base_outputs)
             warm_up_s = self._machine.warmup_s * _LATER_WARM_UP
 
     def _take_turns(self, pace: Pace, order: Sequence[int]) -> Launch:
@@ -168,6 +181,19 @@ class _Pairing:
             self._can_profile = False
         else:
             self._profiles.append((times[0], times[1]))
+
+    def _infer_base(self) -> BaseOutputs:
+        head, stored = self._order.head, self._order.base.measurement.outputs
+        if not (self._order.compares_outputs and (taken := head.measurement.outputs) and taken.figures):
+            return BaseOutputs()
+        if stored and stored.inputs == taken.inputs and OutputStore(head.job.cache_dir).has(stored.cache_key):
+            return BaseOutputs()
+        self._reporter.say("taking the baseline's outputs on today's inputs")
+        try:
+            return BaseOutputs(key=self._sides[0].ask("infer_alike", head))
+        except PerfwatchError as error:  # it must not cost the pair
+            self._reporter.say(f"the baseline gave no outputs: {error.for_log}")
+            return BaseOutputs(failure=error.message.partition(". ")[0].rstrip("."))
 
     def _is_enough(self, launches: Sequence[Launch], pace: Pace, spent_s: float) -> bool:
         if len(launches) < pace.min_launches:

@@ -56,3 +56,10 @@ class SideProcess(ExitStack):
         if not (profile and stored and profile.names == stored.names and any(profile.mean_ms)):
             raise UnavailableError("an engine has other layers than its stored run.")
         return profile
+
+    def infer_alike(self, head: Side) -> str | None:
+        """Infer the head's samples, and say where the cache has the whole outputs."""
+        from perfwatch.runners.child.outputs import infer_alike
+
+        assert head.measurement.outputs is not None
+        return infer_alike(self._session, head.job, head.measurement.outputs, self._side.measurement)

@@ -83,12 +83,14 @@ class Trials:
         base = self._base[at]
         if base.job.model.threads != head.job.model.threads:
             base, head = (side._replace(job=replace(side.job, wall_clock=True)) for side in (base, head))
-        pair, health, _, layers_ms = self.measurer.pair(base, head, say, limit_s=self._limit_s())
+        outcome = self.measurer.pair(base, head, say, limit_s=self._limit_s())
         before = self.as_it_stands.engines[at]
-        after = derive(with_baselines_outputs(head.job, head.measurement, before.measurement, say))
-        if layers_ms:
+        after = derive(with_baselines_outputs(head.job, head.measurement, before.measurement, outcome, say))
+        if layers_ms := outcome.layers_ms:
             before, after = retimed(before, layers_ms[0]) or before, retimed(after, layers_ms[1]) or after
-        return judge_variant(before, after, settings, pair.ratio, self._policy, health.disturbances), after
+        return judge_variant(
+            before, after, settings, outcome.pair.ratio, self._policy, outcome.health.disturbances
+        ), after
 
     def _left_s(self) -> float:
         return self._deadline - time.monotonic()

@@ -121,9 +121,15 @@ class Measurer(ExitStack):
     # Two setups.
 
     def pair(
-        self, base: Side, head: Side, say: Say, threshold: float | None = None, limit_s: float | None = None
+        self,
+        base: Side,
+        head: Side,
+        say: Say,
+        threshold: float | None = None,
+        limit_s: float | None = None,
+        compares_outputs: bool = True,
     ) -> PairOutcome:
-        order = PairOrder(base, head, type(self).start_child, threshold)
+        order = PairOrder(base, head, type(self).start_child, threshold, compares_outputs)
         with type(self).start_child(limit_s or head.job.machine.timeout_s, say) as child:
             [outcome] = child.stream(time_pair, order)
         return outcome

@@ -81,18 +81,22 @@ def paired(
     measurer: Measurer, run: Run, head: Side, base_run_id: str, request: Request, threshold: float, say: Say
 ) -> Run:
     """With a pair with that run, or else with the reason why there is none."""
+    base = outcome = None
     try:
         with measurer.workspace.history() as history:
             base = history.load(base_run_id)
-        run = replace(
-            run, measurement=with_baselines_outputs(head.job, run.measurement, base.measurement, say)
-        )
         say(f"pairing with {base.commit.sha[:7]}")
-        return _with_pair(run, base_run_id, measurer.pair_with(base, request, head, say, threshold))
+        outcome = measurer.pair_with(base, request, head, say, threshold)
+        run = _with_pair(run, base_run_id, outcome)
     except (PerfwatchError, OSError) as error:
         say(f"not paired: {explained(error).for_log}")
         reason = explained(error).message.partition("\n")[0].rstrip(".")
-        return replace(run, why_unpaired=reason[:_REASON_LENGTH])
+        run = replace(run, why_unpaired=reason[:_REASON_LENGTH])
+    if base is None:
+        return run
+    return replace(
+        run, measurement=with_baselines_outputs(head.job, run.measurement, base.measurement, outcome, say)
+    )
 
 
 def _with_pair(run: Run, base_run_id: str, outcome: PairOutcome) -> Run:
@@ -116,7 +120,7 @@ def _anchored(
             if not (base := measurer.cached(old, request, head)) or base.borrowed:
                 continue
             say(f"pairing with {old.commit.sha[:7]} too, so that small errors do not add up")
-            outcome = measurer.pair(base, head, say)
+            outcome = measurer.pair(base, head, say, compares_outputs=False)
         except PerfwatchError as error:
             say(f"not paired with an older engine: {error.for_log}")
             continue

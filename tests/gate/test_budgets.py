@@ -50,7 +50,7 @@ def test_a_workload_has_its_own_rules_and_else_the_models():
     def limits(model, gpu="A100"):
         policy = Policy.of(settings, model, gpu)
         budgets = {budget.name: budget.threshold for budget in policy.budgets}
-        return policy.rules["latency"].threshold, policy.rules["host_latency"].level, budgets
+        return policy.rules["latency"].threshold, policy.rules["host_latency"].leniently.level, budgets
 
     assert limits("gpt/decode") == (0.03, "warn", {"max_latency_ms": 13, "max_p99_ms": 100})
     assert limits("gpt/decode/part 1", "L4") == (0.03, "warn", {"max_latency_ms": 20, "max_p99_ms": 100})

@@ -295,8 +295,8 @@ def test_a_passing_verdict_is_as_long_with_all_of_them_as_with_none(repo, width)
         {},
         giving(Y, Y, after=Y) | scoring(1) | tail(1.1) | cold(9, engine_bytes=9, device_memory_bytes=9),
     ):
-        for _ in range(3):
-            land(repo, **more)
+        for step in range(3):
+            land(repo, layers_ms=1 + step / 1000, **more)
         done = repo.perfwatch("compare", env={"COLUMNS": width})
         lengths.append((done.code, len(done.out.splitlines())))
     assert lengths == [(0, 3)] * 2

@@ -168,12 +168,15 @@ class History:
         return rows.unpack(blob, rows.OwnPart).joined(self._last_shared[1], mean_ms)
 
     def runs(
-        self, commits: Iterable[str] | None = None, model: str | None = None, gpu: str | None = None
+        self,
+        commits: Iterable[str] | None = None,
+        model: str | None = None,
+        gpu: str | None = None,
+        with_parts: bool = False,
     ) -> list[RunSummary]:
-        """The runs that are not voided, in the order recorded."""
-        conditions = {
-            test: name for test, name in (("model = ?", model), ("gpu = ?", gpu)) if name is not None
-        }
+        """The runs that are not voided, in the order recorded. A model's parts are named `MODEL/PART`."""
+        is_model = "starts_with(model || '/', ? || '/')" if with_parts else "model = ?"
+        conditions = {test: name for test, name in ((is_model, model), ("gpu = ?", gpu)) if name is not None}
         if commits is not None:
             shas = " ".join(commits)
             among = "IN (SELECT unnest(string_split(?, ' ')))" if " " in shas else "= ?"  # spares a join

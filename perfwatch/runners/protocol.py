@@ -4,12 +4,12 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 
 from msgspec import Struct
 
 from perfwatch.backends import BACKENDS, Backend
-from perfwatch.engine.measurement import Device, Profile
+from perfwatch.engine.measurement import Device, Process, Profile
 from perfwatch.errors import UnavailableError
 from perfwatch.program.schedule import Schedule
 from perfwatch.readers.wrappers.deployed import Span
@@ -46,8 +46,10 @@ class Job(Struct, frozen=True, kw_only=True):
     old_tree: OldTree | None = None
     variables: Mapping[str, str] = {}  # of the environment, where its commands need others than ours
     was_left_in_place: bool = False  # `prepare` ran, and did not write the model
+    sources_hash: str = ""  # of a program, before its `prepare` ran
+    min_inferences: int = 0  # that a budget needs to have timed
     # What a wrapper round the engine adds: see `runners.build.unwrap`.
-    part: str | None = None  # which one, where `engine` holds several
+    part: str | None = None  # which one, where `engine` holds several or `command` has several tests
     plan_span: Span | None = None  # where in `engine` the plan lies, unless it is the whole file
     optimization_profile: int = 0
     leading_dims: Dims = ()  # of the first input, where the wrapper knows its size but not its name
@@ -111,6 +113,7 @@ class Pace(NamedTuple):
     min_launches: int
     max_launches: int
     profiled_launches: int
+    profiles: int = 1  # that each side takes in one process
 
 
 IN_PROCESS_PACE = Pace(rounds=5, turn_s=0.02, turns=24, min_launches=3, max_launches=8, profiled_launches=8)
@@ -169,6 +172,20 @@ class Session(Protocol):
 
     def infer(self, feed: "Tensors") -> Mapping[str, "Tensor | None"]:
         """One inference's whole outputs; None for one that cannot be read. `feed` may have other types."""
+
+
+@runtime_checkable
+class ProgramSession(Session, Protocol):
+    """It has a process of its own, and tools that are only known once that has started."""
+
+    @property
+    def tools(self) -> dict[str, str]: ...
+
+    def process(self) -> Process: ...
+
+
+def tools_of(session: Session) -> dict[str, str]:
+    return session.tools if isinstance(session, ProgramSession) else {}
 
 
 class Runner(Protocol):

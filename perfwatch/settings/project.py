@@ -35,6 +35,13 @@ class Settings(Budgets, frozen=True, kw_only=True, forbid_unknown_fields=True):
         workload = self.workload_of(model)
         return [table.workloads[workload], table] if workload else [table]
 
+    def has_p99_budget(self, model: str) -> bool:
+        """On any GPU."""
+        tables: list[Settings | Workload | ModelSettings] = [self, *self.scopes_of(model)]
+        return any(
+            getattr(scope, "max_p99_ms", None) for table in tables for scope in (table, *table.on.values())
+        )
+
     @property
     def expected_models(self) -> list[str]:
         """The names that must have a run: each workload, and each model that has none."""
@@ -43,6 +50,11 @@ class Settings(Budgets, frozen=True, kw_only=True, forbid_unknown_fields=True):
             for name, model in self.models.items()
             for expected in [f"{name}/{workload}" for workload in model.workloads] or [name]
         ]
+
+
+def is_within(model: str, name: str) -> bool:
+    """Whether it is that model, or one of its engines, workloads or tests."""
+    return model == name or model.startswith(f"{name}/")
 
 
 def _longest_start(path: str, names: Container[str]) -> str | None:

@@ -16,7 +16,7 @@ KIND_COLORS: dict[Kind, str] = {
     "reformat": "#D55E00",
     "plugin": "#F0E442",
     "opaque": "#882255",
-    "stage": "#44AA99",
+    "stage": "#117733",
     "other": "#777777",
     "constant": "#DDCC77",
     "noop": "#DDDDDD",

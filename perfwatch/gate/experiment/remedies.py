@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from perfwatch.backends import backend_named
 from perfwatch.engine.derive import Engine
 from perfwatch.gate.experiment.findings import spelled
 from perfwatch.gate.experiment.io_formats import formats_without_reformats
@@ -53,7 +54,7 @@ def arguments_for(result: Result, head: Engine) -> list[str] | None:
     """Those of `try` that fit the first cause that costs time. None where no layer is to blame."""
     causes = [cause for cause in shown_causes(result, MOST_CAUSES) if (cause.delta_ms or 0) >= 0]
     failed = {check.rule for check in result.checks if check.status == "fail"}
-    if not causes or failed <= _RULES_ON_OUTPUTS:
+    if not causes or backend_named(result.backend_name).is_program or failed <= _RULES_ON_OUTPUTS:
         return None
     if is_only_tactics(result):
         return ["--builds", str(_BUILDS)]

@@ -25,6 +25,8 @@ def compare_provenance(
     if not changes:
         return (), _nothing_changed(base, head, layers)
     model = f"the model ({edits})" if edits else "the model"
+    if backend_named(head.backend).is_program:
+        model = "the program's sources or commands"
     named = [model if change.what == "model" else _phrase(change) for change in changes[:_MOST_NAMED]]
     if len(changes) > _MOST_NAMED:
         named.append(f"{len(changes) - _MOST_NAMED} more")
@@ -130,6 +132,10 @@ def _knows_model(base: Measurement, head: Measurement) -> bool:
 def _nothing_changed(base: Measurement, head: Measurement, layers: Sequence[Change]) -> str:
     old, new = base.build, head.build
     backend = backend_named(base.backend)
+    if backend.is_program:
+        return (
+            "Its sources and commands are the same." if old.engine_hash else "What changed is not recorded."
+        )
     if old.engine_hash and old.engine_hash == new.engine_hash:
         return f"The {backend.built} is the same, byte for byte."
     recorded = {

@@ -47,16 +47,16 @@ def _advice(stage: str) -> str:
     return f"Look at the code of the stage {stage}. Stages inside it would narrow it down."
 
 
-def with_engines(program: Result, engines: Sequence[Result]) -> Result:
-    """Each stage that names a model, opened into that model's own result. `engines` are of its device."""
+def with_engines(program: Result, engines: Sequence[tuple[str, Result]]) -> Result:
+    """Each stage that names a model, opened into that model's own results, which come by its name."""
     return replace(program, changes=tuple(_opened(change, engines) for change in program.changes))
 
 
-def _opened(stage: Change, engines: Sequence[Result]) -> Change:
+def _opened(stage: Change, engines: Sequence[tuple[str, Result]]) -> Change:
     if not (stage.model and stage.delta_ms):
         return stage
     sign = 1 if stage.delta_ms > 0 else -1
-    own = (result for result in engines if f"{result.model}/".startswith(f"{stage.model}/"))
+    own = (result for model, result in engines if model == stage.model)
     judged = [(share, result) for result in own if (share := _relative_change(result)) is not None]
     if not judged:
         return stage

@@ -6,7 +6,7 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -159,6 +159,10 @@ class EngineCache:
             FileLock(Path(name, _HELD)),
         ):
             yield Path(name)
+
+    def has_in_scratch(self, paths: Iterable[Path]) -> bool:
+        scratch = self._scratch.resolve()
+        return any(path.is_relative_to(scratch) for path in paths)
 
     def trim(self, size_gib: float) -> None:
         """Remove only what this class made: the folder may hold other things."""

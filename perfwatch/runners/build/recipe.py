@@ -52,6 +52,8 @@ def read_recipe(job: Job) -> Recipe:
     """Raises InputError for whatever is wrong in the job's files and settings. Needs no device."""
     model = job.model
     check_conflicts(model)
+    if model.is_program:
+        return _of_program(job)
     if job.prebuilt_engine:
         files = [check_file(job.prebuilt_engine)]
         inputs = {}
@@ -79,6 +81,15 @@ def read_recipe(job: Job) -> Recipe:
         shapes=shapes,
         may_autocast=job.backend.runs_plans and not job.prebuilt_engine and bool(autocast_type(model)),
     )
+
+
+def _of_program(job: Job) -> Recipe:
+    """Its commands count as they are written, and only by their hash, since they may hold secrets."""
+    commands = [job.model.command or "", job.model.prepare or ""]
+    if job.old_tree:
+        commands = [text.replace(str(job.old_tree.root), str(job.old_tree.checkout)) for text in commands]
+    code_hash = digest((job.sources_hash, commands))
+    return Recipe(code_hash, code_hash, find_plugins(job), {}, None, {}, ShapePlan([{}], {}))
 
 
 def graph_hash(files: Sequence[Path]) -> str:

@@ -26,7 +26,7 @@ from perfwatch.runners.child.timing import time_in_rounds
 from perfwatch.runners.machine.health import Monitor
 from perfwatch.runners.machine.lock import device_turn
 from perfwatch.runners.machine.nvml import Gpu, with_driver
-from perfwatch.runners.protocol import Job, Reporter, Runner, Session, Shapes
+from perfwatch.runners.protocol import Job, ProgramSession, Reporter, Runner, Session, Shapes, tools_of
 
 
 class Bench:
@@ -45,6 +45,8 @@ class Bench:
     def engine(self, job: Job, recipe: Recipe) -> CachedEngine:
         """From the cache, else built."""
         key, timing_key = recipe.cache_key(self.runner.platform), digest(self.runner.platform.signature)
+        if job.model.is_program:  # it is its own files, and nothing is built or kept
+            return CachedEngine(key, job.folder, recipe.graph_hash, 0, 0, None)
         if job.fresh_build:
             key = timing_key = digest((key, job.fresh_build))
         if cached := self.cache.find(key):
@@ -64,7 +66,7 @@ class Bench:
         return self.cache.add(key, timing_key, build, pinned_timings(job))
 
     def time(self, job: Job, session: Session) -> tuple[Timing, Health]:
-        return self.monitor.undisturbed(lambda: time_in_rounds(session, job.machine))
+        return self.monitor.undisturbed(lambda: time_in_rounds(session, job.machine, job.min_inferences))
 
     def measure(
         self,
@@ -95,7 +97,7 @@ class Bench:
         self._reporter.say("timing this engine again")
         with self.runner.load(job, side.engine.path, side.shapes) as session:
             timing, health = self.time(job, session)
-            tools, mode = earlier.tools | self._tools, earlier.mode | session.mode
+            tools, mode = earlier.tools | self._tools | tools_of(session), earlier.mode | session.mode
         return replace(earlier, timing=timing, health=health, tools=tools, mode=mode, paired_profiles=None)
 
     def _profiled(self, job: Job, session: Session, timed: Measurement) -> Measurement:
@@ -119,6 +121,7 @@ class Bench:
 
     def _timed(self, job: Job, recipe: Recipe, engine: CachedEngine, session: Session) -> Measurement:
         timing, health = self.time(job, session)
+        is_built = not (job.prebuilt_engine or job.model.is_program)
         return Measurement(
             backend=job.model.backend,
             timing=timing,
@@ -133,12 +136,13 @@ class Bench:
                 engine_hash=engine.hash,
                 cache_key=engine.key,
                 options=recipe.options,
-                engine_bytes=engine.size_bytes,
-                build_s=None if job.prebuilt_engine else engine.build_s,
-                had_timing_cache=None if job.prebuilt_engine else engine.had_timing_cache,
+                engine_bytes=None if job.model.is_program else engine.size_bytes,
+                build_s=engine.build_s if is_built else None,
+                had_timing_cache=engine.had_timing_cache if is_built else None,
             ),
             health=health,
-            tools=self._tools | recipe.own_parts,
+            tools=self._tools | recipe.own_parts | tools_of(session),
+            process=session.process() if isinstance(session, ProgramSession) else None,
             mode=session.mode | ({"input_data": recipe.data_hash} if recipe.data_hash else {}),
         )
 

@@ -81,7 +81,8 @@ def _take(
     inputs = samples.name if is_all_fed else _name_with_own_inputs(job, samples)
     engine = build.cache_key, build.engine_hash, measured.optimization_profile, measured.tools, measured.mode
     key = digest((engine, inputs, kinds))
-    if taken := store.find(key, _Taken):
+    # A program may read files that are none of its `sources`.
+    if not job.model.is_program and (taken := store.find(key, _Taken)):
         return taken
     reporter.say("taking the outputs")
     inferred = _infer(session, samples.batches(), samples.batch_size)

@@ -144,7 +144,7 @@ class _Pairing:
             pace = min(paces, key=lambda pace: pace.turns)
             launches.append(self._take_turns(pace, order))
             if len(launches) <= pace.profiled_launches:
-                self._profile(order)
+                self._profile_alternately(pace, order)
             for side in self._sides:
                 side.mode = side.ask("mode")
             is_last = self._is_enough(launches, pace, time.monotonic() - began)
@@ -169,6 +169,13 @@ class _Pairing:
             if number % 2 and time.monotonic() > give_up:
                 break
         return Launch(base_ms=tuple(times_ms[0]), head_ms=tuple(times_ms[1]))
+
+    def _profile_alternately(self, pace: Pace, order: Sequence[int]) -> None:
+        give_up = time.monotonic() + self._machine.duration_s
+        for number in range(pace.profiles):
+            self._profile(order[::-1] if number % 2 else order)
+            if time.monotonic() > give_up:
+                break
 
     def _profile(self, order: Sequence[int]) -> None:
         """It comes last in a launch, since nothing is timed after it."""

@@ -8,7 +8,7 @@ from perfwatch.engine.measurement import Measurement, Profile
 from perfwatch.errors import UnavailableError
 from perfwatch.runners.backends import open_runner
 from perfwatch.runners.build.cache import CachedEngine
-from perfwatch.runners.protocol import Job, Pace, Platform, Reporter, Round, Runner, Session, Shapes
+from perfwatch.runners.protocol import Job, Pace, Platform, Reporter, Round, Runner, Session, Shapes, tools_of
 
 
 class Side(NamedTuple):
@@ -49,7 +49,8 @@ class SideProcess(ExitStack):
         return self._session.time(seconds, min_count)
 
     def mode(self) -> dict[str, str]:
-        return self._session.mode
+        """With the tools that only the session knows."""
+        return self._session.mode | tools_of(self._session)
 
     def profile(self) -> Profile:
         profile, stored = self._session.inspect().profile, self._side.measurement.profile

@@ -1,14 +1,17 @@
 """What a child does with one setup. The parent imports this too, so the heavy imports wait until then."""
 
+import time
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from perfwatch.engine.measurement import Measurement
+from perfwatch.engine.measurement import Measurement, Process
+from perfwatch.program.process import peak_memory_bytes
 from perfwatch.runners.backends import open_runner
 from perfwatch.runners.build.cache import CachedEngine
 from perfwatch.runners.child.side import Side
 from perfwatch.runners.protocol import Job, RefusedEngineError, Reporter, Shapes
+from perfwatch.settings.conflicts import check_conflicts
 
 
 def measure(job: Job, reporter: Reporter) -> Iterator[Side]:
@@ -50,6 +53,28 @@ def measure_again(side: Side, reporter: Reporter) -> Iterator[Side]:
 
     with open_bench(side.job, reporter) as bench:
         yield side._replace(measurement=bench.measure_again(side))
+
+
+def first_answer(side: Side, reporter: Reporter) -> Iterator[Process]:
+    """For a child that has done nothing else, since building and earlier shapes leave memory behind."""
+    from perfwatch.runners.child.bench import open_bench
+
+    with open_bench(side.job, reporter) as bench:
+        began = time.monotonic()
+        with bench.runner.load(side.job, side.engine.path, side.shapes) as session:
+            session.time(0, 1)
+            seconds = time.monotonic() - began
+            yield Process(peak_memory_bytes=peak_memory_bytes(), first_answer_s=seconds)
+
+
+def tests_of(job: Job, reporter: Reporter) -> Iterator[str]:
+    from perfwatch.runners.child.bench import open_bench
+    from perfwatch.runners.command import runner
+
+    check_conflicts(job.model)
+    with open_bench(job, reporter):
+        reporter.say("starting the program")
+        yield from runner.tests_of(job)
 
 
 def build(job: Job, reporter: Reporter) -> Iterator[CachedEngine]:

@@ -15,16 +15,16 @@ _STRETCHES = 5
 _STEADY_SPREAD = 0.02
 
 
-def time_in_rounds(session: Session, machine: MachineSettings) -> Timing:
-    """Where stretches of them disagree, as many again are added."""
+def time_in_rounds(session: Session, machine: MachineSettings, min_count: int = 0) -> Timing:
+    """Where stretches of them disagree, or a program gave too few times, as many again are added."""
     pace = session.pace
     session.warm_up(machine.warmup_s)
-    seconds, count = machine.duration_s / pace.rounds, math.ceil(FEWEST_SAMPLES / pace.rounds)
+    seconds, count = machine.duration_s / pace.rounds, math.ceil(max(FEWEST_SAMPLES, min_count) / pace.rounds)
     rounds = [session.time(seconds, count) for _ in range(pace.rounds)]
     samples = [ms for one in rounds for ms in one.samples_ms]
     size = max(len(samples) // _STRETCHES, 1)
     medians = [median(samples[at : at + size]) for at in range(0, len(samples) - size + 1, size)]
-    if max(medians) > min(medians) * (1 + _STEADY_SPREAD):
+    if max(medians) > min(medians) * (1 + _STEADY_SPREAD) or len(samples) < min_count:
         rounds += [session.time(seconds, count) for _ in range(pace.rounds)]
     return timing_of(rounds)
 

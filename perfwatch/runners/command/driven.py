@@ -11,6 +11,7 @@ from perfwatch.engine.stages import stages_as_layers
 from perfwatch.errors import UnavailableError
 from perfwatch.runners.command.launch import Launch, Reply
 from perfwatch.runners.command.own_code import require_own_code
+from perfwatch.runners.command.packages import packages_of, versions_of
 from perfwatch.runners.protocol import IN_PROCESS_PACE, Dims, Inspection, Job, Round, rate_mode
 
 _TIDYING_S = 10.0  # GPU libraries are known to hang as the interpreter shuts down
@@ -19,7 +20,7 @@ _TIDYING_S = 10.0  # GPU libraries are known to hang as the interpreter shuts do
 class DrivenProgram:
     """It runs only while it is asked for something."""
 
-    pace = IN_PROCESS_PACE
+    pace = IN_PROCESS_PACE._replace(profiles=8)
     optimization_profile = 0
 
     def __init__(self, job: Job, launch: Launch) -> None:
@@ -30,7 +31,10 @@ class DrivenProgram:
         self.mode = rate_mode(job.model)
         # Those of the first call, since a later one depends on how many there were before it.
         self._saved = self._ask("outputs")
-        require_own_code(job, self._ask("code")["code"])
+        loaded = self._ask("code")["code"]
+        packages = list(packages_of(loaded))
+        require_own_code(job, loaded, packages)
+        self.tools = versions_of(packages)
         self._start_schedule()
 
     def _ask(self, kind: str, **fields: object) -> Reply:

@@ -118,7 +118,7 @@ def launched(job: Job, variables: Mapping[str, str]) -> Iterator[Launch]:
                 [sys.executable, "-I", "-S", str(_STARTUP / "supervisor.py"), job.model.command or ""],
                 cwd=job.folder,
                 env={**_environment(job, folder), **variables},
-                stdin=subprocess.PIPE,
+                stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=log,
             )
@@ -131,8 +131,7 @@ def launched(job: Job, variables: Mapping[str, str]) -> Iterator[Launch]:
 def _environment(job: Job, folder: Path) -> dict[str, str]:
     """The program's Python finds this perfwatch, whatever it has installed, so both ends speak alike."""
     (folder / "perfwatch").symlink_to(Path(perfwatch.__file__).parent)
-    if job.old_tree:
-        (folder / "sitecustomize.py").symlink_to(_STARTUP / "sitecustomize.py")
+    (folder / "sitecustomize.py").symlink_to(_STARTUP / "sitecustomize.py")
     inherited = job.environment()
     return inherited | {
         "PYTHONPATH": os.pathsep.join(filter(None, (str(folder), inherited.get("PYTHONPATH")))),

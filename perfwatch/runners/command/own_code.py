@@ -1,25 +1,39 @@
-"""An old commit's program must run that commit's code. With today's, a pair would clear any slowdown."""
+"""A program must run its own commit's code. With the other side's, a pair would clear any slowdown."""
 
 import filecmp
 import re
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from perfwatch.errors import UnavailableError
+from perfwatch.runners.build.cache import EngineCache
+from perfwatch.runners.command.packages import INSTALLED, Package
 from perfwatch.runners.protocol import Job, OldTree
 
-_INSTALLED = re.compile(r".*/(?:site|dist)-packages/([^/]+/.+|[^/]+\.py)")
+_PYTHON = re.compile(r"(?<![\w.-])python[\d.]*\s")
 _REMEDY = (
     "Have `command` find the code by relative paths, and take absolute ones out of it and out of "
     "`sys.path`. Build extensions in `prepare`."
 )
 
 
-def require_own_code(job: Job, loaded: Iterable[str]) -> None:
+def require_own_code(job: Job, loaded: Sequence[str], packages: Iterable[Package] = ()) -> None:
     """`loaded` are the files of the program's modules and libraries, as far as those are known."""
+    origins = [*map(Path, loaded), *(package.folder for package in packages if package.folder)]
+    others = (path for path in origins if not (job.old_tree and path.is_relative_to(job.old_tree.root)))
+    if EngineCache(job.cache_dir).has_in_scratch(others):
+        raise UnavailableError(
+            "the program ran code that another commit's `prepare` installed. Have `prepare` build in its "
+            "own folder, and install the project once, beforehand."
+        )
     if job.old_tree is None:
         return
+    if not loaded and (job.part or _PYTHON.search(job.model.command or "")):
+        raise UnavailableError(
+            "the program of an earlier commit did not tell which code it ran. Have `command` add to "
+            "PYTHONPATH instead of setting it, and start Python without -E, -I and -S."
+        )
     files = [*loaded, *_named_in(job)]
     for path in (*_of_checkout(job.old_tree, files), *_installed_from_checkout(job.old_tree, files)):
         raise UnavailableError(
@@ -48,8 +62,8 @@ def _of_checkout(old: OldTree, files: list[str]) -> Iterator[Path]:
 def _installed_from_checkout(old: OldTree, files: list[str]) -> Iterator[Path]:
     """A copy that `pip install .` made of a file which the commit has otherwise."""
     folders = [Path(), *(Path(child.name) for child in old.root.iterdir() if child.is_dir())]
-    for installed in filter(None, map(_INSTALLED.fullmatch, files)):
-        for relative in (folder / installed[1] for folder in folders):
+    for installed in filter(None, map(INSTALLED.fullmatch, files)):
+        for relative in (folder / installed[2] for folder in folders):
             own, todays = old.root / relative, old.checkout / relative
             if (
                 own.is_file()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from perfwatch.runners.command.driven import DrivenProgram
 from perfwatch.runners.command.launch import launched
-from perfwatch.runners.command.self_timed import SelfTimedProgram, launch_variables
+from perfwatch.runners.command.self_timed import SelfTimedProgram, launch_variables, results_of
 from perfwatch.runners.machine.platforms import cpu_platform, gpu_platform, has_gpu
 from perfwatch.runners.protocol import Job, Reporter, ShapeRange, Shapes
 
@@ -30,3 +30,9 @@ class CommandRunner:
                 return
             self_timed = SelfTimedProgram(job, launch)
         yield self_timed
+
+
+def tests_of(job: Job) -> list[str]:
+    """pytest-benchmark's, which only running the program can tell. Empty for any other program."""
+    with launched(job, launch_variables(job, job.machine.warmup_s)) as launch:
+        return [] if launch.receive() else [test for test in results_of(launch).by_test if test]

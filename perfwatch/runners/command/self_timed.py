@@ -12,6 +12,7 @@ from perfwatch.errors import InputError, UnavailableError
 from perfwatch.readers.results import Results, Times, parse_results
 from perfwatch.runners.command.launch import Launch, launched
 from perfwatch.runners.command.own_code import require_own_code
+from perfwatch.runners.command.packages import packages_of, versions_of
 from perfwatch.runners.protocol import Dims, Inspection, Job, Pace, Round, rate_mode
 from perfwatch.textfile import read_text
 
@@ -34,9 +35,8 @@ def launch_variables(job: Job, seconds: float) -> dict[str, str]:
     return variables
 
 
-def results_of(job: Job, launch: Launch) -> Results:
+def results_of(launch: Launch) -> Results:
     """Of a launch that has ended."""
-    require_own_code(job, launch.listed_code())
     if not launch.result_file.exists():
         raise launch.failure(
             "the program reported nothing. "
@@ -62,11 +62,14 @@ class SelfTimedProgram:
         self.mode = rate_mode(job.model)
         self._peaks_bytes: list[int] = []
         self._unprofiled: list[Times] = []
+        packages = list(packages_of(first.listed_code()))
+        require_own_code(job, first.listed_code(), packages)
+        self.tools = versions_of(packages)
         self._last = self._times_of(first)
 
     def _times_of(self, launch: Launch) -> Times:
         age_s, job = launch.age_s, self._job
-        times = results_of(job, launch).by_test.get(job.part)
+        times = results_of(launch).by_test.get(job.part)
         if times is None:
             raise launch.failure(
                 "the program no longer reports this test. Check that pytest runs it, and does not skip it."

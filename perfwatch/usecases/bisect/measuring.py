@@ -9,6 +9,7 @@ from perfwatch.engine.stored import RunSummary
 from perfwatch.errors import InputError, PerfwatchError, UnavailableError
 from perfwatch.history.origin import in_ci
 from perfwatch.runners.child.side import Side
+from perfwatch.settings.project import is_within
 from perfwatch.usecases.measure.jobs import Request
 from perfwatch.usecases.measure.measurer import Measurer, Say, prefixed
 from perfwatch.usecases.measure.pairs import paired, with_evidence
@@ -38,6 +39,7 @@ class Suspect(NamedTuple):
         workspace, run_ids = self.measurer.workspace, []
         for side in self._sides(models, may_lack=partners is None):
             name = side.job.name
+            side = self.measurer.with_process(side, prefixed(name, self.progress))
             request = self.requests[self._table_of(name)]
             run = make_run(workspace, name, side.measurement, request.gpu, describe_commit(self.commit))
             run = self._paired(run, side, request, partners, prefixed(name, self.progress))
@@ -46,7 +48,7 @@ class Suspect(NamedTuple):
             return [run for run in history.runs([self.commit.sha]) if run.run_id in run_ids]
 
     def _table_of(self, model: str) -> str:
-        return next(table for table in sorted(self.requests, reverse=True) if _is_within(model, table))
+        return next(table for table in sorted(self.requests, reverse=True) if is_within(model, table))
 
     def _sides(self, models: Sequence[str], may_lack: bool) -> list[Side]:
         tables = list(dict.fromkeys(map(self._table_of, models)))
@@ -68,7 +70,7 @@ class Suspect(NamedTuple):
         workspace, request = self.measurer.workspace, self.requests[table]
         stored = [run for run in stored_runs(workspace, self.commit.sha) if run.fingerprint]
         latest = {
-            run.series: run for run in stored if any(_is_within(run.series.model, name) for name in wanted)
+            run.series: run for run in stored if any(is_within(run.series.model, name) for name in wanted)
         }
         with workspace.history() as history:
             runs = [history.load(run.run_id) for run in latest.values()]
@@ -96,7 +98,7 @@ class Suspect(NamedTuple):
         old = measurer.check_out(self.commit.sha, self.progress)
         with old.naming_errors():
             parts = measurer.parts_of(old.job(table, self.requests[table]), say)
-            chosen = [part for part in parts if any(_is_within(part.name, name) for name in wanted)]
+            chosen = [part for part in parts if any(is_within(part.name, name) for name in wanted)]
             jobs = [measurer.ready(part, say, old) for part in chosen]
             return [side for job in jobs for side in measurer.measure(job, prefixed(job.name, self.progress))]
 
@@ -112,8 +114,3 @@ class Suspect(NamedTuple):
         if partner is None or partner.fingerprint == fingerprint:
             return run
         return paired(self.measurer, run, side, partner.run_id, request, threshold, say)
-
-
-def _is_within(model: str, name: str) -> bool:
-    """Whether it is that model, or one of its engines or workloads."""
-    return model == name or model.startswith(f"{name}/")

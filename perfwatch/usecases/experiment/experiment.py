@@ -55,6 +55,9 @@ def try_variants(workspace: Workspace, request: Request, progress: Say) -> tuple
     variations = parse_variations(request.vary, workspace.settings_dir)
     requests = jobs.split_request(workspace, request.models)
     chosen = [job for one in requests for job in jobs.choose_jobs(workspace, one)]
+    chosen = [job for job in chosen if not job.model.is_program]
+    if not chosen:
+        raise InputError("`try` builds variants of engines, and a program has none. Name an engine's model.")
     if request.builds is not None and not 1 <= request.builds <= _MOST_BUILDS:
         raise InputError(f"--builds is {request.builds}. Give a number from 1 to {_MOST_BUILDS}, such as 5.")
     if request.timing_cache and not request.builds:

@@ -21,6 +21,7 @@ from perfwatch.history.store import History
 from perfwatch.usecases.judge import evidence, missing
 from perfwatch.usecases.judge.ancestors import Ancestors, default_start
 from perfwatch.usecases.judge.commands import with_commands
+from perfwatch.usecases.judge.inner_engines import with_inner_engines
 from perfwatch.usecases.judge.notices import notices_between
 from perfwatch.usecases.judge.replays import replay_all
 from perfwatch.usecases.workspace import Workspace
@@ -42,7 +43,11 @@ def compare(workspace: Workspace, request: Request) -> Judgement:
     head, base = workspace.commits(request.head, request.base or request.head)
     with workspace.history() as history:
         model, gpu = history.current_names(request.model, request.gpu)
-        runs = [run for run in history.runs([head.sha], model, gpu) if not run.is_foreign(in_ci())]
+        runs = [
+            run
+            for run in history.runs([head.sha], model, gpu, with_parts=True)
+            if not run.is_foreign(in_ci())
+        ]
         unread = missing.unread_records(history, head, runs, model, gpu)
         if not runs:
             start = base.sha if request.base else None
@@ -53,6 +58,7 @@ def compare(workspace: Workspace, request: Request) -> Judgement:
         ancestors = Ancestors(workspace, history, head, base if request.base else None)
         replays = replay_up_to(ancestors, runs, request.overrides)
         comparisons = [_compare_series(ancestors, *replayed, request) for replayed in replays.items()]
+        comparisons = [with_inner_engines(workspace, history, comparison) for comparison in comparisons]
         comparisons = [with_commands(comparison, ancestors, request) for comparison in comparisons]
         results, notes = missing.missing_runs(ancestors, list(replays), model, gpu)
         results += (Result.unjudged(why, model, gpu) for why in unread)

@@ -15,6 +15,7 @@ from perfwatch.readers.wrappers.unwrap import is_engine_path, repository_models
 from perfwatch.runners.build.cache import cache_folder
 from perfwatch.runners.protocol import Job
 from perfwatch.settings.model import ModelSettings
+from perfwatch.settings.project import is_within
 from perfwatch.usecases.workspace import Workspace
 
 
@@ -27,7 +28,13 @@ class Request(NamedTuple):
     shapes: Mapping[str, tuple[int, ...]] | None = None
     gpu: str | None = None
 
+    def names(self, part: Job) -> bool:
+        """Whether it asks for this engine, workload or test of a model."""
+        return self.model is None or is_within(part.name, self.model)
+
     def applied_to(self, model: ModelSettings, settings_dir: Path) -> ModelSettings:
+        if model.is_program and not self.onnx:
+            return model  # it picks its own backend and shapes
         if self.onnx:
             written = os.path.relpath(_located(self.onnx), settings_dir)
             if not _names(model, self.onnx, settings_dir):
@@ -65,20 +72,21 @@ def _chosen_names(workspace: Workspace, request: Request) -> list[str]:
     if request.model is not None and not request.model.strip():
         raise InputError("The model's name is empty. Give it one with --model NAME.")
     if request.model:
-        if not request.onnx and request.model not in models:
+        name = request.model if request.onnx else workspace.settings.table_of(request.model)
+        if not request.onnx and name not in models:
             known = f"It has: {', '.join(models)}." if models else "It has none."
             raise InputError(
                 f"{source} has no model {request.model!r}. {known} Add it, or name its ONNX file."
             )
-        return [request.model]
+        return [name]
     if request.onnx:
         path = _model_path(Path(os.path.abspath(request.onnx)))
         return _known_as(workspace, path) or [path.name if path.is_dir() else path.stem]
-    # A table with neither file only holds rules, for runs that are ingested.
-    if names := [name for name, model in models.items() if model.onnx or model.engine]:
+    # A table with no file and no command only holds rules, for runs that are ingested.
+    if names := [name for name, model in models.items() if model.is_measured]:
         return names
     raise InputError(
-        f"There is nothing to measure: {source} names no model's file. "
+        f"There is nothing to measure: {source} names no model's file and no `command`. "
         "Name one, as in `perfwatch run model.onnx`, or write settings with `perfwatch init`."
     )
 

@@ -2,20 +2,27 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
+from pathlib import Path
 from typing import TypeVar
 
-from perfwatch.engine.run import Run
+from msgspec.structs import replace
+
+from perfwatch.engine.measurement import Process
+from perfwatch.engine.run import Run, digest
+from perfwatch.engine.setup import fingerprint_of
 from perfwatch.errors import PerfwatchError, UnavailableError
+from perfwatch.metrics import P99_INFERENCES
 from perfwatch.runners.build.cache import CachedEngine, EngineCache, cache_folder
 from perfwatch.runners.build.unwrap import split, unwrap
 from perfwatch.runners.child import checkup, tasks
 from perfwatch.runners.child.isolation import Child
 from perfwatch.runners.child.pairing import PairOrder, PairOutcome, time_pair
 from perfwatch.runners.child.side import Side
+from perfwatch.runners.output_store import OutputStore
 from perfwatch.runners.protocol import Job, Reporter
 from perfwatch.usecases.measure.jobs import Request
 from perfwatch.usecases.measure.old_commit import OldCommit, checked_out, fetch_if_missing
-from perfwatch.usecases.measure.preparing import Preparer
+from perfwatch.usecases.measure.preparing import Preparer, hash_sources
 from perfwatch.usecases.measure.proof import require_own_model
 from perfwatch.usecases.measure.stored_side import cached_side, rebuilt_side, with_todays_plugins
 from perfwatch.usecases.workspace import Workspace
@@ -38,6 +45,7 @@ class Measurer(ExitStack):
         self._preparer = Preparer(self.cache)
         self._checkouts: dict[str, tuple[OldCommit, ExitStack]] = {}
         self._rebuilt: dict[tuple[str, str], tuple[Job, CachedEngine]] = {}  # by commit and model
+        self._tests: dict[tuple[Path, str], list[str]] = {}  # by folder and program
 
     def trim_cache(self) -> None:
         self.cache.trim(self.workspace.settings.runner.cache_size_gib)
@@ -59,11 +67,23 @@ class Measurer(ExitStack):
 
     def prepared(self, job: Job, say: Say) -> Job:
         """With its files in place."""
+        if job.model.is_program:
+            job = replace(job, sources_hash=hash_sources(job))
         return self._preparer.prepared(job, say)
 
     def parts_of(self, job: Job, say: Say) -> list[Job]:
-        """A job for each of the model's engines and workloads."""
-        return split(self.prepared(job, say))
+        """A job for each of the model's engines, workloads and tests."""
+        parts = split(self.prepared(job, say))
+        return [test for part in parts for test in self._tests_of(part, say) or [part]]
+
+    def _tests_of(self, job: Job, say: Say) -> list[Job]:
+        if not job.model.is_program:
+            return []
+        if (job.folder, job.name) not in self._tests:
+            self._tests[job.folder, job.name] = list(self._run(tasks.tests_of, job, job, say))
+        return [
+            replace(job, name=f"{job.name}/{test}", part=test) for test in self._tests[job.folder, job.name]
+        ]
 
     def ready(self, part: Job, say: Say, old: OldCommit | None = None) -> Job:
         """One of those parts, to be measured. An old commit's must show that its model is that commit's."""
@@ -72,6 +92,8 @@ class Measurer(ExitStack):
             return "".join(self._run(tasks.compute_capability, part, part, say))
 
         job = unwrap(part, say, capability)
+        if self.workspace.settings.has_p99_budget(job.name):
+            job = replace(job, min_inferences=P99_INFERENCES)
         if old:
             require_own_model(old, job, self._preparer, say)
         return job
@@ -81,6 +103,22 @@ class Measurer(ExitStack):
     def measure(self, job: Job, say: Say, limit_s: float | None = None) -> Iterator[Side]:
         """At each of its shapes."""
         return self._run(tasks.measure, job, job, say, limit_s)
+
+    def with_process(self, side: Side, say: Say) -> Side:
+        """With the memory and the time that an engine takes to its first answer. A program has its own."""
+        job, measured = side.job, side.measurement
+        if job.model.is_program or not job.backend.is_in_process:
+            return side
+        store = OutputStore(job.cache_dir)
+        key = digest(("process", side.engine.hash, fingerprint_of(measured), measured.inputs))
+        if not (process := store.find(key, Process)):
+            try:
+                [process] = self._run(tasks.first_answer, side, job, say)
+            except PerfwatchError as error:
+                say(f"its memory and its first answer were not measured: {error.for_log}")
+                return side
+            store.keep(key, process)
+        return side._replace(measurement=replace(measured, process=process))
 
     def measure_again(self, side: Side, say: Say) -> Side:
         [again] = self._run(tasks.measure_again, side, side.job, say)

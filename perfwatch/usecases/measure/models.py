@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from perfwatch.engine.derive import derive
 from perfwatch.engine.run import PROPOSAL_EVENTS, Commit, Run
 from perfwatch.engine.setup import fingerprint_of
-from perfwatch.errors import PerfwatchError
+from perfwatch.errors import InputError, PerfwatchError
 from perfwatch.runners.child.side import Side
 from perfwatch.runners.protocol import Job
 from perfwatch.usecases.judge.ancestors import Ancestors
@@ -53,7 +53,10 @@ def measure_models(
     outcomes = []
     with Measurer(workspace) as measurer:
         for job, asked in jobs:
-            outcomes += CommitRuns(measurer, checkout, asked, progress).measure(job)
+            found = CommitRuns(measurer, checkout, asked, progress).measure(job, asked.names)
+            outcomes += found or [
+                Outcome(job.name, (), InputError(f"it has no {asked.model!r}. Check --model."))
+            ]
             measurer.trim_cache()
     return outcomes
 
@@ -84,6 +87,7 @@ class CommitRuns(NamedTuple):
                 sides.append(side)
         except PerfwatchError as error:
             failure = error
+        sides = [self.measurer.with_process(side, say) for side in sides]
         runs = [
             make_run(workspace, part.name, side.measurement, self.request.gpu, self.checkout)
             for side in sides

@@ -87,7 +87,7 @@ def paired(
             base = history.load(base_run_id)
         say(f"pairing with {base.commit.sha[:7]}")
         outcome = measurer.pair_with(base, request, head, say, threshold)
-        run = _with_pair(run, base_run_id, outcome)
+        run = _with_pair(run, base_run_id, outcome, head.job.min_inferences)
     except (PerfwatchError, OSError) as error:
         say(f"not paired: {explained(error).for_log}")
         reason = explained(error).message.partition("\n")[0].rstrip(".")
@@ -99,8 +99,10 @@ def paired(
     )
 
 
-def _with_pair(run: Run, base_run_id: str, outcome: PairOutcome) -> Run:
-    measurement = replace(run.measurement, timing=outcome.head_timing or run.measurement.timing)
+def _with_pair(run: Run, base_run_id: str, outcome: PairOutcome, min_inferences: int) -> Run:
+    measurement = run.measurement
+    if outcome.head_timing and (outcome.head_timing.count or 0) >= min_inferences:
+        measurement = replace(measurement, timing=outcome.head_timing)
     if outcome.layers_ms:
         base_ms, head_ms = outcome.layers_ms
         profiles = PairedProfiles(base_run_id=base_run_id, base_ms=base_ms, head_ms=head_ms)

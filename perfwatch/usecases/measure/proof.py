@@ -29,6 +29,8 @@ def require_own_model(
     """Held to `stored`, which it is to stand for beside `head`; by default, to its commit's latest run."""
     from perfwatch.runners.build.recipe import read_recipe
 
+    if job.model.is_program:
+        return  # it shows that each time that it starts: see `runners.command.own_code`
     run = stored or _latest_run(old, job.name, [old.sha])
     if run is None:
         _require_unchanged_outside(old, job)

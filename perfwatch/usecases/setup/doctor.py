@@ -41,7 +41,7 @@ class Diagnosis(Struct, frozen=True):
 def examine(workspace: Workspace, backend: BackendName | None = None) -> Iterator[Diagnosis]:
     """`backend` is used instead of each model's own, as in `run`."""
     settings, job = usable_settings(workspace), blank_job(workspace)
-    has_files = any(model.onnx or model.engine for model in settings.models.values())
+    has_files = any(model.is_measured for model in settings.models.values())
     models = choose_jobs(workspace, Request(backend=backend)) if has_files else []
     yield _with_models(_try("settings", lambda: _settings(workspace)), models)
     backends = {model_job.model.backend for model_job in models}

@@ -1,4 +1,4 @@
-"""Each Python that an old commit's program starts leaves a list of the code that it loaded."""
+"""Each Python that a program starts leaves a list of the code that it loaded."""
 
 import atexit
 import json

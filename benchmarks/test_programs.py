@@ -1,0 +1,100 @@
+"""Programs, really measured and gated: the camera example, and beside pytest-benchmark's own gate."""
+
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from statistics import median
+
+import pytest
+
+from benchmarks.test_measuring import measure, repo  # noqa: F401
+from tests.support import ROOT
+
+# A slip that is easily made in each stage: the file, the text, and what takes its place.
+SLIPS = {
+    "preprocess": ("camera.py", '.convert("RGB")', '.convert("RGB").resize((1280, 960), Image.LANCZOS)'),
+    "infer": ("export.py", '"bn1", stride=2)])', '"bn1", stride=1)])'),
+    "postprocess": (
+        "camera.py",
+        "np.exp(logits) / np.exp(logits).sum()",
+        "np.array([np.exp(logit) / np.exp(logits).sum() for logit in logits])",
+    ),
+}
+TRIALS = 30
+WORK = "def work():\n    total = 0\n    for _ in range({}):\n        total ^= 1\n# {}\n"
+GATED = {
+    "bench.py": "import perfwatch\nfrom work import work\nperfwatch.benchmark(work)",
+    "test_work.py": "from work import work\ndef test_work(benchmark):\n    benchmark(work)",
+    "perfwatch.toml": (
+        f'[models.work]\ncommand = "{sys.executable} bench.py"\nrules.latency.threshold = "1.5%"\n'
+        "[runner]\nwarmup_s = 0.1\nduration_s = 0.5"
+    ),
+}
+NEIGHBOUR = """
+import random, sys, time
+random.seed(sys.argv[1])
+while True:
+    time.sleep(random.uniform(0.2, 3))
+    end = time.monotonic() + random.uniform(0.2, 3)
+    while time.monotonic() < end:
+        bytes(2**22)
+"""
+
+
+@pytest.mark.parametrize("stage", SLIPS)
+def test_a_slip_in_each_stage_of_the_camera(show, repo, stage):  # noqa: F811
+    files = {path.name: path.read_text() for path in (ROOT / "examples/camera").iterdir() if path.is_file()}
+    good = repo.commit("the example", files)
+    measure(repo)
+    name, right, wrong = SLIPS[stage]
+    assert right in files[name]
+    repo.commit("notes", {"NOTES": "before"})
+    guilty = repo.commit("the slip", {name: files[name].replace(right, wrong)})
+    repo.commit("notes", {"NOTES": "after"})
+    measure(repo)
+    print(repo.perfwatch("compare", good, "--model", "camera").out)
+    [result] = repo.perfwatch("compare", good, "--model", "camera", "--format", "json").json["results"]
+    first = result["changes"][0]
+    is_named = result["verdict"] == "fail" and first["head"] == [stage]
+    if stage == "infer":
+        is_named = is_named and bool(first["engine"]["causes"])
+    show(f"a slip in the camera's {stage} is missed, or not first", not is_named, None, 0, "of 1")
+    found = repo.perfwatch("bisect", good, "--model", "camera", "--format", "json")
+    show("  bisect names another commit", found.json["first_bad"] != guilty, None, 0, "of 1")
+
+
+def test_three_percent_at_a_threshold_of_half_that(show, repo):  # noqa: F811
+    """pytest-benchmark gets as much wall time as perfwatch took, half of it for each commit."""
+
+    def by_pytest(commit, seconds, *flags):
+        repo.git("switch", "-q", "--detach", commit)
+        command = [sys.executable, "-B", "-m", "pytest", "test_work.py", f"--benchmark-max-time={seconds}"]
+        return subprocess.run([*command, *flags], cwd=repo.path, capture_output=True).returncode
+
+    def trial(steps, number):
+        repo.git("switch", "-qc", f"change-{steps}-{number}", main)
+        change = repo.commit("a change", {"work.py": WORK.format(steps, number)})
+        began = time.monotonic()
+        measure(repo)
+        ours = repo.perfwatch("compare").code
+        seconds = time.monotonic() - began
+        saved = f"--benchmark-storage={repo.path}/.git/{change}"
+        assert by_pytest(main, seconds / 2, saved, "--benchmark-autosave") == 0
+        theirs = by_pytest(
+            change, seconds / 2, saved, "--benchmark-compare", "--benchmark-compare-fail=median:1.5%"
+        )
+        return ours, theirs, seconds
+
+    with ExitStack() as neighbours:
+        for seed in "12":
+            neighbour = neighbours.enter_context(subprocess.Popen([sys.executable, "-c", NEIGHBOUR, seed]))
+            neighbours.callback(neighbour.kill)
+        main = repo.commit("the base", GATED | {"work.py": WORK.format(30_000, "base")})
+        measure(repo)
+        same, slower = zip(*((trial(30_000, n), trial(30_900, n)) for n in range(TRIALS)), strict=True)
+    show("at 1.5%, an equally quick function is not passed", sum(t[0] != 0 for t in same), None, 0, "of 30")
+    show("  by pytest --benchmark-compare-fail", sum(t[1] != 0 for t in same), None, 0, "of 30")
+    show("one with 3% more work is not failed", sum(t[0] != 1 for t in slower), None, 1, "of 30")
+    show("  by pytest --benchmark-compare-fail", sum(t[1] == 0 for t in slower), None, 1, "of 30")
+    show("  each trial's wall time", median(t[2] for t in same + slower), None, 15)

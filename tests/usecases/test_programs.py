@@ -1,0 +1,234 @@
+"""Real programs through `run`, `compare`, `accept` and `bisect`. Their work is a sleep."""
+
+import json
+import shutil
+import sys
+
+import pytest
+
+from perfwatch.runners.command.driven import DrivenProgram
+from perfwatch.runners.command.self_timed import SelfTimedProgram
+from tests.runners.models import convolutions
+from tests.runs import check, count_runs, failed_rules, verdict
+from tests.support import ROOT, require
+from tests.usecases.old_commits import without_children
+
+QUICK = '[rules]\nlatency.threshold = "100%"\n[runner]\nwarmup_s = 0.01\nduration_s = 0.05\n'
+PYTHON = sys.executable
+CAMERA = f'{QUICK}[models.camera]\ncommand = "{PYTHON} bench.py"\n'
+BENCH = "import perfwatch, camera\nperfwatch.benchmark(camera.frame)"
+FRAME = """
+import time, perfwatch
+def frame():
+    with perfwatch.stage("preprocess"):
+        time.sleep({preprocess} / 1000)
+    with perfwatch.stage("infer", model="net"):
+        time.sleep({infer} / 1000)
+    return {returned}
+"""
+
+
+@pytest.fixture(autouse=True)
+def _quickly(monkeypatch, request):
+    """The programs are processes anyway. Only a hang needs perfwatch's own children too."""
+    if "hangs" not in request.node.name:
+        without_children(monkeypatch)
+    for program in (DrivenProgram, SelfTimedProgram):
+        turns = min(program.pace.turns, 6)
+        pace = program.pace._replace(rounds=1, turns=turns, min_launches=3, max_launches=3, profiles=2)
+        monkeypatch.setattr(program, "pace", pace)
+
+
+def frame(preprocess=1, infer=1, returned="[0.5, 1.5]"):
+    return FRAME.format(preprocess=preprocess, infer=infer, returned=returned)
+
+
+def measure(repo, files, *arguments, env=None):
+    sha = repo.commit(files=files)
+    done = repo.perfwatch("run", *arguments, env=env)
+    assert done.code == 0, done.err
+    return sha
+
+
+def start(repo, settings=CAMERA, env=None, **files):
+    return measure(
+        repo, {"perfwatch.toml": settings, "bench.py": BENCH, "camera.py": frame(), **files}, env=env
+    )
+
+
+def results(repo, *arguments):
+    found = repo.perfwatch("compare", *arguments, "--format", "json").json["results"]
+    return {result["model"]: result for result in found}
+
+
+def test_a_slower_stage_fails_in_a_pair_and_can_be_accepted(repo):
+    start(repo)
+    measure(repo, {"camera.py": frame(preprocess=20)})
+    code, result = verdict(repo)
+    assert (code, failed_rules(result), check(result, "latency")["measure"]) == (1, ["latency"], "paired_ms")
+    assert (result["backend"], result["changes"][0]["head"]) == ("command", ["preprocess"])
+    assert None not in map(result["head"]["totals"].get, ("peak_memory_bytes", "first_answer_s"))
+    assert repo.perfwatch("report", "-o", "site").code == 0
+    assert repo.perfwatch("accept", "--reason", "larger pictures").code == 0
+    assert verdict(repo)[0] == 0
+
+
+def test_only_its_sources_decide_whether_it_is_paired(repo):
+    start(repo, CAMERA + 'sources = ["*.py"]')
+    measure(repo, {"README.md": "words"})
+    assert check(verdict(repo)[1], "latency")["measure"] != "paired_ms"
+    measure(repo, {"camera.py": frame() + "# a comment"})
+    assert check(verdict(repo)[1], "latency")["measure"] == "paired_ms"
+
+
+def test_what_the_function_returns_is_judged(repo):
+    start(repo)
+    measure(repo, {"camera.py": frame(returned="[float('nan')] * 2")})
+    code, result = verdict(repo)
+    assert (code, "accuracy" in failed_rules(result)) == (1, True)
+
+
+def test_bisect_finds_the_commit_with_no_history(repo):
+    good = repo.commit(files={"perfwatch.toml": CAMERA, "bench.py": BENCH, "camera.py": frame()})
+    guilty = repo.commit(files={"camera.py": frame(infer=20)})
+    repo.commit(files={"notes.txt": "later"})
+    done = repo.perfwatch("bisect", good, "--format", "json")
+    assert guilty in done.out, done.err
+
+
+SELF_TIMED = """
+import json, os, timeit
+times_ms = [1000 * seconds for seconds in timeit.repeat(camera.frame, number=1, repeat=5)]
+json.dump({"latency_ms": times_ms}, open(os.environ["PERFWATCH_RESULT"], "w"))
+"""
+BY_PATH = """
+import importlib.util, sys, perfwatch
+spec = importlib.util.spec_from_file_location("camera", "CHECKOUT/camera.py")
+sys.modules["camera"] = camera = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(camera)
+"""
+BY_SEARCH_PATH = "import sys\nsys.path.insert(0, 'CHECKOUT')\nimport camera, perfwatch\n"
+
+
+@pytest.mark.parametrize(
+    ("prefix", "bench", "refusal"),
+    [
+        ("", BY_SEARCH_PATH + "perfwatch.benchmark(camera.frame)", None),
+        ("", BY_PATH + "perfwatch.benchmark(camera.frame)", "ran today's camera.py"),
+        ("", BY_PATH + SELF_TIMED, "ran today's camera.py"),
+        (f"PYTHONPATH={ROOT} ", BY_SEARCH_PATH + SELF_TIMED, "which code it ran"),
+    ],
+    ids=["redirected", "benchmark", "result file", "unseen"],
+)
+def test_a_baseline_that_reaches_for_todays_code_clears_nothing(repo, prefix, bench, refusal):
+    settings = CAMERA.replace(PYTHON, prefix + PYTHON)
+    start(repo, settings, **{"bench.py": bench.replace("CHECKOUT", str(repo.path))})
+    measure(repo, {"camera.py": frame(preprocess=20)})
+    code, result = verdict(repo)
+    latency = check(result, "latency")
+    assert (code, latency["measure"]) == (1, "latency_ms" if refusal else "paired_ms")
+    assert (refusal or "alternately") in latency["note"]
+
+
+def test_a_slower_package_is_not_cleared_by_a_pair_that_shares_it(repo, tmp_path):
+    site = tmp_path / "site-packages"
+
+    def install(version, ms):
+        shutil.rmtree(site, ignore_errors=True)
+        (site / f"codec-{version}.dist-info").mkdir(parents=True)
+        (site / f"codec-{version}.dist-info/RECORD").write_text("codec.py,,\n")
+        (site / "codec.py").write_text(frame(preprocess=ms))
+
+    files = {
+        "bench.py": f"import sys, perfwatch\nsys.path.append({str(site)!r})\n"
+        + BENCH.replace("camera", "codec")
+    }
+    install("1.0", 1)
+    start(repo, **files)
+    install("2.0", 20)
+    measure(repo, {"requirements.txt": "codec==2.0"})
+    code, result = verdict(repo)
+    assert (code, "codec 1.0 to 2.0" in check(result, "latency")["note"]) == (1, True)
+
+
+def test_a_stage_opens_into_its_engines_causes_or_says_that_it_is_not_the_engine(repo):
+    dims = (1, 16, 64, 64)
+    settings = CAMERA + '[models.net]\nonnx = "model.onnx"\nbackend = "onnxruntime"\n'
+    start(repo, settings, **{"model.onnx": convolutions(1, dims)})
+    measure(repo, {"camera.py": frame(infer=20)})
+    assert "the time is around the engine" in " ".join(repo.perfwatch("compare").out.split())
+    measure(repo, {"camera.py": frame(infer=90), "model.onnx": convolutions(12, dims)})
+    stage = results(repo, "--model", "camera")["camera"]["changes"][0]
+    [cause, *_] = stage["engine"]["causes"]
+    assert (stage["head"], stage["engine"]["model"], cause["cause"]) == (["infer"], "net", "layer_added")
+    repo.perfwatch("compare", "--model", "camera", "--html", "page.html")
+    for view in (
+        (repo.path / "page.html").read_text(),
+        *(
+            repo.perfwatch("compare", "--model", "camera", "--format", form).out
+            for form in ("table", "markdown")
+        ),
+    ):
+        assert "net alone changed by" in " ".join(view.split())
+
+
+def test_one_slower_engine_in_a_quicker_whole_passes_as_a_program(repo):
+    start(repo, **{"camera.py": frame(preprocess=30, infer=2)})
+    measure(repo, {"camera.py": frame(preprocess=2, infer=10)})
+    assert verdict(repo)[0] == 0
+
+
+def test_a_program_that_hangs_has_no_verdict(repo):
+    start(repo)
+    settings = CAMERA.replace("[runner]", "[runner]\ntimeout_s = 4")
+    repo.commit(files={"perfwatch.toml": settings, "camera.py": frame(infer=1e6)})
+    done = repo.perfwatch("run")
+    assert (done.code, "gave up after 4 s" in done.err, count_runs(repo), verdict(repo)[0]) == (3, True, 1, 3)
+
+
+def test_a_p99_budget_gets_its_inferences_and_a_rate_its_own_series(repo):
+    workloads = (
+        "workloads.flat_out.max_p99_ms = 5000\nworkloads.paced = { rate_hz = 200, max_latency_ms = 30 }"
+    )
+    start(repo, CAMERA + workloads, **{"camera.py": frame(0, 0)})
+    assert results(repo)["camera/flat_out"]["head"]["totals"]["inferences"] >= 459
+    measure(repo, {"camera.py": frame(0, 20)}, "--model", "camera/paced")
+    [paced] = results(repo, "--model", "camera/paced").values()
+    assert (paced["backend"], "max_latency_ms" in failed_rules(paced)) == ("command, 200 Hz", True)
+    assert "the wait in the queue" in json.dumps(paced["notes"])
+
+
+def test_the_cpp_example_is_compiled_and_gated(repo):
+    require(shutil.which("c++"), "needs a C++ compiler")
+    files = {
+        path.name: path.read_text() for path in (ROOT / "examples/cpp").iterdir() if path.name != "bench"
+    }
+    measure(repo, files | {"perfwatch.toml": QUICK + files["perfwatch.toml"]})
+    partial = "std::partial_sort(scores.begin(), scores.begin() + 10, scores.end());"
+    whole = "for (int pass = 0; pass < 5; ++pass) std::sort(scores.begin(), scores.end());"
+    measure(repo, {"bench.cpp": files["bench.cpp"].replace(partial, whole)})
+    code, result = verdict(repo)
+    assert (code, check(result, "latency")["measure"], result["changes"][0]["head"]) == (
+        1,
+        "paired_ms",
+        ["rank"],
+    )
+
+
+def test_a_teams_pytest_benchmarks_are_gated_unedited(repo):
+    tests = (
+        "import time\n"
+        "def test_decode(benchmark): benchmark(time.sleep, {})\n"
+        "def test_encode(benchmark): benchmark(time.sleep, 0.001)\n"
+    )
+    command = f"{PYTHON} -m pytest test_speed.py --benchmark-max-time=0.05 --benchmark-json=$PERFWATCH_RESULT"
+    settings = f'{QUICK}[models.speed]\ncommand = "{command}"'
+    plugins = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_PLUGINS": "pytest_benchmark.plugin"}
+    measure(repo, {"perfwatch.toml": settings, "test_speed.py": tests.format(0.001)}, env=plugins)
+    measure(repo, {"test_speed.py": tests.format(0.01)}, env=plugins)
+    found = results(repo, "--model", "speed")
+    assert {model: result["verdict"] for model, result in found.items()} == {
+        "speed/test_decode": "fail",
+        "speed/test_encode": "pass",
+    }
+    assert check(found["speed/test_decode"], "latency")["measure"] == "paired_ms"

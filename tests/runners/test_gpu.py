@@ -200,6 +200,6 @@ def test_a_plan_is_measured_inside_each_wrapper(backend, tmp_path, kind):
     path, files = wrapped.each(next(tmp_path.glob("cache/engines/*/engine")).read_bytes())[kind]
     wrapped.write(tmp_path, files)
     [job] = split(job_for(tmp_path, None, MACHINE, backend=backend, onnx=None, engine=path))
-    [again] = measure(unwrap(job, print))
+    [again] = measure(unwrap(job, print, lambda: "".join(tasks.compute_capability(job, Steps()))))
     assert again.measurement.profile.names == built.measurement.profile.names
     assert again.measurement.shapes == "8x3x64x64"

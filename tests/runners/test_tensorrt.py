@@ -63,7 +63,7 @@ def test_a_slow_enqueue_is_noted_where_trtexec_warns(machines, tmp_path, cuda_gr
 def test_an_aliased_output_lies_on_its_input(machines, tmp_path, major):
     job = job_for(tmp_path, models.convolutions(dims=(2, 10, 1, 1)), data_transfers=True)
     [measured], _, after = machines.measure(job, major, aliases={"y": "x"})
-    assert (list(measured.outputs.sketches), after.live) == (["y"], set())
+    assert (list(measured.outputs.figures), after.live) == (["y"], set())
 
 
 @pytest.mark.parametrize("major", MAJORS)
@@ -329,6 +329,7 @@ def test_every_call_is_made_against_the_real_bindings(machines, tmp_path):
         }
         scenarios = [
             (models.convolutions(dims=DYNAMIC), weak | {"dla_core": 0}, {"dla_cores": 1, "mig": "parent"}),
+            (models.convolutions(), {"rate_hz": 5000}, {}),
             (models.convolutions(), {"data_transfers": True}, {"growing_output": True}),
             (models.convolutions(), {"dla_core": 0, "tf32": False}, {"dla_cores": 1, "growing_output": True}),
             (models.reshaping(), {"shapes": {"size": "3x8"}, "workspace_mib": 1}, {"capturable": False}),

@@ -70,7 +70,7 @@ def test_a_real_plan_comes_out_of_each_wrapper_whole(pool, rtx, tmp_path, kind):
     plan = (tmp_path / "engine").read_bytes()
     path, files = wrapped.each(plan)[kind]
     wrapped.write(tmp_path, files)
-    job = unwrap(split(job_for(tmp_path, onnx=None, engine=path))[0], str)
+    job = unwrap(split(job_for(tmp_path, onnx=None, engine=path))[0], str, str)
     content = b"".join(read_blocks(job.prebuilt_engine, job.plan_span))
     assert content == plan
     assert "Serialization" not in pool.submit(complaints, content).result()

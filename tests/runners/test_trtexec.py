@@ -3,6 +3,7 @@
 import shlex
 import subprocess
 import threading
+from unittest.mock import ANY
 
 import numpy as np
 import pytest
@@ -50,7 +51,7 @@ def test_every_version_times_in_the_same_mode(measure, trtexec, major, version):
     assert (totals.latency_ms, totals.layer_sum_ms) == pytest.approx((0.8826, 1.0957), abs=1e-4)
     assert measured.timing.throughput_qps == pytest.approx(1000 / 0.8826, rel=0.01)
     assert measured.mode == {"cuda_graph": "on", "spin_wait": "on", "data_transfers": "off"}
-    assert measured.tools == {"TensorRT": version, "driver": nvml.DRIVER}
+    assert measured.tools == {"TensorRT": version, "driver": nvml.DRIVER, "trtexec command": ANY}
     assert (measured.device.name, measured.shapes) == ("NVIDIA A100 80GB PCIe", "32x3x224x224")
     assert measured.build.device_memory_bytes == (None if major == 8 else 49 * 2**20)
 

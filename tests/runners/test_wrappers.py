@@ -58,7 +58,7 @@ def test_each_kind_is_measured_at_its_own_batch(run, plans, kind, as_setting):
 def prepared(folder, files, path, **settings):
     wrapped.write(folder, files)
     [job] = unwrap.split(job_for(folder, onnx=None, engine=path, **settings))
-    return unwrap.unwrap(job, str)
+    return unwrap.unwrap(job, str, lambda: "8.0")
 
 
 @pytest.mark.parametrize("kind", wrapped.KINDS)

@@ -115,7 +115,10 @@ def _infer(session: Session, feeds: Iterable[Tensors], batch_size: int) -> Infer
     batches: list[Mapping[str, Tensor | None]] = []
     size = 0
     for feed in feeds:
-        batches.append(session.infer(feed))
+        given = session.infer(feed).items()
+        batches.append(
+            {name: tensor for name, tensor in given if tensor is None or tensor.dtype.kind in "biuf"}
+        )
         size += sum(tensor.nbytes for tensor in batches[-1].values() if tensor is not None)
         if size >= _MOST_BYTES:
             break

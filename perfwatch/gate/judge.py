@@ -1,7 +1,6 @@
 """Apply every rule to a point of a replayed series, and explain the outcome."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -69,29 +68,18 @@ _NO_EVIDENCE = (
 )
 
 
-class Grounds(NamedTuple):
-    """All of a replay that the verdict on one point rests on."""
-
-    judged: Judged
-    policy: Policy
-    open_regressions: tuple[Regression, ...]
-    recent: Sequence[Point]
-
-    @classmethod
-    def at(cls, replay: Replay, position: int) -> "Grounds":
-        open_regressions = tuple(
-            Regression(
-                commit=replay.points[step.position].sha,
-                previous_commit=replay.points[step.previous].sha,
-                before_ms=step.before_ms,
-                after_ms=step.after_ms,
-                state="open",
-            )
-            for step in replay.steps
-            if step.position < position and step.state_at(position) == "open"
+def _open_regressions(replay: Replay, position: int) -> tuple[Regression, ...]:
+    return tuple(
+        Regression(
+            commit=replay.points[step.position].sha,
+            previous_commit=replay.points[step.previous].sha,
+            before_ms=step.before_ms,
+            after_ms=step.after_ms,
+            state="open",
         )
-        recent = replay.points[: position + 1][-_RECENT_POINTS:]
-        return cls(replay.judged[position], replay.policy, open_regressions, recent)
+        for step in replay.steps
+        if step.position < position and step.state_at(position) == "open"
+    )
 
 
 def judge(
@@ -101,7 +89,7 @@ def judge(
     instead: tuple[Outcome, str] | None = None,
 ) -> Comparison:
     """The verdict on one point. `instead` says why it is not to be compared with a baseline."""
-    judged, policy, open_regressions, recent = Grounds.at(replay, position)
+    judged, policy = replay.judged[position], replay.policy
     head = engine_of(judged.point)
     if instead or not judged.cases:
         return _compare(
@@ -112,11 +100,11 @@ def judge(
         for case in judged.cases
     )
     worst = min(comparisons, key=lambda comparison: severity(comparison.result))
-    total = judged.cases[0].timed_total
+    total, recent = judged.cases[0].timed_total, replay.chain.links[: position + 1][-_RECENT_POINTS:]
     result = replace(
         worst.result,
-        open_regressions=open_regressions,
-        recent_ms=tuple(point.times_ms[total] for point in recent if total and total in point.times_ms),
+        open_regressions=_open_regressions(replay, position),
+        recent_ms=tuple(link.ms for link in recent if link and link.total == total),
     )
     return worst._replace(result=result)
 

@@ -147,7 +147,7 @@ class Result(Struct, frozen=True, kw_only=True):
     input_summary: str | None = None  # the same in a sentence, also when nothing changed
     unexplained_ms: float | None = None  # growth in latency that the layers do not account for
     open_regressions: tuple[Regression, ...] = ()
-    recent_ms: tuple[float, ...] = ()  # the last commits' latencies, ending with the head's
+    recent_ms: tuple[float, ...] = ()  # the last commits' corrected times, ending with the head's
     notes: tuple[str, ...] = ()
     try_command: str | None = None  # measures the remedies that fit a failure's first cause
     accept_command: str | None = None  # records that the failure is intended

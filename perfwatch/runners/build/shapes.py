@@ -170,3 +170,11 @@ def _check_within(name: str, dims: Dims, bounds: ShapeRange) -> None:
             f"input {name!r}: {format_dims(dims)} is outside the range {format_dims(bounds.min)} to "
             f"{format_dims(bounds.max)}. Widen `min_shapes` or `max_shapes`."
         )
+
+
+def fits(written: Shapes, inputs: Shapes) -> bool:
+    """Whether a run with these inputs is at those shapes. A name that is no input's is a dimension's."""
+    sizes = {size for dims in inputs.values() for size in dims}
+    return all(
+        inputs[name] == dims if name in inputs else sizes >= set(dims) for name, dims in written.items()
+    )

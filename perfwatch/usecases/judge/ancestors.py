@@ -56,10 +56,17 @@ def default_start(workspace: Workspace, history: History, head: Commit) -> Start
 class Ancestors:
     """BASE and the commits before it, for all series of one head."""
 
-    def __init__(self, workspace: Workspace, history: History, head: Commit, base: Commit | None) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        history: History,
+        head: Commit,
+        base: Commit | None,
+        start: Start | None = None,
+    ) -> None:
         self.workspace, self.history, self.head, self.in_ci = workspace, history, head, in_ci()
         self.named = base and base.sha
-        self.start = Start(base.sha) if base else default_start(workspace, history, head)
+        self.start = start or (Start(base.sha) if base else default_start(workspace, history, head))
         self.line = workspace.ancestry(history, self.start.sha)
 
     @cached_property

@@ -1,7 +1,7 @@
 """Judge a commit's stored runs against their baselines."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -10,18 +10,17 @@ from msgspec.structs import replace
 from perfwatch.engine.run import Commit, Series
 from perfwatch.engine.stored import RunSummary
 from perfwatch.errors import UnavailableError
-from perfwatch.gate.judge import judge
 from perfwatch.gate.policy import Overrides
 from perfwatch.gate.series.points import by_environment
-from perfwatch.gate.series.replay import WINDOW, Judged, Measured, Replay
+from perfwatch.gate.series.replay import WINDOW, Measured, Replay
 from perfwatch.gate.series.split import split_series
-from perfwatch.gate.verdict import Comparison, Judgement, Outcome, Result
+from perfwatch.gate.verdict import Comparison, Judgement, Result
 from perfwatch.history.origin import in_ci
 from perfwatch.history.store import History
-from perfwatch.usecases.judge import evidence, missing
+from perfwatch.usecases.judge import missing
 from perfwatch.usecases.judge.ancestors import Ancestors, default_start
 from perfwatch.usecases.judge.commands import with_commands
-from perfwatch.usecases.judge.inner_engines import with_inner_engines
+from perfwatch.usecases.judge.finish import finish
 from perfwatch.usecases.judge.notices import notices_between
 from perfwatch.usecases.judge.replays import replay_all
 from perfwatch.usecases.workspace import Workspace
@@ -57,10 +56,13 @@ def compare(workspace: Workspace, request: Request) -> Judgement:
             return Judgement.of([], why, notices_between(workspace, start, head.sha))
         ancestors = Ancestors(workspace, history, head, base if request.base else None)
         replays = replay_up_to(ancestors, runs, request.overrides)
-        comparisons = [_compare_series(ancestors, *replayed, request) for replayed in replays.items()]
-        comparisons = [with_inner_engines(workspace, history, comparison) for comparison in comparisons]
+        comparisons = [
+            finish(ancestors, series, replay, len(replay.points) - 1, request.require_baseline)
+            for series, replay in replays.items()
+        ]
         comparisons = [with_commands(comparison, ancestors, request) for comparison in comparisons]
         results, notes = missing.missing_runs(ancestors, list(replays), model, gpu)
+        results += missing.missing_shapes(ancestors, runs)
         results += (Result.unjudged(why, model, gpu) for why in unread)
         notes += missing.unknown_names(workspace, history)
     notices = notices_between(workspace, ancestors.start.sha, head.sha)
@@ -72,10 +74,11 @@ def _no_run_at_head(
 ) -> str:
     wanted = "".join(f" {word} {name}" for word, name in (("of", model), ("on", gpu)) if name)
     present = sorted({str(run.label) for run in history.runs([head.sha]) if not run.is_foreign(in_ci())})
+    others = f" That commit has: {'; '.join(present)}." if present else ""
     return (
         f"No run{wanted} at {head.sha[:7]} in {workspace.db_path}. "
-        "Make one with `perfwatch run` or `perfwatch ingest`."
-    ) + f" That commit has: {'; '.join(present)}." * bool(present)
+        f"Make one with `perfwatch run` or `perfwatch ingest`.{others}"
+    )
 
 
 def replay_up_to(
@@ -110,56 +113,3 @@ def _line(ancestors: Ancestors, earlier: list[Measured], head: Measured) -> list
     elif earlier and not ancestors.counts(earlier[-1].runs[0]):
         earlier[-1] = replace(earlier[-1], moves_baseline=False)
     return [*earlier, replace(head, runs=runs, off_main=not ancestors.start.on_main)]
-
-
-def _compare_series(ancestors: Ancestors, series: Series, replay: Replay, request: Request) -> Comparison:
-    history, judged = ancestors.history, replay.judged[-1]
-    base = judged.cases[-1].base if judged.cases else None
-    doubt: tuple[Outcome, str] | None = None
-    if judged.point.run.is_edit and not ancestors.workspace.is_being_edited(judged.point.sha):
-        why = (
-            f"{judged.point.sha[:7]} was only measured with uncommitted changes, which are not in this "
-            "work tree. Measure the commit itself."
-        )
-        return Comparison(replace(Result.unjudged(why, None, None), **series._asdict()))
-    parent = next((point for point in reversed(replay.points) if point.sha != judged.point.sha), None)
-    if gap := evidence.gap_before(ancestors, series, parent or base):
-        doubt = "unjudged", gap.describe()
-    elif base is None:
-        outcome, why = evidence.explain_absence(ancestors, series)
-        doubt = "unjudged" if request.require_baseline else outcome, why
-
-    comparison = judge(replay, len(replay.judged) - 1, lambda point: history.engine(point.run), doubt)
-    result = comparison.result
-    notes = (*result.notes, *_notes(ancestors, series, judged, result.base.commit if result.base else None))
-    result = replace(result, **series._asdict(), notes=notes)
-    return comparison._replace(
-        result=result,
-        is_edit=judged.point.run.is_edit,
-        cut_short=base is None and result.verdict == "unjudged" and ancestors.line.cut_short,
-    )
-
-
-def _notes(ancestors: Ancestors, series: Series, judged: Judged, base: str | None) -> Iterator[str]:
-    point, start = judged.point, ancestors.start.sha
-    if base == point.sha:
-        same = judged.cases[0].base.runs == point.runs
-        yield "BASE and HEAD are the same runs." if same else "Judged against this commit's own earlier runs."
-    elif base and base != start:
-        yield f"{str(start)[:7]} has no usable run, so the baseline is its ancestor {base[:7]}."
-    elif base and len(earlier := judged.cases[0].earlier) > 1 and not ancestors.counts(earlier[-1].run):
-        yield (
-            f"{base[:7]} was measured for a pull request, so `latency` is compared with the runs "
-            f"up to {earlier[-2].sha[:7]}."
-        )
-    for gap in evidence.gaps_of(ancestors, series) if base else ():
-        if gap.commit:
-            yield f"The baseline leaves out {gap.source}, which cannot be read."
-    if point.run.is_edit:
-        yield "Measured with uncommitted changes."
-    if len(point.runs) > len(point.counted):
-        yield f"This commit's {len(point.runs)} runs disagree, so the latest decides."
-    elif len(point.runs) > 1:
-        yield f"The median of {len(point.runs)} runs of this commit."
-    if point.run.series.shapes != series.shapes:
-        yield f"The run does not say its input shapes, so it is taken to be at {series.shapes}."

@@ -10,8 +10,8 @@ from perfwatch.history.origin import in_ci
 from perfwatch.history.store import History, renamed_key
 from perfwatch.settings.accepted import ACCEPTED_FILE
 from perfwatch.settings.project import Settings
+from perfwatch.usecases.judge.absence import standing_of
 from perfwatch.usecases.judge.ancestors import Ancestors
-from perfwatch.usecases.judge.evidence import standing_of
 from perfwatch.usecases.workspace import Workspace
 
 
@@ -96,6 +96,30 @@ def _is_taken_out(model: str, before: Settings, now: Settings) -> bool:
         return True
     workload, workloads = before.workload_of(model), now.models[table].workloads
     return workload not in workloads if workload else bool(workloads)
+
+
+def missing_shapes(ancestors: Ancestors, runs: Sequence[RunSummary]) -> list[Result]:
+    """Where a model has runs at some of the shapes in its settings, and not at all: one ran out of memory."""
+    history, results = ancestors.history, []
+    settings = under_current_names(ancestors.workspace.settings, history.current_names)
+    for model, gpu in dict.fromkeys(run.series[:2] for run in runs):
+        table, workload = settings.models.get(settings.table_of(model)), settings.workload_of(model)
+        own = table.for_workload(workload) if table and workload else table
+        if not (own and isinstance(own.shapes, list) and len(own.shapes) > 1):
+            continue
+        from perfwatch.runners.build.shapes import fits, format_shapes, written_shapes
+
+        latest = {run.series: run for run in runs if run.series[:2] == (model, gpu)}
+        measured = [history.load(run.run_id).measurement.inputs for run in latest.values()]
+        wanted = written_shapes(own)
+        lacking = [shapes for shapes in wanted if not any(fits(shapes, inputs) for inputs in measured)]
+        for shapes in lacking if len(lacking) < len(wanted) else ():
+            why = (
+                f"The settings measure {model} at {format_shapes(shapes)}, but this commit has no run at "
+                "those shapes. See the log of `perfwatch run`, or take them out of the settings."
+            )
+            results.append(Result.unjudged(why, model, gpu))
+    return results
 
 
 def _alias_advice(ancestors: Ancestors, model: str, present: Sequence[Series]) -> str:

@@ -10,8 +10,8 @@ from perfwatch.engine.stored import RunSummary
 from perfwatch.errors import PerfwatchError, UnavailableError
 from perfwatch.history.commit_range import commits_in
 from perfwatch.history.origin import current_event, in_ci
-from perfwatch.runners.build.shapes import written_shapes
-from perfwatch.runners.protocol import Job, Shapes
+from perfwatch.runners.build.shapes import fits, written_shapes
+from perfwatch.runners.protocol import Job
 from perfwatch.usecases.judge.ancestors import Ancestors
 from perfwatch.usecases.judge.compare import replay_up_to
 from perfwatch.usecases.measure.jobs import Request, split_request
@@ -122,7 +122,7 @@ class _Backfill:
             ]
             measured = [history.load(run.run_id).measurement for run in runs]
             inputs = [one.inputs for one in measured if one.backend == job.model.backend]
-            if not all(any(_fits(shapes, one) for one in inputs) for shapes in written_shapes(job.model)):
+            if not all(any(fits(shapes, one) for one in inputs) for shapes in written_shapes(job.model)):
                 return False
             if job.name not in self._just_measured:
                 return True
@@ -130,14 +130,6 @@ class _Backfill:
                 return _are_linked(Ancestors(self._workspace, history, commit, None), runs)
             except UnavailableError:
                 return True  # with no baseline, there is nothing to pair it with
-
-
-def _fits(written: Shapes, inputs: Shapes) -> bool:
-    """A name that is no input's is a dimension's."""
-    sizes = {size for dims in inputs.values() for size in dims}
-    return all(
-        inputs[name] == dims if name in inputs else sizes >= set(dims) for name, dims in written.items()
-    )
 
 
 def _are_linked(ancestors: Ancestors, runs: Sequence[RunSummary]) -> bool:

@@ -17,8 +17,8 @@ from perfwatch.usecases.measure.record import (
     describe_commit,
     describe_head,
     make_run,
-    record,
 )
+from perfwatch.usecases.measure.twins import with_ids
 from perfwatch.usecases.workspace import Workspace
 
 # A backfill lets go of the history between batches, so that other jobs get their turn.
@@ -36,10 +36,15 @@ def ingest(
 ) -> list[Recorded]:
     """One run, or one for each of pytest-benchmark's tests."""
     checkout = _describe_named(workspace, commit) if commit else describe_head(workspace)
-    return [
-        record(workspace, make_run(workspace, name, engine.measurement, gpu, checkout), engine)
+    runs = [
+        (make_run(workspace, name, engine.measurement, gpu, checkout), engine)
         for name, engine in _read(paths, model, onnx).items()
     ]
+    with workspace.history(write=True) as history:
+        return [
+            Recorded(run_id, run, engine, history.add(run, engine, run_id))
+            for run, engine, run_id in with_ids(history, runs)
+        ]
 
 
 def _read(paths: Sequence[Path], model: str, onnx: Path | None = None) -> dict[str, Engine]:
@@ -129,7 +134,7 @@ def backfill(
     workspace: Workspace, rows: Sequence[BackfillRow], say: Callable[[str], None] = lambda hint: None
 ) -> Iterator[tuple[int, int]]:
     """Store the rows in batches, and yield how many each had and how many of those were new."""
-    batch: list[tuple[Run, Engine, str]] = []
+    batch: list[tuple[Run, Engine]] = []
     layers = 0
     for done, row in enumerate(rows):
         try:
@@ -150,13 +155,13 @@ def backfill(
         for run, engine in runs:
             for hint in engine.unread:
                 say(hint)
-            batch.append((run, engine, run.compute_id()))
+            batch.append((run, engine))
             layers += len(engine.layers)
         if len(batch) >= _BATCH_RUNS or layers >= _BATCH_LAYERS or row is rows[-1]:
             yield _store(workspace, batch)
             batch, layers = [], 0
 
 
-def _store(workspace: Workspace, batch: list[tuple[Run, Engine, str]]) -> tuple[int, int]:
+def _store(workspace: Workspace, batch: list[tuple[Run, Engine]]) -> tuple[int, int]:
     with workspace.history(write=True) as history:
-        return len(batch), history.add_all(batch)
+        return len(batch), history.add_all(with_ids(history, batch))

@@ -1,16 +1,17 @@
 """A total or a layer through the history, a line a series; and the gate's verdict on a point of it."""
 
-from msgspec.structs import replace
-
 from perfwatch.engine.stored import RunSummary, Void
-from perfwatch.errors import InputError
+from perfwatch.errors import InputError, UnavailableError
 from perfwatch.gate.explain.changes import explain_changes
 from perfwatch.gate.explain.profiles import too_far_apart
 from perfwatch.gate.explain.provenance import compare_provenance
-from perfwatch.gate.judge import judge, side
+from perfwatch.gate.judge import side
 from perfwatch.gate.series.timeline import Timeline
 from perfwatch.gate.verdict import Check, Comparison, Result
-from perfwatch.usecases.judge.commands import with_accept_command_at
+from perfwatch.usecases.judge.ancestors import Ancestors, Start, default_start
+from perfwatch.usecases.judge.commands import with_accept_command_at, with_commands
+from perfwatch.usecases.judge.compare import Request
+from perfwatch.usecases.judge.finish import finish
 from perfwatch.usecases.trends.follow import follow_layer
 from perfwatch.usecases.trends.timeline import load_timelines
 from perfwatch.usecases.workspace import Workspace
@@ -66,9 +67,17 @@ def describe_empty(workspace: Workspace) -> str:
 
 
 def judge_point(workspace: Workspace, timeline: Timeline, position: int) -> Comparison:
+    """The verdict that `compare` gives it."""
+    commit = timeline.points[position].commit
     with workspace.history() as history:
-        comparison = judge(timeline.replay, position, lambda point: history.engine(point.run))
-    comparison = comparison._replace(result=replace(comparison.result, **timeline.series._asdict()))
+        try:
+            start = default_start(workspace, history, commit)
+        except UnavailableError:  # the history is away from its repository
+            earlier = (point.sha for point in reversed(timeline.points[:position]) if point.sha != commit.sha)
+            start = Start(next(earlier, None), on_main=True)
+        ancestors = Ancestors(workspace, history, commit, None, start)
+        comparison = finish(ancestors, timeline.series, timeline.replay, position)
+        comparison = with_commands(comparison, ancestors, Request())
     return with_accept_command_at(comparison, workspace, timeline.points[position].sha)
 
 

@@ -1,6 +1,6 @@
 """One quantity of one series by commit, as plain values for the plot, the table and the report."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
@@ -9,11 +9,10 @@ from perfwatch.engine.label import Label
 from perfwatch.engine.run import Series
 from perfwatch.gate.series.baseline import Band
 from perfwatch.gate.series.points import Point
-from perfwatch.gate.series.replay import Judged
-from perfwatch.gate.series.steps import State, Step
-from perfwatch.gate.series.timeline import Timeline
+from perfwatch.gate.series.steps import State
+from perfwatch.gate.series.timeline import Course, Timeline
 from perfwatch.gate.verdict import InputChange
-from perfwatch.metrics import METRICS, SCALES, TIMED_UNITS, Totals, Unit
+from perfwatch.metrics import METRICS, SCALES, Totals, Unit
 from perfwatch.views.text import UNKNOWN, units
 from perfwatch.views.verdict.wording import short_commit
 
@@ -186,39 +185,19 @@ class Line(NamedTuple):
 
 def total_line(timeline: Timeline, total: str | None = None, since: int = 0) -> Line:
     """By default the latency, or the layers' sum for a series that has none. It starts at point `since`."""
-    quantity, replay = TOTALS[total or timeline.timed_total], timeline.replay
-    values = [*[None] * since, *(point.value(quantity.name) for point in timeline.points[since:])]
-    if quantity.name == timeline.timed_total:
-        bands = [
-            one.band if one.band and one.cases[0].timed_total == quantity.name else None
-            for one in replay.judged
-        ]
-        states = [step.state_at(len(values)) for step in replay.steps]
-        return _line(timeline, quantity, values, bands, zip(replay.steps, states, strict=True), correct=True)
-    rules = replay.policy.rules
-    rule = next((rule for rule in rules.values() if rule.total == quantity.name), rules["latency"])
-    is_exact = quantity.unit == "count" or min(filter(None, values), default=0) < 0
-    bands, steps = timeline.follow(values, None if is_exact else rule.threshold)
-    bands = bands if quantity.unit in TIMED_UNITS else [None] * len(bands)
-    return _line(timeline, quantity, values, bands, _directions(steps if quantity.unit != "share" else ()))
+    quantity = TOTALS[total or timeline.timed_total]
+    return _line(timeline, quantity, timeline.course_of(quantity.name, since))
 
 
 def layer_line(timeline: Timeline, name: str, times: Mapping[str, LayerTime], group: str | None) -> Line:
     found = [[times[run.run_id] for run in point.counted if run.run_id in times] for point in timeline.points]
     known = ([time.ms for time in some if time.ms is not None] for some in found)
     values = [median(some) if some else None for some in known]
-    bands, steps = timeline.follow(values, timeline.replay.policy.rules["layer_latency"].threshold)
-
-    def is_others_work(step: Step) -> bool:
-        """More time on taking other layers' work, or less on giving it back, is no step in speed."""
-        was, now = found[step.previous][0].fused, found[step.position][0].fused
-        return was != now and now == (step.after_ms > step.before_ms)
-
+    course = timeline.course_of_layer(values, [bool(some) and some[0].fused for some in found])
     timed = [position for position, value in enumerate(values) if value is not None]
     change = _count_change if group else _layer_change
     changes = {new: change(found[old][0], found[new][0]) for old, new in pairwise(timed)}
-    steps = [step for step in steps if not is_others_work(step)]
-    line = _line(timeline, Quantity(name, "Layer time", "ms"), values, bands, _directions(steps), changes)
+    line = _line(timeline, Quantity(name, "Layer time", "ms"), course, changes)
     return line._replace(layer_times=times, group=group)
 
 
@@ -247,48 +226,29 @@ def _layer_change(old: LayerTime, new: LayerTime) -> InputChange | None:
     return InputChange(what=what, base=", ".join(old.names), head=", ".join(new.names))
 
 
-def _directions(steps: Iterable[Step]) -> list[tuple[Step, State]]:
-    return [(step, "up" if step.after_ms > step.before_ms else "down") for step in steps]
-
-
 def _line(
     timeline: Timeline,
     quantity: Quantity,
-    values: Sequence[float | None],
-    bands: Sequence[Band | None],
-    steps: Iterable[tuple[Step, State]],
+    course: Course,
     layer_changes: Mapping[int, InputChange | None] = {},
-    correct: bool = False,
 ) -> Line:
     """A step that was found by the layers' sum may have no value here, and is then drawn at the last one."""
-    marks, last, chain = {}, next(filter(None, values), 0.0), timeline.replay.chain
-    steps = list(steps)
-    known = [position for position, value in enumerate(values) if value is not None]
-    for position in sorted({*known, *(at for step, _ in steps for at in (step.previous, step.position))}):
-        judged, value, changed = (
-            timeline.replay.judged[position],
-            values[position],
-            layer_changes.get(position),
-        )
+    marks, last = {}, next(filter(None, course.values), 0.0)
+    known = [position for position, value in enumerate(course.values) if value is not None]
+    ends_of_steps = {position for step, _ in course.steps for position in (step.previous, step.position)}
+    for position in sorted(ends_of_steps.union(known)):
+        judged, value = timeline.replay.judged[position], course.values[position]
         last = last if value is None else value
-        changes = (*judged.upgrades, changed) if changed else judged.upgrades
-        mark = Mark(timeline.commit_numbers[position], judged.point, last, bands[position], changes)
-        link = chain.links[position] if correct else None
-        is_corrected = link and link.follows is not None and link.total == quantity.name
-        marks[position] = _corrected(mark, link.ms, judged) if link and is_corrected else mark
-    shifts = []
-    for step, state in steps:
-        old, new, times = marks[step.previous], marks[step.position], (step.before_ms, step.after_ms)
-        is_linked = new.uncorrected and chain.ratio(step.previous, step.position)
-        shifts.append(Shift(old, new, *((old.value, new.value) if is_linked else times), state))
+        changes = (*judged.upgrades, *filter(None, [layer_changes.get(position)]))
+        mark = Mark(timeline.commit_numbers[position], judged.point, last, course.bands[position], changes)
+        if corrected := course.corrected.get(position):
+            mark = mark._replace(value=corrected.ms, band=corrected.band, uncorrected=mark)
+        marks[position] = mark
+    shifts = [
+        Shift(marks[step.previous], marks[step.position], step.before_ms, step.after_ms, state)
+        for step, state in course.steps
+    ]
     return Line(timeline, quantity, [marks[position] for position in known], shifts)
-
-
-def _corrected(mark: Mark, ms: float, judged: Judged) -> Mark:
-    band = mark.band
-    if band:
-        band = Band(ms if judged.cases[0].is_unchanged else band.baseline_ms * ms / mark.value, band.factor)
-    return mark._replace(value=ms, band=band, uncorrected=mark)
 
 
 def describe_change(change: InputChange) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from perfwatch.engine.run import PROPOSAL_EVENTS, Series
 from perfwatch.engine.stored import Gap, RunSummary, SeriesKey
 from perfwatch.gate.series.points import Point
+from perfwatch.gate.series.replay import Judged
 from perfwatch.gate.verdict import Outcome
 from perfwatch.history.git import SHALLOW_ADVICE
 from perfwatch.history.store import renamed_key
@@ -72,6 +73,21 @@ def explain_absence(ancestors: Ancestors, series: Series) -> tuple[Outcome, str]
     if not runs and (workspace.root / ".git").is_file() and workspace.db_path.is_relative_to(workspace.root):
         why += " This work tree has a history of its own; --db or PERFWATCH_DB shares another's."
     return "new", why
+
+
+def on_another_device(ancestors: Ancestors, judged: Judged) -> str | None:
+    """A change whose job lands on another kind of GPU must not pass for a new series."""
+    series, settings = judged.point.run.series, ancestors.workspace.settings
+    others = sorted({run.series.gpu for run in judged.measured.gone} - {series.gpu})
+    own = settings.models.get(settings.table_of(series.model))
+    expected = own.gpus if own and own.gpus is not None else settings.gpus
+    if not (others and judged.measured.off_main) or series.gpu in expected:
+        return None
+    return (
+        f"The baseline was measured on {' and '.join(others)}, and this commit on {series.gpu}, so nothing "
+        "was compared. Run the job on the baseline's kind of GPU, or measure the baseline on this one. "
+        "If you are adding a GPU, list it in `gpus`."
+    )
 
 
 def _doubt(ancestors: Ancestors, series: Series, runs: Sequence[RunSummary]) -> str | None:

@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -65,3 +67,18 @@ def test_the_cache_lies_outside_the_checkout_unless_told(monkeypatch):
     monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
     monkeypatch.setenv("HOME", "/home/ci")
     assert cache_folder(MachineSettings(), checkout) == Path("/home/ci/.cache/perfwatch")
+
+
+def test_a_scratch_folder_goes_once_its_job_is_dead(tmp_path):
+    script = (
+        "import sys, pathlib; from perfwatch.runners.build.cache import EngineCache\n"
+        "with EngineCache(pathlib.Path(sys.argv[1])).scratch() as folder: print(folder, flush=True); input()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script, tmp_path], text=True, **pipes) as job:
+        folder = Path(job.stdout.readline().strip())
+        EngineCache(tmp_path).trim(1)
+        assert folder.is_dir()
+        job.kill()
+    EngineCache(tmp_path).trim(1)
+    assert not folder.exists()

@@ -127,7 +127,7 @@ time.sleep(600)
 """
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_prepare_is_asked_to_stop_and_has_time_after_its_shell_is_gone(tmp_path, number):
     (tmp_path / "tidy.py").write_text(TIDY)
     os.mkfifo(tmp_path / "started")
@@ -141,7 +141,7 @@ def test_prepare_is_asked_to_stop_and_has_time_after_its_shell_is_gone(tmp_path,
         pid = int((tmp_path / "started").read_text())
         parent.send_signal(number)
     assert (have_ended([pid]), (tmp_path / "tidied").exists()) == (True, True)
-    assert parent.returncode in (-signal.SIGINT, 128 + signal.SIGTERM)
+    assert parent.returncode in (-number, 128 + number)
 
 
 def test_prepare_runs_in_the_settings_folder(tmp_path):

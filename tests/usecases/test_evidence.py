@@ -1,12 +1,14 @@
 """Everyday situations in which a slowdown must not pass, and an innocent commit must not fail."""
 
 import json
+import shutil
 
 import pytest
 
+from perfwatch.engine.measurement import Timing
 from perfwatch.settings.accepted import ACCEPTED_FILE
 from tests.runners import models
-from tests.runs import check, failed_rules, land, pair_with, store, verdict, write_export
+from tests.runs import check, failed_rules, land, layer_info, pair_with, store, verdict, write_export
 from tests.support import perfwatch
 
 BATCH_1, BATCH_32 = ({"t0": (batch, 8, 16, 16)} for batch in (1, 32))
@@ -287,3 +289,71 @@ def test_an_unknown_driver_is_no_change_and_hides_none(repo):
     assert verdict(repo)[0] == 0
     land(repo, 1.3, engine="new", tools={"TensorRT": "10", "driver": "570"})
     assert verdict(repo)[0] == 1
+
+
+def test_a_lucky_run_gets_one_answer_from_all_rules_on_time(repo):
+    for speed in (1, 1, 0.7, 1):
+        land(repo, speed, layers_ms=speed, reformats_ms=[0.2 * speed])
+    code, result = verdict(repo)
+    assert (code, [found["rule"] for found in result["checks"] if found["status"] in ("warn", "fail")]) == (
+        0,
+        [],
+    )
+
+
+def test_a_large_rise_that_only_noise_excuses_is_unjudged(repo):
+    for ms in (1, 1.3, 1, 1.3, 1, 1.3, 1, 1.3, 1, 1.3, 1, 1, 1, 1):
+        land(repo, ms)
+    land(repo, 1.2)
+    code, result = verdict(repo)
+    assert (code, "too noisy to tell" in result["reason"]) == (3, True)
+    assert (repo.perfwatch("accept", "--reason", "intended").code, verdict(repo)[0]) == (0, 0)
+
+
+def test_files_from_another_gpu_than_the_baselines_are_unjudged_unless_it_is_expected(repo):
+    land(repo, 1.0)
+    repo.git("switch", "-qc", "change")
+    land(repo, 2.0, gpu="L4")
+    code, result = verdict(repo)
+    assert (code, "measured on A100, and this commit on L4" in result["reason"]) == (3, True)
+    (repo.path / "perfwatch.toml").write_text('gpus = ["L4"]')
+    assert verdict(repo)[0] == 0
+
+
+def test_a_shape_of_the_settings_that_has_no_run_is_unjudged(repo):
+    shapes = 'models.net.shapes = [{ t0 = "1x8x16x16" }, { t0 = "64x8x16x16" }]'
+    land(repo, 1.0, {"perfwatch.toml": shapes})
+    code, result = verdict(repo)
+    assert (code, "t0:64x8x16x16" in result["reason"]) == (3, True)
+    store(repo, 9.0, inputs={"t0": (64, 8, 16, 16)})
+    assert verdict(repo)[0] == 0
+
+
+def test_the_baselines_own_files_are_said_to_be(repo, tmp_path):
+    for ms in (1.0, 1.0, 1.001):
+        repo.commit()
+        repo.perfwatch("ingest", write_export(tmp_path / "export", ms), "--model", "net", "--gpu", "A100")
+    notes = [" ".join(verdict(repo, "--head", head)[1]["notes"]) for head in ("HEAD~1", "HEAD")]
+    assert ["the baseline's own files" in note for note in notes] == [True, False]
+
+
+@pytest.mark.parametrize(("width", "status"), [(16, "warn"), (64, "fail")])
+def test_slower_copies_fail_where_an_output_grew(repo, width, status):
+    land(repo, timing=Timing(median_ms=1, host_median_ms=1.2))
+    info = layer_info()
+    info["Layers"][-1]["Outputs"][0]["Dimensions"][-1] = width
+    land(repo, timing=Timing(median_ms=1, host_median_ms=1.6), layer_info=json.dumps(info))
+    assert check(verdict(repo)[1], "host_latency")["status"] == status
+
+
+def test_a_damaged_baseline_is_unjudged_in_every_command(repo, tmp_path):
+    _, base, _ = (land(repo, 1.0) for _ in range(3))
+    repo.perfwatch("push", tmp_path / "remote")
+    shutil.rmtree(repo.path / ".perfwatch")
+    [record] = (tmp_path / "remote").glob(f"*/{base}_*")
+    record.write_bytes(record.read_bytes()[:50])
+    repo.perfwatch("pull", tmp_path / "remote", "--all")
+    [series] = repo.perfwatch("history", "--format", "json").json["series"]
+    repo.perfwatch("report", "-o", "site")
+    assert (verdict(repo)[0], series["verdict"]) == (3, "unjudged")
+    assert "could not be read" in (repo.path / "site/index.html").read_text()

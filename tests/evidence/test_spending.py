@@ -1,0 +1,65 @@
+"""Pairing every change costs time on the GPU, so nothing else may be done twice."""
+
+import pytest
+
+from tests.evidence.project import PREPARE, Project
+from tests.runs import count_runs
+
+
+@pytest.fixture
+def counted(repo, machine, tmp_path):
+    """A prepared project, and how often its `prepare` has run."""
+    log = tmp_path / "prepared"
+    project = Project(repo, machine, is_prepared=True, prepare=f"echo >> {log}; {PREPARE}")
+    return project, lambda: len(log.read_text())
+
+
+def test_metadata_costs_no_build_and_no_pair(repo, machine):
+    project = Project(repo, machine)
+    project.land()
+    project.set_model(comment='File "model.py", line 12')
+    project.commit()
+    assert ("pairing" in project.run(), machine.builds) == (False, 1)
+    assert project.verdict()[1]["input_changes"] == []
+
+
+def test_models_with_one_prepare_run_it_once(repo, counted):
+    project, prepared = counted
+    project.commit()
+    settings = (repo.path / "perfwatch.toml").read_text()
+    repo.commit(
+        files={"perfwatch.toml": settings + "\n[models.twin]" + settings.partition("[models.net]")[2]}
+    )
+    project.run()
+    assert (count_runs(repo), prepared()) == (2, 1)
+
+
+def test_a_commit_that_touches_no_source_runs_no_prepare(repo, machine, counted):
+    project, prepared = counted
+    project.settings["sources"] = ["sources/"]
+    project.land()
+    repo.git("clean", "-qfX", "lib", "model.onnx")  # as CI does
+    project.files["README"] = "words"
+    project.land()
+    assert (prepared(), machine.builds, count_runs(repo), project.verdict()[0]) == (1, 1, 2, 0)
+
+    project.set_library("libkernels.so", "slow")
+    project.land()
+    assert (prepared(), project.verdict()[0]) == (2, 1)
+
+
+def test_a_source_that_names_no_file_is_refused(counted):
+    project, _ = counted
+    project.settings["sources"] = ["sources/", "sorces/"]
+    project.commit()
+    done = project.perfwatch("run")
+    assert (done.code, "'sorces/'" in done.err) == (2, True)
+
+
+def test_bisect_builds_neither_good_nor_bad_when_both_are_cached(machine, counted):
+    project, prepared = counted
+    good = project.land()
+    project.set_model(activation="Sigmoid")
+    bad = project.land()
+    found = project.perfwatch("bisect", good, "--format", "json").json
+    assert (found["first_bad"], machine.builds, prepared()) == (bad, 2, 2)

@@ -1,0 +1,136 @@
+"""Only evidence excuses a slowdown, and only evidence fails a build."""
+
+import shutil
+
+import pytest
+
+from tests.evidence import made_up
+from tests.evidence.project import Project
+from tests.runs import check, count_runs, failed_rules
+
+
+@pytest.fixture
+def project(repo, machine):
+    made = Project(repo, machine)
+    made.base = made.land()
+    return made
+
+
+def accepted(project, event="push"):
+    done = project.perfwatch("accept", "--reason", "intended", event=event)
+    assert done.code == 0, done.err
+    return (project.repo.path / "perfwatch-accepted.toml").read_text()
+
+
+def test_an_accepted_slowdown_does_not_cover_a_plugin_that_comes_with_it(project, repo):
+    repo.git("switch", "-qc", "change")
+    project.set_model(weights_cost=1.1)
+    project.land()
+    accepted(project)
+    assert project.verdict()[0] == 0
+    project.set_library("libplugin.so", "slow")
+    project.land()
+    assert project.verdict()[0] == 1
+
+    # A second entry covers the rest, and the two together no more than that.
+    accepted(project)
+    assert project.verdict()[0] == 0
+    project.set_model(weights_cost=1.2)
+    project.land()
+    assert project.verdict()[0] == 1
+
+
+def test_two_accepted_changes_that_land_together_multiply(project, repo):
+    entries = []
+    for name, change in (("wider", {"weights_cost": 1.2}), ("smoother", {"activation": "Sigmoid"})):
+        repo.git("switch", "-qc", name, "main")
+        project.set_model(**change)
+        project.land()
+        entries.append(accepted(project))
+        (repo.path / "perfwatch-accepted.toml").unlink()
+    repo.git("switch", "-q", "main")
+    project.set_model(weights_cost=1.2, activation="Sigmoid")
+    project.files["perfwatch-accepted.toml"] = "".join(entries)
+    project.land()
+    assert project.verdict()[0] == 0
+    (repo.path / "perfwatch-accepted.toml").write_text(entries[1])
+    assert project.verdict()[0] == 1
+
+
+@pytest.mark.parametrize(("speed", "code", "repeats"), [(1.9, 0, 0), (2.1, 3, 2)])
+def test_an_equal_setup_excuses_up_to_twice_the_time(project, machine, speed, code, repeats):
+    machine.speed = speed
+    project.commit()
+    assert (project.run().count("timing this engine again"), project.verdict()[0]) == (repeats, code)
+
+
+def test_new_tools_are_named_and_a_runner_that_changed_can_be_told(project, repo, machine):
+    repo.git("switch", "-qc", "change")
+    machine.tools["TensorRT"] = "10.4"
+    project.commit()
+    project.run("pull_request")
+    code, result = project.verdict("pull_request")
+    assert (code, "TensorRT 10.3 to 10.4" in check(result, "latency")["note"]) == (1, True)
+    assert f"run the job of {project.base[:7]} again" in " ".join(result["notes"])
+
+    repo.git("switch", "-q", "main")
+    project.run()
+    repo.git("switch", "-q", "change")
+    assert project.verdict("pull_request")[0] == 0
+
+
+def test_a_pair_outranks_a_later_run_that_has_none(project, machine, tmp_path, monkeypatch):
+    project.set_model(activation="Sigmoid")
+    project.land()
+    machine.speed = 0.75
+    monkeypatch.setattr("perfwatch.usecases.measure.models.with_evidence", lambda measurer, run, *_: run)
+    project.run()
+    assert project.verdict()[0] == 1
+
+
+@pytest.mark.parametrize("gpu", ["A100", "L4"])
+def test_a_baseline_without_a_run_on_this_device_is_measured_there(project, repo, machine, gpu):
+    if gpu == "A100":
+        shutil.rmtree(repo.path / ".perfwatch")
+    repo.git("switch", "-qc", "change")
+    project.set_model(activation="Sigmoid")
+    project.commit()
+    assert project.perfwatch("run", "--gpu", gpu, event="pull_request").code == 0
+    code, result = project.verdict("pull_request")
+    assert (code, result["gpu"], result["base"]["commit"]) == (1, gpu, project.base)
+
+    # What a pull request's job measured is no baseline of the main branch.
+    series = project.perfwatch("history", "--gpu", gpu, "--format", "json").json["series"]
+    assert [found["points"] for found in series] == [[]]
+
+
+def test_a_pull_request_is_not_blamed_for_what_main_never_measured(project, repo):
+    project.set_model(activation="Sigmoid")
+    project.commit()
+    repo.git("switch", "-qc", "change")
+    project.commit()
+    project.run("pull_request")
+    assert (project.verdict("pull_request")[0], count_runs(repo)) == (0, 3)
+
+
+def test_drift_fails_the_step_that_crosses_and_not_the_commit_after_it(project, machine):
+    failed = []
+    for step in range(1, 9):
+        machine.speed = (0.8, 1.2)[step % 2]
+        project.set_model(weights_cost=1.04**step)
+        project.land()
+        failed.append(failed_rules(project.verdict()[1]))
+        if failed[-1]:
+            project.set_model(weights_cost=1.04**step, seed=step)
+            project.land()
+            assert project.verdict()[0] == 0
+    assert failed == [[], [], ["drift"], [], [], ["drift"], [], []]
+
+
+def test_a_model_that_prepare_left_in_place_is_said_to_be(repo, machine):
+    project = Project(repo, machine, onnx="built.onnx", prepare="cp -n model.onnx built.onnx || true")
+    project.files[".gitignore"] = "built.onnx"
+    project.land()
+    project.set_model(weights_cost=made_up.SLOWER)
+    project.land()
+    assert "`prepare` did not write the model" in " ".join(project.verdict()[1]["notes"])

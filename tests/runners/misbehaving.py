@@ -1,5 +1,6 @@
 """Tasks for child processes. They import little, so that children start quickly."""
 
+import contextlib
 import ctypes
 import os
 import signal
@@ -31,3 +32,17 @@ def misbehave(how, reporter):
         with reporter.waiting("waiting"):
             yield "queued"
     yield "last"
+
+
+class Hosted(contextlib.AbstractContextManager):
+    def __init__(self, note, reporter):
+        self._note = note
+
+    def __exit__(self, *error):
+        self._note.write_text(str(os.getpid()))
+
+    def pid(self):
+        return os.getpid()
+
+    def crash(self):
+        ctypes.string_at(0)

@@ -122,6 +122,9 @@ class InlineChild(ExitStack):
     def host(self, make, argument):
         self._hosted = self.enter_context(make(argument, self._steps))
 
+    def dismiss(self):
+        self.close()
+
     def ask(self, method, *arguments):
         return getattr(self._hosted, method)(*arguments)
 

@@ -11,8 +11,8 @@ import pytest
 from perfwatch.errors import InputError, UnavailableError
 from perfwatch.runners.build.prepare import prepare
 from perfwatch.runners.child import isolation, processes
-from perfwatch.runners.child.isolation import run_isolated
-from tests.runners.misbehaving import misbehave
+from perfwatch.runners.child.isolation import Child, run_isolated
+from tests.runners.misbehaving import Hosted, misbehave
 from tests.runners.models import job_for
 from tests.support import ROOT
 
@@ -85,6 +85,20 @@ def test_waiting_for_the_gpu_does_not_count(clocks, monkeypatch):
         with pytest.raises(TimeoutError):
             clocks[0].tick()
     results.close()
+
+
+def test_each_hosted_object_has_a_process_of_its_own(tmp_path):
+    pids = []
+    with Child(60, str) as child:
+        for _ in range(2):
+            child.host(Hosted, tmp_path / "closed")
+            pids.append(child.ask("pid"))
+            child.dismiss()
+            assert (have_ended(pids), (tmp_path / "closed").read_text()) == (True, str(pids[-1]))
+        child.host(Hosted, tmp_path / "closed")
+        with pytest.raises(UnavailableError, match=r"crashed \(SIGSEGV\)"):
+            child.ask("crash")
+    assert pids[0] != pids[1]
 
 
 def test_long_steps_show_signs_of_life(monkeypatch):

@@ -77,6 +77,9 @@ def paired(tmp_path):
                     "mode": dict,
                 }
 
+            def dismiss(self):
+                del self.answers
+
             def ask(self, method, *arguments):
                 return self.answers[method](*arguments)
 

@@ -3,9 +3,12 @@
 The parent sends requests, and the child answers each with its steps, its results and how it ended.
 """
 
+import mmap
 import os
 import pickle
 import queue
+import secrets
+import signal
 import subprocess
 import sys
 import tempfile
@@ -26,6 +29,9 @@ R = TypeVar("R")
 # The child imports from where we do, and not from the user's folder as `python -m` would.
 _START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 _LEAVING_S = 10
+_DISMISSED = 75
+_MOST_PADDING = 2**21
+_PADDING: list[object] = []
 
 
 class Child(ExitStack):
@@ -51,8 +57,13 @@ class Child(ExitStack):
         return self._answer()
 
     def host(self, make: Callable[[A, Reporter], AbstractContextManager[object]], argument: A) -> None:
-        """Have it make an object and keep that. Does not wait, so that several can start at once."""
+        """Have it make an object, and keep that in a new process. Does not wait, so several start at once."""
         self._send("host", make, argument)
+
+    def dismiss(self) -> None:
+        """End the object, and its process. The child stays, so that the next needs no imports."""
+        self._send("dismiss", None, None)
+        list(self._answer())
 
     def ask(self, method: str, *arguments: object) -> Any:
         """Call a method of the object that it hosts."""
@@ -181,7 +192,13 @@ def serve() -> None:
                     for result in called(argument, reporter):
                         send_result(result)
                 elif kind == "host":
-                    hosted = held.enter_context(called(argument, reporter))
+                    made = called(argument, reporter)
+                    if _continues_in_a_fork():
+                        hosted = held.enter_context(made)
+                elif kind == "dismiss":
+                    held.close()
+                    if hasattr(os, "fork"):
+                        os._exit(_DISMISSED)  # the process that it was forked from answers
                 else:
                     send_result(getattr(hosted, called)(*argument))
             except Exception as error:
@@ -190,3 +207,22 @@ def serve() -> None:
                 reporter.send("done")
     # The work is done, and GPU libraries are known to crash or hang as the interpreter shuts down.
     os._exit(0)
+
+
+def _continues_in_a_fork() -> bool:
+    """True in the new process. This one waits, and goes on if that is dismissed or else ends as it did."""
+    if not hasattr(os, "fork"):
+        return True
+    if not (pid := os.fork()):
+        # Each must lie elsewhere in memory, as a new process does. Or all would share one stroke of luck.
+        _PADDING.append(mmap.mmap(-1, 1 + secrets.randbelow(_MOST_PADDING)))
+        _PADDING.append(bytearray(secrets.randbelow(_MOST_PADDING // 32)))
+        return True
+    code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    if code == _DISMISSED:
+        return False
+    if code < 0:
+        with suppress(OSError):  # SIGKILL has no handler
+            signal.signal(-code, signal.SIG_DFL)
+        os.kill(os.getpid(), -code)
+    os._exit(code)

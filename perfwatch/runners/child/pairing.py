@@ -23,6 +23,7 @@ from perfwatch.runners.output_store import OutputStore
 from perfwatch.runners.protocol import Pace, Platform, Reporter, Round
 
 _MIN_PER_TURN = 3
+_CLEAR_ERRORS = 2
 _FINE_ERROR = 0.01
 _ERROR_OF_CHANGE = 0.1  # a large change need not be known as finely
 _BUDGET = 10  # times `duration_s`
@@ -67,6 +68,7 @@ class _Driven(ExitStack):
         self.side = side._replace(job=replace(side.job, machine=machine))
         self._start_child, self._reporter = order.start_child, reporter
         self._child: Child | None = None
+        self._is_hosted = False
         self.platform: Platform | None = None
         self.pace: Pace | None = None
         self.mode: dict[str, str] = {}
@@ -76,7 +78,9 @@ class _Driven(ExitStack):
             job = self.side.job
             child = self._start_child(job.machine.timeout_s, self._reporter.say, job.environment())
             self._child = self.enter_context(child)
-            child.host(SideProcess, self.side)
+        if not self._is_hosted:
+            self._child.host(SideProcess, self.side)
+            self._is_hosted = True
 
     def open(self) -> Platform:
         self.platform = self.platform or self.ask("open")
@@ -95,9 +99,13 @@ class _Driven(ExitStack):
 
     def end_launch(self) -> None:
         """Where each turn is a process anyway, the side's own may stay."""
-        if self.pace and self.pace.turns > 1:
-            self.close()
-            self._child = self.platform = self.pace = None
+        if self._child and self.pace and self.pace.turns > 1:
+            try:
+                self._child.dismiss()
+            except UnavailableError:  # the profiler crashed it, after its times were taken
+                self.close()
+                self._child = None
+            self._is_hosted, self.platform, self.pace = False, None, None
 
 
 def time_pair(order: PairOrder, reporter: Reporter) -> Iterator[PairOutcome]:
@@ -143,10 +151,10 @@ class _Pairing:
             paces = [self._sides[at].load(warm_up_s) for at in order]
             pace = min(paces, key=lambda pace: pace.turns)
             launches.append(self._take_turns(pace, order))
-            if len(launches) <= pace.profiled_launches:
-                self._profile_alternately(pace, order)
             for side in self._sides:
                 side.mode = side.ask("mode")
+            if len(launches) <= pace.profiled_launches:
+                self._profile_alternately(pace, order)
             is_last = self._is_enough(launches, pace, time.monotonic() - began)
             base_outputs = self._infer_base() if is_last else BaseOutputs()
             for side in self._sides:
@@ -206,7 +214,7 @@ class _Pairing:
         if len(launches) < pace.min_launches:
             return False
         ratio, threshold = estimate(launches), self._order.threshold
-        is_clear = threshold is None or ratio.differs_from(1 + threshold)
+        is_clear = threshold is None or _is_clear_of(ratio, threshold)
         patience = 1 if is_clear else _PATIENCE
         is_late = spent_s > patience * _BUDGET * self._machine.duration_s
         return (is_clear and _is_precise(ratio)) or is_late or len(launches) >= patience * pace.max_launches
@@ -231,6 +239,12 @@ def _turn_ms(turn: Round, streams: int) -> float:
     """The median, or where streams overlap the time from one result to the next."""
     ms = 1000 * turn.wall_s / len(turn.samples_ms) if streams > 1 else median(turn.samples_ms)
     return float(f"{ms:.6g}")
+
+
+def _is_clear_of(ratio: Ratio, threshold: float) -> bool:
+    """Above the threshold, it must also be sure enough to fail the build."""
+    distance = math.log(ratio.value) - math.log1p(threshold)
+    return abs(distance) > _CLEAR_ERRORS * ratio.error and (distance < 0 or ratio.differs_from(1))
 
 
 def _is_precise(ratio: Ratio) -> bool:

@@ -116,7 +116,7 @@ class Pace(NamedTuple):
     profiles: int = 1  # that each side takes in one process
 
 
-IN_PROCESS_PACE = Pace(rounds=5, turn_s=0.02, turns=24, min_launches=3, max_launches=8, profiled_launches=8)
+IN_PROCESS_PACE = Pace(rounds=5, turn_s=0.02, turns=24, min_launches=4, max_launches=8, profiled_launches=8)
 
 
 class Round(NamedTuple):

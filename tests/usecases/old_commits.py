@@ -8,7 +8,7 @@ from perfwatch.runners.protocol import IN_PROCESS_PACE, Round
 from perfwatch.usecases.measure.measurer import Measurer
 from tests.runners import models
 
-QUICK_PACE = IN_PROCESS_PACE._replace(turns=4, max_launches=3, profiled_launches=1)
+QUICK_PACE = IN_PROCESS_PACE._replace(turns=4, min_launches=3, max_launches=3, profiled_launches=1)
 RUNNER = (
     "rules.reformat_time.level = 'off'\nrules.reformat_count.level = 'warn'\n"
     "[runner]\nwarmup_s = 0.001\nduration_s = 0.005\n"

@@ -23,7 +23,7 @@ from perfwatch.runners.output_store import OutputStore
 from perfwatch.runners.protocol import Pace, Platform, Reporter, Round
 
 _MIN_PER_TURN = 3
-_CLEAR_ERRORS = 2
+_ERRORS_BELOW = 2
 _FINE_ERROR = 0.01
 _ERROR_OF_CHANGE = 0.1  # a large change need not be known as finely
 _BUDGET = 10  # times `duration_s`
@@ -242,9 +242,9 @@ def _turn_ms(turn: Round, streams: int) -> float:
 
 
 def _is_clear_of(ratio: Ratio, threshold: float) -> bool:
-    """Above the threshold, it must also be sure enough to fail the build."""
-    distance = math.log(ratio.value) - math.log1p(threshold)
-    return abs(distance) > _CLEAR_ERRORS * ratio.error and (distance < 0 or ratio.differs_from(1))
+    """It takes more to stop above the threshold, since a false alarm costs the most."""
+    limit = 1 + threshold
+    return ratio.low > limit or math.log(limit / ratio.value) > _ERRORS_BELOW * ratio.error
 
 
 def _is_precise(ratio: Ratio) -> bool:

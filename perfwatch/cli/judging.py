@@ -89,7 +89,8 @@ def show_and_exit(
         click.echo(render_verdict(verdict, terminal_width()))
         if any(check.objects and check.outputs for result in verdict.results for check in result.checks):
             from perfwatch.usecases.judge.own_values import own_values
+            from perfwatch.views.text.wrapping import wrap
 
             for line in own_values(current_workspace(), judgement):
-                click.echo(printable(line))
+                click.echo("\n".join(wrap(printable(line), terminal_width(), "Values  ", " " * 8)))
     sys.exit(EXIT_CODES[verdict.verdict])

@@ -43,7 +43,10 @@ class Acceptance(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     rules: dict[RuleName, Allowance]
 
     def as_toml(self) -> str:
-        allowances = {rule: asdict(allowed) for rule, allowed in self.rules.items()}
+        allowances = {
+            rule: asdict(allowed) | {"outputs": allowed.outputs or None}
+            for rule, allowed in self.rules.items()
+        }
         lines = toml_lines(asdict(self) | {"rules": None}) + toml_lines(allowances, under=["rules"])
         return "\n".join(["[[accepted]]", *lines]) + "\n"
 

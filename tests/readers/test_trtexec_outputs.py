@@ -74,7 +74,9 @@ def test_a_log_gives_its_outputs_too(tmp_path):
 def test_diff_compares_whole_tensors_and_shows_values_only_in_the_terminal(tmp_path):
     values = {"a": "0.7125, 0.3125", "b": "0.3125, 0.7125"}
     sides = [export(tmp_path / name, exported(y=("1x2", written))) for name, written in values.items()]
-    assert "expected 0.7125, found 0.3125" in perfwatch("diff", *sides, "--html", tmp_path / "page.html").out
+    assert "expected 0.7125, found 0.3125" in " ".join(
+        perfwatch("diff", *sides, "--html", tmp_path / "page.html").out.split()
+    )
     published = [perfwatch("diff", *sides, "--format", form).out for form in ("json", "markdown", "junit")]
     assert "72.7%" in published[0]
     assert (

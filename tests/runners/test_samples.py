@@ -103,7 +103,7 @@ def test_a_users_values_show_in_the_terminal_and_nowhere_else(repo, land, tmp_pa
         int, check(result, "accuracy")["outputs"][0]["where"].replace(",", "").split()[1::2]
     )
     value = float((SAMPLES @ WEIGHTS)[sample, channel])
-    assert f"against the reference: expected {value:.6g}" in repo.perfwatch("compare").out
+    assert f"against the reference: expected {value:.6g}" in " ".join(repo.perfwatch("compare").out.split())
     assert repo.perfwatch("push", tmp_path / "remote").code == 0
     published = [gzip.decompress(file.read_bytes()).decode() for file in tmp_path.glob("remote/runs-*/*")]
     published += [repo.perfwatch("compare", "--format", form).out for form in ("json", "markdown", "junit")]
@@ -225,3 +225,14 @@ def test_new_samples_make_autocast_convert_again(tmp_path, version, is_rebuilt):
             )
         )
     assert (len(keys) == 2) == is_rebuilt
+
+
+@pytest.mark.parametrize(
+    ("op", "other", "rows"),
+    [("Mul", "mask", 10), ("Add", "two", 8), ("Mul", "two", 2), ("Equal", "two", None)],
+)
+def test_ids_stay_valid_through_arithmetic(tmp_path, op, other, rows):
+    nodes = [node(op, ["ids", other], ["t"]), node("Gather", ["table", "t"], ["y"])]
+    inputs = dict.fromkeys(("ids", "mask"), (TensorProto.INT64, [1, 8]))
+    job_for(tmp_path, models.serialized(nodes, inputs, {"table": (10, 4), "two": np.array(2)}))
+    assert read_source(tmp_path / "model.onnx").inputs["ids"].table_rows == rows

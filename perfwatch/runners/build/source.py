@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from perfwatch.errors import InputError
 from perfwatch.readers.onnx.file import load_without_weights, stored_tensors
-from perfwatch.readers.onnx.tables import table_rows
 from perfwatch.readers.shapes import declared_axes
 from perfwatch.readers.wrappers.deployed import Span
 from perfwatch.runners.build.shapes import DeclaredInput
@@ -73,6 +72,8 @@ def read_source(path: Path) -> OnnxSource:
 
 def declared_inputs(graph: Any) -> dict[str, DeclaredInput]:
     import onnx
+
+    from perfwatch.readers.onnx.tables import table_rows
 
     weights = {tensor.name for tensor in graph.initializer}
     weights |= {tensor.values.name for tensor in graph.sparse_initializer}

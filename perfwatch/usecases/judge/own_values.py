@@ -29,5 +29,4 @@ def own_values(workspace: Workspace, judgement: Judgement) -> Iterator[str]:
             ]
             for found in over[:_MOST_LINES]:
                 series = f"{comparison.result.label}: " if len(judgement.comparisons) > 1 else ""
-                place = f" at {found.where}" if found.where else ""
-                yield f"{series}{found.name}{place}, against the {other}: {values[found.name]}"
+                yield f"{series}{found.name} at that place, against the {other}: {values[found.name]}"

@@ -22,7 +22,14 @@ SLIPS = {
     ),
 }
 TRIALS = 30
-WORK = "def work():\n    total = 0\n    for _ in range({}):\n        total ^= 1\n# {}\n"
+WORK = """
+import numpy
+factor, product = numpy.ones((2, 64, 64), "float32")
+def work():
+    for _ in range({}):
+        numpy.matmul(factor, factor, out=product)
+# {}
+"""
 GATED = {
     "bench.py": "import perfwatch\nfrom work import work\nperfwatch.benchmark(work)",
     "test_work.py": "from work import work\ndef test_work(benchmark):\n    benchmark(work)",
@@ -64,37 +71,47 @@ def test_a_slip_in_each_stage_of_the_camera(show, repo, stage):  # noqa: F811
     show("  bisect names another commit", found.json["first_bad"] != guilty, None, 0, "of 1")
 
 
-def test_three_percent_at_a_threshold_of_half_that(show, repo):  # noqa: F811
-    """pytest-benchmark gets as much wall time as perfwatch took, half of it for each commit."""
+@pytest.mark.parametrize("products", [100, 103])
+def test_beside_pytest_benchmark_at_a_threshold_of_one_and_a_half_percent(show, repo, monkeypatch, products):  # noqa: F811
+    """pytest-benchmark times for as long as perfwatch took in all, half of it for each commit."""
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
 
     def by_pytest(commit, seconds, *flags):
         repo.git("switch", "-q", "--detach", commit)
         command = [sys.executable, "-B", "-m", "pytest", "test_work.py", f"--benchmark-max-time={seconds}"]
-        return subprocess.run([*command, *flags], cwd=repo.path, capture_output=True).returncode
+        done = subprocess.run([*command, *flags], cwd=repo.path, capture_output=True, text=True)
+        assert not done.returncode or "Performance has regressed" in done.stdout + done.stderr, done.stdout
+        return "fail" if done.returncode else "pass"
 
-    def trial(steps, number):
-        repo.git("switch", "-qc", f"change-{steps}-{number}", main)
-        change = repo.commit("a change", {"work.py": WORK.format(steps, number)})
+    def trial(number):
+        repo.git("switch", "-qc", f"change-{number}", main)
+        change = repo.commit("a change", {"work.py": WORK.format(products, number)})
         began = time.monotonic()
         measure(repo)
-        ours = repo.perfwatch("compare").code
+        ours = repo.perfwatch("compare", "--format", "json").json
         seconds = time.monotonic() - began
         saved = f"--benchmark-storage={repo.path}/.git/{change}"
-        assert by_pytest(main, seconds / 2, saved, "--benchmark-autosave") == 0
+        by_pytest(main, seconds / 2, saved, "--benchmark-autosave")
         theirs = by_pytest(
             change, seconds / 2, saved, "--benchmark-compare", "--benchmark-compare-fail=median:1.5%"
         )
-        return ours, theirs, seconds
+        latency = ours["results"][0]["checks"][0]
+        growth, limit = (latency[figure] / latency["base"] - 1 for figure in ("head", "limit"))
+        print(
+            f"{ours['verdict']} at {growth:+.1%}, limit {limit:+.1%}, in {seconds:.0f} s; theirs: {theirs}",
+            flush=True,
+        )
+        return ours["verdict"], theirs, seconds
 
     with ExitStack() as neighbours:
         for seed in "12":
             neighbour = neighbours.enter_context(subprocess.Popen([sys.executable, "-c", NEIGHBOUR, seed]))
             neighbours.callback(neighbour.kill)
-        main = repo.commit("the base", GATED | {"work.py": WORK.format(30_000, "base")})
+        main = repo.commit("the base", GATED | {"work.py": WORK.format(100, "base")})
         measure(repo)
-        same, slower = zip(*((trial(30_000, n), trial(30_900, n)) for n in range(TRIALS)), strict=True)
-    show("at 1.5%, an equally quick function is not passed", sum(t[0] != 0 for t in same), None, 0, "of 30")
-    show("  by pytest --benchmark-compare-fail", sum(t[1] != 0 for t in same), None, 0, "of 30")
-    show("one with 3% more work is not failed", sum(t[0] != 1 for t in slower), None, 1, "of 30")
-    show("  by pytest --benchmark-compare-fail", sum(t[1] == 0 for t in slower), None, 1, "of 30")
-    show("  each trial's wall time", median(t[2] for t in same + slower), None, 15)
+        ours, theirs, seconds = zip(*map(trial, range(TRIALS)), strict=True)
+    right, allowed = ("pass", 0) if products == 100 else ("fail", 1)
+    work = f"at 1.5%, a function with {products - 100}% more work does not {right}"
+    show(work, TRIALS - ours.count(right), None, allowed, f"of {TRIALS}")
+    show("  by pytest --benchmark-compare-fail", TRIALS - theirs.count(right), None, allowed, f"of {TRIALS}")
+    show("  the wall time that each had", median(seconds), None, 15)

@@ -42,3 +42,6 @@ jobs:
         run: pytest -m gpu tests/runners/test_gpu.py
         env:
           PERFWATCH_TESTS_STRICT: "1"
+      # These skip where the runner has no PyTorch.
+      - if: ${{ !cancelled() }}
+        run: pytest -m gpu tests/runners/test_gpu_programs.py

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from perfwatch.backends import backend_named
+
 
 class Label(NamedTuple):
     """`resnet on NVIDIA A100 (tensorrt, 32x3x224x224)`. A part that is unknown is left out.
@@ -27,6 +29,7 @@ class Label(NamedTuple):
 
     def __str__(self) -> str:
         names = " on ".join(filter(None, (self.model, self.gpu)))
-        shapes = self.dimensions or self.shapes or (self.backend and "shapes unknown")
+        has_shapes = self.backend and not backend_named(self.backend.partition(",")[0]).is_program
+        shapes = self.dimensions or self.shapes or ("shapes unknown" if has_shapes else None)
         details = ", ".join(filter(None, (self.backend, shapes)))
         return f"{names} ({details})" if names and details else names or details

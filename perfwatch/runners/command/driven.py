@@ -20,7 +20,8 @@ _TIDYING_S = 10.0  # GPU libraries are known to hang as the interpreter shuts do
 class DrivenProgram:
     """It runs only while it is asked for something."""
 
-    pace = IN_PROCESS_PACE._replace(profiles=8)
+    # The wall clock sees all that other work does to the machine, so the turns are shorter.
+    pace = IN_PROCESS_PACE._replace(turn_s=0.004, turns=64, profiles=8)
     optimization_profile = 0
 
     def __init__(self, job: Job, launch: Launch) -> None:

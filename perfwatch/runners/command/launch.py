@@ -133,6 +133,12 @@ def _environment(job: Job, folder: Path) -> dict[str, str]:
     (folder / "perfwatch").symlink_to(Path(perfwatch.__file__).parent)
     (folder / "sitecustomize.py").symlink_to(_STARTUP / "sitecustomize.py")
     inherited = job.environment()
+    if job.machine.device:  # the program's first GPU must be the one that is named, held and watched
+        visible = inherited.get("CUDA_VISIBLE_DEVICES", "").split(",")
+        is_listed = job.machine.device < len(visible)
+        inherited["CUDA_VISIBLE_DEVICES"] = (
+            visible[job.machine.device] if is_listed else str(job.machine.device)
+        )
     return inherited | {
         "PYTHONPATH": os.pathsep.join(filter(None, (str(folder), inherited.get("PYTHONPATH")))),
         "PERFWATCH_RESULT": str(folder / "result.json"),

@@ -15,7 +15,7 @@ class CommandRunner:
     """The device is the machine's GPU, or its CPU where it has none."""
 
     def __init__(self, job: Job, reporter: Reporter) -> None:
-        self.platform = gpu_platform(job, "command") if has_gpu() else cpu_platform("command")
+        self.platform = gpu_platform(job, job.model.backend) if has_gpu() else cpu_platform(job.model.backend)
 
     def build(self, job: Job, ranges: Mapping[str, ShapeRange], engine: Path, timing_cache: Path) -> None:
         """`prepare` has built whatever there is to build."""

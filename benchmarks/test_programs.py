@@ -1,5 +1,6 @@
 """Programs, really measured and gated: the camera example, and beside pytest-benchmark's own gate."""
 
+import json
 import subprocess
 import sys
 import time
@@ -90,10 +91,17 @@ def test_beside_pytest_benchmark_at_a_threshold_of_one_and_a_half_percent(show, 
         measure(repo)
         ours = repo.perfwatch("compare", "--format", "json").json
         seconds = time.monotonic() - began
-        saved = f"--benchmark-storage={repo.path}/.git/{change}"
+        storage = repo.path / ".git" / change
+        saved = f"--benchmark-storage={storage}"
         by_pytest(main, seconds / 2, saved, "--benchmark-autosave")
+        # It takes only whole percentages, or else seconds.
+        base_s = json.loads(next(storage.rglob("*.json")).read_text())["benchmarks"][0]["stats"]["median"]
         theirs = by_pytest(
-            change, seconds / 2, saved, "--benchmark-compare", "--benchmark-compare-fail=median:1.5%"
+            change,
+            seconds / 2,
+            saved,
+            "--benchmark-compare",
+            f"--benchmark-compare-fail=median:{0.015 * base_s:.9f}",
         )
         latency = ours["results"][0]["checks"][0]
         growth, limit = (latency[figure] / latency["base"] - 1 for figure in ("head", "limit"))

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from perfwatch.errors import InputError, PerfwatchError, UnavailableError
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 __all__ = [
     "InputError",
     "PerfwatchError",

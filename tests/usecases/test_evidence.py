@@ -333,7 +333,7 @@ def test_the_baselines_own_files_are_said_to_be(repo, tmp_path):
     for ms in (1.0, 1.0, 1.001):
         repo.commit()
         repo.perfwatch("ingest", write_export(tmp_path / "export", ms), "--model", "net", "--gpu", "A100")
-    notes = [" ".join(verdict(repo, "--head", head)[1]["notes"]) for head in ("HEAD~1", "HEAD")]
+    notes = [" ".join(verdict(repo, f"{head}~", head)[1]["notes"]) for head in ("HEAD~1", "HEAD")]
     assert ["the baseline's own files" in note for note in notes] == [True, False]
 
 

@@ -42,8 +42,8 @@ def notes_on_sameness(base: Measurement, head: Measurement) -> Iterator[str]:
             "If this commit changes the model, make `prepare` write it each time."
         )
     is_ingested = not head.build.engine_hash
-    has_samples = (head.timing and len(head.timing.samples_ms) > 1) or head.profile
-    if is_ingested and has_samples and (base.timing, base.profile) == (head.timing, head.profile):
+    has_many_times = head.timing.mean_ms if head.timing else head.profile
+    if is_ingested and has_many_times and (base.timing, base.profile) == (head.timing, head.profile):
         yield (
             "Every time equals the baseline's, so these are the baseline's own files, and say nothing of "
             "this commit. Check that the job exports them anew."

@@ -1,4 +1,4 @@
-"""What the released commit's own code stores opens whole, and its runners can share a remote with today's."""
+"""What each released commit's own code stores opens whole, and its runners can share a remote with today's."""
 
 import json
 import os
@@ -8,10 +8,12 @@ import sys
 
 import pytest
 
-from tests.runs import check, verdict, write_export
+from tests.runners.models import convolutions
+from tests.runs import check, count_runs, verdict, write_export
 from tests.support import ROOT, Repo, require
+from tests.usecases.old_commits import settings, without_children
 
-RELEASE = "ce93492cb6de8595f41413c2d0ba4ab2a407831a"
+RELEASES = {1: "ce93492cb6de8595f41413c2d0ba4ab2a407831a", 2: "4c502ba16413eaa2f62e307769265cd2b0b097c8"}
 
 
 def probe(source, step, folder):
@@ -26,9 +28,9 @@ def probe(source, step, folder):
     return done.stdout
 
 
-@pytest.fixture(scope="module")
-def released(tmp_path_factory):
-    archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True)
+@pytest.fixture(scope="module", params=RELEASES, ids="format {}".format)
+def released(tmp_path_factory, request):
+    archive = subprocess.run(["git", "archive", RELEASES[request.param]], cwd=ROOT, capture_output=True)
     require(archive.returncode == 0, "needs the released commit: run `git fetch --unshallow`")
     folder = tmp_path_factory.mktemp("released")
     subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
@@ -108,3 +110,31 @@ def test_runners_of_both_releases_share_a_remote(released, repo, tmp_path):
     new("pull")
     code, result = verdict(repo)
     assert (code, "The baseline has outputs" in result["notes"][0]) == (3, True)
+
+
+def run_release(released, repo, *arguments):
+    environment = os.environ | {"PYTHONPATH": str(released)}
+    command = [sys.executable, "-m", "perfwatch", *arguments]
+    done = subprocess.run(command, cwd=repo.path, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def test_files_that_the_release_ingested_are_not_stored_again(released, repo, corpus):
+    repo.commit()
+    ingest = "ingest", corpus / "resnet18-a100-qat", "--model", "net", "--gpu", "A100"
+    run_release(released, repo, *ingest)
+    assert (repo.perfwatch(*ingest, "--format", "json").json["new"], count_runs(repo)) == (False, 1)
+
+
+def test_a_baseline_that_the_release_measured_is_still_paired(released, repo, tmp_path, monkeypatch):
+    monkeypatch.setenv("PERFWATCH_CACHE_DIR", str(cache := tmp_path / "cache"))
+    repo.commit(files={"perfwatch.toml": settings(), "model.onnx": convolutions(1)})
+    run_release(released, repo, "run")
+    repo.commit(files={"model.onnx": convolutions(40, seed=1)})
+    without_children(monkeypatch)
+    for is_cold in (False, True):
+        done = repo.perfwatch("run")
+        assert ("rebuilding" in done.err, "not paired" in done.err) == (is_cold, False), done.err
+        code, result = verdict(repo)
+        assert (code, check(result, "latency")["measure"]) == (1, "paired_ms")
+        shutil.rmtree(cache)

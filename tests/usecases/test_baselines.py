@@ -29,8 +29,8 @@ def test_the_first_run_is_new(repo):
 )
 def test_another_gpu_backend_or_shape_is_another_series(repo, other):
     land(repo, 1.0)
-    land(repo, 9.0, **other)
-    code, result = verdict(repo, "HEAD~1")
+    land(repo, 0.5, **other)
+    code, result = verdict(repo)
     assert (code, result["verdict"]) == (0, "new")
     assert "net on A100 (trtexec, 1x8x16x16)" in result["notes"][0]
 

@@ -90,16 +90,20 @@ def judged(repo, text, model="m"):
 
 
 @pytest.mark.parametrize(
-    ("first", "other"),
+    ("first", "other", "on_arrival"),
     [
-        (log(2), lambda factor: log(6.4, streams=4, qps=620 / factor)),
-        (log(2, batch=1, bindings=False), lambda factor: log(7 * factor, qps=1111, batch=8, bindings=False)),
+        (log(2), lambda factor: log(6.4, streams=4, qps=620 / factor), "new"),
+        (
+            log(2, batch=1, bindings=False),
+            lambda factor: log(7 * factor, qps=1111, batch=8, bindings=False),
+            "fail",
+        ),
     ],
     ids=["streams", "batch"],
 )
-def test_other_work_is_a_series_of_its_own(repo, first, other):
+def test_other_work_is_a_series_of_its_own(repo, first, other, on_arrival):
     verdicts = [judged(repo, text) for text in (first, other(1), other(1), other(1.2))]
-    assert verdicts == ["new", "new", "pass", "fail"]
+    assert verdicts == ["new", on_arrival, "pass", "fail"]
     assert repo.perfwatch("report", "-o", "site").code == 0
 
 

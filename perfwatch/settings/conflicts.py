@@ -4,9 +4,7 @@ from perfwatch.backends import BACKENDS
 from perfwatch.errors import InputError
 from perfwatch.settings.model import ModelSettings
 
-_OF_ANY_BACKEND = frozenset({"reference"}).union(
-    *(backend.honours for backend in BACKENDS.values())
-)
+_OF_ANY_BACKEND = frozenset({"reference"}).union(*(backend.honours for backend in BACKENDS.values()))
 
 
 def check_conflicts(model: ModelSettings) -> None:

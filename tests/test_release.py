@@ -1,4 +1,4 @@
-"""What each released commit's own code stores opens whole, and its runners can share a remote with today's."""
+"""What each release stores opens whole, and its runners can share a remote with those of today."""
 
 import json
 import os

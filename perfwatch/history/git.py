@@ -119,6 +119,7 @@ class Repository:
         if not step:
             raise self._unknown(revision)
         commit, number = self.commit(step[1]), int(step[3] or 1)
+        # `~3` takes the first parent three times, and `^3` the third parent once.
         for parent in [0] * number if step[2] == "~" else [number - 1]:
             if commit.committed_at is None:
                 raise UnavailableError(f"{revision} lies beyond this shallow clone. {SHALLOW_ADVICE}")

@@ -34,7 +34,7 @@ def query(history: History, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]
         zoned = ["TIME ZONE" in str(column_type) for column_type in relation.types]
         if any(zoned):  # DuckDB needs pytz for these
             relation = relation.project(
-                ", ".join(f"#{at}{'::VARCHAR' * cast}" for at, cast in enumerate(zoned, 1))
+                ", ".join(f"#{at}::VARCHAR" if cast else f"#{at}" for at, cast in enumerate(zoned, 1))
             )
         return columns, relation.fetchall()
     except (duckdb.InterruptException, duckdb.IOException):

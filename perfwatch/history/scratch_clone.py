@@ -55,7 +55,9 @@ def check_out(repository: Repository, sha: str, tree: Path, say: Callable[[str],
     git("config", "lfs.storage", str(source / (repository.ask(_HERE, "config", "lfs.storage") or "lfs")))
     git("config", "include.path", str(source / "config"))
     with (own / "config").open("a", encoding="utf-8") as config:
-        config.write(_OWN + _LFS * bool(shutil.which("git-lfs")))
+        config.write(_OWN)
+        if shutil.which("git-lfs"):
+            config.write(_LFS)
     git("checkout", "--quiet", "--detach", sha)
 
     for path, pinned in _submodules(git("ls-tree", "-rz", sha)):

@@ -117,7 +117,9 @@ def _choice(runs: Sequence[RunSummary]) -> str:
     lines = []
     for series, run in sorted(first.items(), key=lambda item: str(item[0])):
         gpus = [other.gpu for other in first if other.model == series.model]
-        flags = ["--model", series.model] + ["--gpu", series.gpu] * (len(gpus) > 1)
+        flags = ["--model", series.model]
+        if len(gpus) > 1:
+            flags += ["--gpu", series.gpu]
         also = f", or {shlex.join(flags)}" if gpus.count(series.gpu) == 1 else ""
         lines.append(f"{run.run_id[:_SHOWN_ID]}{also}: {run.label.among(one.label for one in runs)}")
     return "Choose one by its id or its flags:" + _indented(lines)
@@ -132,7 +134,7 @@ def _remarks(history: History, run: RunSummary, others: Sequence[RunSummary]) ->
 
 
 def _described(run: RunSummary) -> str:
-    edit = ", with uncommitted changes" * run.is_edit
+    edit = ", with uncommitted changes" if run.is_edit else ""
     return f"{run.run_id[:_SHOWN_ID]}: {run.label} at {run.commit.sha[:7]}{edit}"
 
 

@@ -68,7 +68,8 @@ def _commands(job: Job, settings: Varied, measured: Measurement) -> Iterator[str
         for bound in ("min", "opt", "max"):
             if shapes := measured.build.options.get(f"{bound}_shapes"):
                 ours += flags.shape_flag(f"{bound}Shapes", parse_shapes(shapes))
-        ours += [f"--timingCacheFile={model.timing_cache}"] * bool(model.timing_cache)
+        if model.timing_cache:
+            ours.append(f"--timingCacheFile={model.timing_cache}")
     if "cuda_graph" in settings:
         ours += [flag for flag in flags.mode_flags(release, model) if flag.endswith("CudaGraph")]
     words = [word for word in flags.with_extras(job, ours) if word != "--device=0"]
@@ -103,5 +104,6 @@ def _layout_in_words(layout: str) -> str:
     if not found:
         return layout
     if found[1] == "hwc":
-        return f"{layout} (channels last{f', padded to a multiple of {found[2]}' * bool(found[2])})"
+        padding = f", padded to a multiple of {found[2]}" if found[2] else ""
+        return f"{layout} (channels last{padding})"
     return f"{layout} ({f'channels in interleaved groups of {found[2]}' if found[2] else 'linear'})"

@@ -38,7 +38,7 @@ def build_afresh(trials: Trials, count: int, timing_cache: Path | None, say: Say
         for number, name in enumerate(names, 1)
     )
     built = dict(enumerate(filter(None, attempts), 1))
-    notes = [f"The budget allowed {len(built)} of {count} builds."] * (len(built) < count)
+    notes = [f"The budget allowed {len(built)} of {count} builds."] if len(built) < count else []
     measured = {number: one for number, one in built.items() if one.engines}
     right = [at for at, one in measured.items() if all(v.accuracy != "fail" for v in one.variants)]
     quickest = min(right, key=lambda number: overall_ratio(built[number]), default=None)

@@ -136,7 +136,7 @@ class _OneModel:
         except PerfwatchError as error:
             self._say(f"cannot try {spelled(settings)}: {error.for_log}")
             return _Planned(settings, error)
-        self._say(f"will try {spelled(settings)}" + f": {why}" * bool(why))
+        self._say(f"will try {spelled(settings)}" + (f": {why}" if why else ""))
         return _Planned(settings, job)
 
     def _remedies(self, job: Job, engine: Engine) -> list[_Planned]:
@@ -153,7 +153,9 @@ class _OneModel:
             settings = {remedy.key: remedy.value}
             if not (why_ignored(job, remedy.key) or is_as_it_stands(self._whole, settings)):
                 cause = next((one.cause for one in causes if remedy.fits(one)), None)
-                plan.append(self._plan(settings, remedy.why + f" (the verdict has {cause})" * bool(cause)))
+                plan.append(
+                    self._plan(settings, f"{remedy.why} (the verdict has {cause})" if cause else remedy.why)
+                )
         if not plan:
             self._notes.append("No remedy fits this engine. Name a setting or another file with --vary.")
         elif build_s := engine.totals.build_s:

@@ -112,7 +112,8 @@ def _shape_sets(items: list[str]) -> Iterator[str]:
             names, taken = set(), []
         names |= own
         taken.append(plain)
-    yield from [",".join(taken)] * bool(taken)
+    if taken:
+        yield ",".join(taken)
 
 
 def _typed(key: str, item: str, kinds: list[Type], settings_dir: Path) -> Any:

@@ -2,7 +2,7 @@
 
 from perfwatch.gate.explain.changes import explain_changes
 from perfwatch.readers.export import read_export
-from perfwatch.usecases.judge.compare import Request, compare
+from perfwatch.usecases.judge.compare import CompareRequest, compare
 from perfwatch.usecases.workspace import Workspace
 from tests.gate.test_baseline import failed
 
@@ -19,4 +19,4 @@ def test_replaying_10000_runs(benchmark):
 
 def test_compare_without_start_up(benchmark, history):
     workspace = Workspace.discover(cwd=history(100).repo)
-    assert benchmark(compare, workspace, Request("HEAD~1")).verdict.verdict == "pass"
+    assert benchmark(compare, workspace, CompareRequest("HEAD~1")).verdict.verdict == "pass"

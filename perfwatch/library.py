@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from perfwatch.usecases.measure.outcomes import MeasuredRun
 
 # As `--shapes` takes them, or by the name of an input or a dimension.
-Shapes = str | Mapping[str, str | int | Sequence[int]]
+ShapesArgument = str | Mapping[str, str | int | Sequence[int]]
 
 
 class _ReadableVerdict(Verdict, frozen=True):
@@ -42,7 +42,7 @@ def run(
     *,
     model: str | None = None,
     backend: BackendName | None = None,
-    shapes: Shapes | None = None,
+    shapes: ShapesArgument | None = None,
     gpu: str | None = None,
     db: PathLike | None = None,
     config: PathLike | None = None,
@@ -76,7 +76,7 @@ def compare(
     """Judge `head`'s runs against `base`'s, as `perfwatch compare` does. Both are git revisions."""
     from perfwatch.usecases.judge import compare as judging
 
-    request = judging.Request(base, head, model, gpu, require_baseline)
+    request = judging.CompareRequest(base, head, model, gpu, require_baseline)
     try:
         verdict = judging.compare(Workspace.discover(db, config), request).verdict
     except UnavailableError as error:
@@ -98,14 +98,16 @@ def load_run(
     return find_run(Workspace.discover(db), run_id, commit, model, gpu).engine
 
 
-def load_export(*paths: PathLike, onnx: PathLike | None = None, shapes: Shapes | None = None) -> Engine:
+def load_export(
+    *paths: PathLike, onnx: PathLike | None = None, shapes: ShapesArgument | None = None
+) -> Engine:
     """Read trtexec's files, folders of them or an ONNX model, as `perfwatch summary` does."""
     if not paths:
         raise InputError("load_export needs a file or a folder. Give it the path of an export.")
     return read_export([Path(path) for path in paths], None if onnx is None else Path(onnx), _parsed(shapes))
 
 
-def _parsed(shapes: Shapes | None) -> dict[str, Dims] | None:
+def _parsed(shapes: ShapesArgument | None) -> dict[str, Dims] | None:
     if shapes is None or isinstance(shapes, str):
         return None if shapes is None else parse_shapes(shapes)
     if not isinstance(shapes, Mapping):

@@ -27,11 +27,11 @@ def command(reason: str, output_format: str, **request: Any) -> None:
       perfwatch accept --reason "a larger head, for 2 points of accuracy"
     """
     from perfwatch.usecases.judge.accept import accept
-    from perfwatch.usecases.judge.compare import Request
+    from perfwatch.usecases.judge.compare import CompareRequest
     from perfwatch.views.verdict.acceptance import describe_allowance
 
     workspace = current_workspace()
-    entries = accept(workspace, Request(**request, overrides=rule_overrides()), reason)
+    entries = accept(workspace, CompareRequest(**request, overrides=rule_overrides()), reason)
     if output_format == "json":
         print_json({"accepted": [entry for _, entry in entries]})
     else:

@@ -12,7 +12,7 @@ from perfwatch.cli.main import debug_option
 from perfwatch.errors import InputError
 from perfwatch.github.commands import Annotation
 from perfwatch.github.credentials import redacted
-from perfwatch.github.state import State
+from perfwatch.github.state import ActionState
 from perfwatch.usecases.action import steps, trying
 
 _folder_argument = click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
@@ -47,14 +47,14 @@ def start() -> None:
 @_folder_argument
 def measure(folder: Path) -> None:
     """Run the models, or ingest their exports."""
-    steps.measure(State.load(folder), _say)
+    steps.measure(ActionState.load(folder), _say)
 
 
 @command.command()
 @_folder_argument
 def judge(folder: Path) -> None:
     """Compare, push and write the report; in a leg of a matrix, pack the runs."""
-    state = State.load(folder)
+    state = ActionState.load(folder)
     if state.inputs.mode == "measure":
         steps.hand_on(state)
     elif state.inputs.mode == "bisect":
@@ -75,7 +75,7 @@ def publish(folder: Path) -> None:
     from perfwatch.views.verdict.bisection import render_bisection
     from perfwatch.views.verdict.terminal import render_verdict
 
-    state, artifact_url = State.load(folder), os.environ.get("ARTIFACT_URL")
+    state, artifact_url = ActionState.load(folder), os.environ.get("ARTIFACT_URL")
     is_leg = state.inputs.mode == "measure"
     verdict = steps.legs_verdict(state, uploaded=bool(artifact_url)) if is_leg else state.verdict
     if verdict is None:

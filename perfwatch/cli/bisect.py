@@ -50,13 +50,13 @@ def command(
       perfwatch bisect v1.0 main --model resnet --rule reformat_count
     """
     from perfwatch.readers.shapes import parse_shapes
-    from perfwatch.usecases.bisect.search import Request, bisect
+    from perfwatch.usecases.bisect.search import BisectRequest, bisect
     from perfwatch.usecases.measure import jobs
     from perfwatch.views.text import terminal_width
     from perfwatch.views.verdict.bisection import render_bisection, render_bisection_markdown
 
     models = jobs.Request(onnx, model, backend, None if shapes is None else parse_shapes(shapes), gpu)
-    found, _ = bisect(current_workspace(), Request(good, bad, rule, rule_overrides(), models), note)
+    found, _ = bisect(current_workspace(), BisectRequest(good, bad, rule, rule_overrides(), models), note)
     if output_format == "json":
         print_json(found)
     elif output_format == "markdown":

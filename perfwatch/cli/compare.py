@@ -28,10 +28,10 @@ def command(output_format: str, html: Path | None, **request: Any) -> None:
     """
     from perfwatch.errors import UnavailableError
     from perfwatch.gate.verdict import Judgement
-    from perfwatch.usecases.judge.compare import Request, compare
+    from perfwatch.usecases.judge.compare import CompareRequest, compare
 
     try:
-        judgement = compare(current_workspace(), Request(**request, overrides=rule_overrides()))
+        judgement = compare(current_workspace(), CompareRequest(**request, overrides=rule_overrides()))
     except UnavailableError as error:
         if output_format == "table":
             raise

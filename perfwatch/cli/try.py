@@ -53,7 +53,7 @@ def command(
       perfwatch try --builds 5 --save-timing-cache model.timings
     """
     from perfwatch.readers.shapes import parse_shapes
-    from perfwatch.usecases.experiment.experiment import Request, try_variants
+    from perfwatch.usecases.experiment.experiment import TryRequest, try_variants
     from perfwatch.usecases.measure import jobs
     from perfwatch.usecases.measure.outcomes import raise_failures
     from perfwatch.views.experiment.markdown import render_experiment_markdown
@@ -65,7 +65,7 @@ def command(
     if onnx and not onnx.exists() and (vary or "=" in str(onnx)) and not onnx.suffix:
         raise InputError(f"{onnx}: no such file. If it is a value, write --vary KEY=V1,V2 without spaces.")
     models = jobs.Request(onnx, model, backend, None if shapes is None else parse_shapes(shapes), gpu)
-    request = Request(models, vary, builds, budget, timing_cache)
+    request = TryRequest(models, vary, builds, budget, timing_cache)
     experiment, failures = try_variants(current_workspace(), request, note)
     if output_format == "json":
         print_json(experiment)

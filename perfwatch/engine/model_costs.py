@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from perfwatch.engine.formats import byte_size, volume
 from perfwatch.engine.kinds import MULTIPLYING, kind_of_type, multiplies_nothing
-from perfwatch.engine.model_graph import Dims, ModelGraph, Node, Weight
+from perfwatch.engine.model_graph import Dims, ModelGraph, ModelWeight, Node
 
 
 class NodeCost(NamedTuple):
@@ -214,7 +214,7 @@ _QUANTIZERS = re.compile(r".*[qQ]uantizeLinear|.*TRT_\w*([qQ]uantize|QDQ)")
 _SMALL_INTEGERS = ("INT8", "UINT8", "INT4", "UINT4")
 
 
-def _is_parameter(node: Node, position: int, weight: Weight) -> bool:
+def _is_parameter(node: Node, position: int, weight: ModelWeight) -> bool:
     op = short_op(node)
     if op in _PARAMETER_INPUTS:
         return position in _PARAMETER_INPUTS[op]

@@ -7,7 +7,7 @@ Dims = tuple[int, ...]  # -1 where unknown
 TRAINING_MODE = "training_mode"  # the attribute of a node that was exported so
 
 
-class Weight(Struct, frozen=True, array_like=True, gc=False):
+class ModelWeight(Struct, frozen=True, array_like=True, gc=False):
     """A stored tensor."""
 
     dims: Dims
@@ -39,7 +39,7 @@ class ModelGraph(Struct, frozen=True, kw_only=True, omit_defaults=True):
     inputs: dict[str, Dims] = {}
     outputs: tuple[str, ...] = ()
     nodes: tuple[Node, ...] = ()  # in execution order, less those that only prepare constants or shapes
-    weights: tuple[Weight, ...] = ()
+    weights: tuple[ModelWeight, ...] = ()
     dimensions: dict[str, int] = {}  # the inputs' dynamic dimensions, where the model names them all
     opset: int | None = None  # of ONNX's own domain
     authoring: Authoring | None = None  # earlier releases kept none

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-Kind = Literal[
+OutputKind = Literal[
     "values", "probabilities", "scores beside coordinates", "masked logits", "detections", "picture", "labels"
 ]
 Shape = tuple[int, ...]
@@ -52,7 +52,7 @@ class Difference(Struct, frozen=True, array_like=True, omit_defaults=True, gc=Fa
     """How far one output is from what was expected of it."""
 
     error: float
-    kind: Kind = "values"
+    kind: OutputKind = "values"
     where: str | None = None  # the worst place; with both values only if the inputs were made up
     is_blanked: bool = False  # it became constant
     was_blank: bool = False

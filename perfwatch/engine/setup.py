@@ -13,7 +13,9 @@ PLUGIN_LIBRARIES = "plugin libraries"
 TRTEXEC = "trtexec command"
 MACHINES_TOOLS = ("TensorRT", "onnxruntime", "CUDA", "driver")
 
-Parts = Mapping[str, str | None]  # by name. What is missing was not recorded, and None is known to be absent
+SetupParts = Mapping[
+    str, str | None
+]  # by name. What is missing was not recorded, and None is known to be absent
 
 
 def with_idle_time(mode: Mapping[str, str]) -> dict[str, str]:
@@ -46,6 +48,6 @@ def fingerprint_of(measured: Measurement) -> str | None:
     return digest(setup_of(measured)) if measured.build.engine_hash else None
 
 
-def differing_parts(old: Parts, new: Parts) -> list[str]:
+def differing_parts(old: SetupParts, new: SetupParts) -> list[str]:
     """What either side did not record is no difference."""
     return [part for part, now in new.items() if old.get(part, now) != now]

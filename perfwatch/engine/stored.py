@@ -12,7 +12,7 @@ from perfwatch.engine.label import Label
 from perfwatch.engine.measurement import Observed, may_have_overlapped
 from perfwatch.engine.pair import Pair
 from perfwatch.engine.run import LOCAL, PROPOSAL_EVENTS, Commit, Origin, Run, Series, digest
-from perfwatch.engine.setup import BUILD_OPTIONS, MACHINES_TOOLS, Parts, environment_of, fingerprint_of
+from perfwatch.engine.setup import BUILD_OPTIONS, MACHINES_TOOLS, SetupParts, environment_of, fingerprint_of
 from perfwatch.metrics import Totals
 
 
@@ -99,12 +99,12 @@ class RunSummary(Struct, frozen=True, kw_only=True, gc=False):
         return self.fingerprint or self.run_id
 
     @property
-    def parts(self) -> Parts:
+    def parts(self) -> SetupParts:
         """Those of its setup that a pair's base may have to borrow."""
         return {**self.environment, BUILD_OPTIONS: self.options_hash}
 
     @property
-    def tools(self) -> Parts:
+    def tools(self) -> SetupParts:
         """The parts of its environment that the machine decides, and not its commit."""
         return {part: value for part, value in self.environment.items() if part in MACHINES_TOOLS}
 

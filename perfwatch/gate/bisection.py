@@ -8,16 +8,16 @@ from msgspec import Struct
 
 from perfwatch.gate.verdict import Check, Verdict
 
-Standing = Literal["good", "bad", "skipped"]
+CommitStatus = Literal["good", "bad", "skipped"]
 
 
-class Trial(Struct, frozen=True, kw_only=True):
+class BisectionStep(Struct, frozen=True, kw_only=True):
     """One commit, held against GOOD."""
 
     commit: str
     subject: str | None = None
     ratio: float | None = None  # its time over GOOD's, whatever the rule
-    status: Standing
+    status: CommitStatus
     check: Check | None = None
     reason: str | None = None  # why it was skipped
 
@@ -25,7 +25,7 @@ class Trial(Struct, frozen=True, kw_only=True):
 class Bisection(Struct, frozen=True, kw_only=True):
     first_bad: str | None = None
     candidates: tuple[str, ...] = ()  # the oldest first
-    steps: tuple[Trial, ...] = ()  # in the order tried
+    steps: tuple[BisectionStep, ...] = ()  # in the order tried
     good: str
     rule: str
     notes: tuple[str, ...] = ()

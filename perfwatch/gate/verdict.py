@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from perfwatch.engine.derive import Engine
 from perfwatch.engine.label import Label
-from perfwatch.engine.outputs import Kind
+from perfwatch.engine.outputs import OutputKind
 from perfwatch.metrics import Totals, Unit
 from perfwatch.settings.accepted import Allowance
 
@@ -38,7 +38,7 @@ class OutputFinding(Struct, frozen=True, kw_only=True):
 
     name: str
     error: float
-    kind: Kind | None = None  # what it was judged as; None for one that is lost
+    kind: OutputKind | None = None  # what it was judged as; None for one that is lost
     where: str | None = None
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from perfwatch.gate.verdict import Verdict
-from perfwatch.github.commands import Annotation, Level
+from perfwatch.github.commands import Annotation, AnnotationLevel
 from perfwatch.github.inputs import Inputs
 from perfwatch.views.text import milliseconds, printable
 from perfwatch.views.verdict.outline import Outline, outline_of
@@ -18,7 +18,7 @@ def annotate(verdict: Verdict, inputs: Inputs, model_files: Mapping[str, str]) -
     for result in verdict.results:
         outline = outline_of(result, verdict.results, _MOST_CAUSES)
         if lines := _findings(outline):
-            level: Level = "error" if inputs.fails(result.verdict) else "warning"
+            level: AnnotationLevel = "error" if inputs.fails(result.verdict) else "warning"
             title = f"perfwatch {result.verdict} {outline.label}".rstrip()
             found.append(Annotation(level, "\n".join(lines), title, model_files.get(result.model or "")))
     errors, warnings = (

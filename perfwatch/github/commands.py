@@ -9,7 +9,7 @@ from uuid import uuid4
 from perfwatch.github.credentials import redacted
 from perfwatch.views.text import log_lines, printable, shorten
 
-Level = Literal["error", "warning", "notice"]
+AnnotationLevel = Literal["error", "warning", "notice"]
 
 SUMMARY_BYTES = 2**20  # a longer summary is dropped whole
 _MESSAGE_WIDTH = 4096
@@ -19,7 +19,7 @@ _IN_PROPERTIES = _IN_MESSAGES | str.maketrans({":": "%3A", ",": "%2C"})
 
 
 class Annotation(NamedTuple):
-    level: Level
+    level: AnnotationLevel
     message: str
     title: str = "perfwatch"
     file: str | None = None  # from the repository's root

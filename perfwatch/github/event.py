@@ -47,7 +47,7 @@ class _Payload(Struct):
     before: str | None = None
 
 
-class Event(Struct, frozen=True, kw_only=True):
+class WorkflowEvent(Struct, frozen=True, kw_only=True):
     name: str
     default_branch: str | None = None
     pull_request: int | None = None
@@ -69,7 +69,7 @@ class Event(Struct, frozen=True, kw_only=True):
         branch = self.source_branch or f"pull/{self.pull_request}"
         return {"GITHUB_EVENT_NAME": "pull_request", "GITHUB_HEAD_REF": branch}
 
-    def about(self, pull: PullRequest) -> "Event":
+    def about(self, pull: PullRequest) -> "WorkflowEvent":
         return msgspec.structs.replace(
             self,
             pull_request=pull.number,
@@ -80,7 +80,7 @@ class Event(Struct, frozen=True, kw_only=True):
         )
 
 
-class Job(Struct, frozen=True, kw_only=True):
+class WorkflowJob(Struct, frozen=True, kw_only=True):
     workflow: str
     name: str
     index: int  # in its matrix
@@ -93,7 +93,7 @@ class Job(Struct, frozen=True, kw_only=True):
     cancelled: bool = False  # before the action began
 
 
-def read_event() -> Event:
+def read_event() -> WorkflowEvent:
     name, path = _variable("GITHUB_EVENT_NAME"), Path(_variable("GITHUB_EVENT_PATH"))
     if name in _REFUSED:
         raise InputError(
@@ -108,14 +108,14 @@ def read_event() -> Event:
     if name == "schedule":
         default = default or os.environ.get("GITHUB_REF_NAME")
     if payload.pull_request:
-        return Event(name=name, default_branch=default).about(payload.pull_request)
+        return WorkflowEvent(name=name, default_branch=default).about(payload.pull_request)
     if payload.issue and payload.issue.pull_request is not None:
-        return Event(name=name, default_branch=default, commented_on=payload.issue.number)
+        return WorkflowEvent(name=name, default_branch=default, commented_on=payload.issue.number)
     if group := payload.merge_group:
         target = group.base_ref.removeprefix("refs/heads/")
-        return Event(name=name, default_branch=default, target_branch=target, base_sha=group.base_sha)
+        return WorkflowEvent(name=name, default_branch=default, target_branch=target, base_sha=group.base_sha)
     before = payload.before if (payload.before or "").strip("0") else None  # zeros, for a new branch
-    return Event(name=name, default_branch=default, base_sha=before)
+    return WorkflowEvent(name=name, default_branch=default, base_sha=before)
 
 
 def fetch_pull_request(api: Api, number: int) -> PullRequest:
@@ -127,9 +127,9 @@ def fetch_pull_request(api: Api, number: int) -> PullRequest:
         raise ApiError(f"the answer is no pull request: {error}") from error
 
 
-def read_job() -> Job:
+def read_job() -> WorkflowJob:
     server, repository, run = map(_variable, ("GITHUB_SERVER_URL", "GITHUB_REPOSITORY", "GITHUB_RUN_ID"))
-    return Job(
+    return WorkflowJob(
         workflow=_variable("GITHUB_WORKFLOW_REF").partition("@")[0],
         name=_variable("GITHUB_JOB"),
         index=int(os.environ.get("STRATEGY_INDEX") or 0),

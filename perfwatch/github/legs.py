@@ -10,7 +10,7 @@ from perfwatch.errors import explained
 from perfwatch.gate.verdict import Result
 from perfwatch.github.commands import write_log
 from perfwatch.github.credentials import redacted
-from perfwatch.github.event import Job
+from perfwatch.github.event import WorkflowJob
 
 RUNS_FOLDER = "runs"
 _MANIFEST = "leg.json"
@@ -37,7 +37,7 @@ class Problem(msgspec.Struct, frozen=True):
 
 class Leg(msgspec.Struct, kw_only=True):
     key: str  # the same in each attempt
-    job: Job
+    job: WorkflowJob
     commit: str | None = None
     runs: int = 0
     series: frozenset[str] = frozenset()

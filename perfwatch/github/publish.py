@@ -11,14 +11,14 @@ from perfwatch.github.commands import SUMMARY_BYTES, Annotation, write_summary
 from perfwatch.github.comment import COMMENT_BYTES, Comment, Stamp, keep_comment
 from perfwatch.github.credentials import redacted
 from perfwatch.github.event import fetch_pull_request
-from perfwatch.github.state import State
+from perfwatch.github.state import ActionState
 from perfwatch.views.experiment.markdown import render_experiment_markdown
 from perfwatch.views.verdict.bisection import headline, render_bisection_markdown
 from perfwatch.views.verdict.markdown import render_markdown
 from perfwatch.views.verdict.wording import short_commit
 
 
-def publish(state: State, verdict: Verdict, report_url: str | None) -> Iterator[Annotation]:
+def publish(state: ActionState, verdict: Verdict, report_url: str | None) -> Iterator[Annotation]:
     """Yields what to print, the comment's trouble last: nothing that befalls the comment costs the rest."""
     if found := state.bisection:
         write_summary(render_bisection_markdown(found, SUMMARY_BYTES // 2) + "\n")
@@ -59,14 +59,14 @@ def publish(state: State, verdict: Verdict, report_url: str | None) -> Iterator[
             yield Annotation("warning", message)
 
 
-def _stamp(state: State, verdict: Verdict) -> Stamp:
+def _stamp(state: ActionState, verdict: Verdict) -> Stamp:
     gpus = sorted({result.gpu for result in verdict.results if result.head and result.gpu})
     measured = gpus and state.inputs.mode != "gather"
     passed = verdict.verdict in ("pass", "new")
     return Stamp(state.job.id, state.job.attempt, digest(gpus)[:12] if measured else "", passed)
 
 
-def _markdown(state: State, verdict: Verdict, report_url: str | None, limit: int) -> str:
+def _markdown(state: ActionState, verdict: Verdict, report_url: str | None, limit: int) -> str:
     parts = [f"[Report]({report_url})"] if report_url else []
     parts.append(f"[Run]({state.job.run_url})")
     if state.event.proposed_sha:

@@ -9,18 +9,18 @@ from perfwatch.gate.bisection import Bisection
 from perfwatch.gate.experiment.findings import Experiment
 from perfwatch.gate.verdict import Verdict
 from perfwatch.github.credentials import redacted
-from perfwatch.github.event import Event, Job
+from perfwatch.github.event import WorkflowEvent, WorkflowJob
 from perfwatch.github.inputs import Inputs
 from perfwatch.github.legs import Problem
 
 _FILE = "state.json"
 
 
-class State(msgspec.Struct, kw_only=True):
+class ActionState(msgspec.Struct, kw_only=True):
     folder: str
     inputs: Inputs
-    event: Event
-    job: Job
+    event: WorkflowEvent
+    job: WorkflowJob
     problems: list[Problem] = []
     model_files: dict[str, str] = {}  # from the repository's root
     verdict: Verdict | None = None
@@ -28,7 +28,7 @@ class State(msgspec.Struct, kw_only=True):
     experiment: Experiment | None = None
 
     @classmethod
-    def load(cls, folder: Path) -> "State":
+    def load(cls, folder: Path) -> "ActionState":
         return msgspec.json.decode((folder / _FILE).read_bytes(), type=cls)
 
     def save(self) -> None:

@@ -18,7 +18,7 @@ class Selection(NamedTuple):
     cut_short: bool  # a shallow clone ended while the remote had more to give
 
 
-class Needs(NamedTuple):
+class RunsNeeded(NamedTuple):
     depth_of: Callable[[SeriesKey], int]  # how many measured commits a series needs
     starts: Collection[str]  # the commits whose first parents are followed
     commits: Mapping[str, str]  # those whose every run is wanted, each with its folder
@@ -66,7 +66,7 @@ class Catalogue:
 
 def select(
     catalogue: Catalogue,
-    needs: Needs,
+    needs: RunsNeeded,
     repository: Repository | None,
     remembered: Mapping[str, tuple[str, ...]],
 ) -> Selection:

@@ -13,14 +13,14 @@ from perfwatch.errors import InputError
 from perfwatch.textfile import read_text
 
 
-class _Array(msgspec.Struct):
+class _EncodedArray(msgspec.Struct):
     array: str | None = None  # the base64 of an .npy file. A PyTorch tensor has a pickle under another key
 
 
 def read_inputs(path: Path) -> dict[str, NDArray[Any]]:
     """Those of all iterations that have the first one's shapes, joined along the first axis."""
     try:
-        iterations = msgspec.json.decode(read_text(path), type=list[dict[str, _Array]])
+        iterations = msgspec.json.decode(read_text(path), type=list[dict[str, _EncodedArray]])
         if not iterations:
             raise ValueError("it holds no iteration")
         feeds = [{name: _decoded(name, stored) for name, stored in feed.items()} for feed in iterations]
@@ -37,7 +37,7 @@ def read_inputs(path: Path) -> dict[str, NDArray[Any]]:
         ) from error
 
 
-def _decoded(name: str, stored: _Array) -> NDArray[Any]:
+def _decoded(name: str, stored: _EncodedArray) -> NDArray[Any]:
     if stored.array is None:
         raise ValueError(f"{name!r} is no NumPy array")
     return np.lib.format.read_array(io.BytesIO(base64.b64decode(stored.array)), allow_pickle=False)

@@ -65,13 +65,13 @@ class Source(NamedTuple):
     parts: Parts
 
 
-class Found(NamedTuple):
+class FoundSources(NamedTuple):
     sources: list[Source]
     models: list[Path]  # the ONNX files that are named outright
     unread: list[Path]  # files in folders that look like timings, and are in no form that is read
 
 
-def read_sources(paths: Sequence[Path]) -> Found:
+def read_sources(paths: Sequence[Path]) -> FoundSources:
     sources: list[Source] = []
     models, unread = [], []
     for path in paths:
@@ -90,7 +90,7 @@ def read_sources(paths: Sequence[Path]) -> Found:
             )
         else:
             sources += _read_file(path, read_text(path))
-    return Found(_as_one_engine(sources), models, unread)
+    return FoundSources(_as_one_engine(sources), models, unread)
 
 
 def _as_one_engine(sources: list[Source]) -> list[Source]:

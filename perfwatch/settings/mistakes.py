@@ -10,7 +10,7 @@ from msgspec import Struct, inspect
 from perfwatch.settings.spelling import nearest_name
 from perfwatch.settings.toml import toml_key, toml_value
 
-Place = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 _KINDS: dict[type, str] = {
     inspect.BoolType: "true or false",
     inspect.IntType: "a whole number",
@@ -27,7 +27,7 @@ _LONGEST_VALUE = 60
 
 
 class _Mistake(NamedTuple):
-    place: Place
+    place: KeyPath
     sentence: str
 
 
@@ -41,7 +41,7 @@ def explain_mistake(table: dict[str, Any], record_type: type) -> str:
     return sentence
 
 
-def _find(value: Any, expected: Any, place: Place, outer_keys: frozenset[str]) -> _Mistake:
+def _find(value: Any, expected: Any, place: KeyPath, outer_keys: frozenset[str]) -> _Mistake:
     """Go down to the innermost value that does not convert."""
     for option in _options(expected):
         origin, arguments = get_origin(option), get_args(option)
@@ -64,7 +64,7 @@ def _find(value: Any, expected: Any, place: Place, outer_keys: frozenset[str]) -
 
 
 def _in_table(
-    table: dict[str, Any], record: type[Struct], place: Place, outer_keys: frozenset[str]
+    table: dict[str, Any], record: type[Struct], place: KeyPath, outer_keys: frozenset[str]
 ) -> _Mistake:
     fields = {field.encode_name: field for field in msgspec.structs.fields(record)}
     for key in table:
@@ -100,7 +100,7 @@ def _options(expected: Any) -> Iterator[Any]:
         yield expected
 
 
-def _no_such_choice(value: str, choices: Iterable[object], place: Place) -> _Mistake:
+def _no_such_choice(value: str, choices: Iterable[object], place: KeyPath) -> _Mistake:
     nearest = nearest_name(value, map(str, choices))
     return _Mistake(place, f"`{_dotted(place)}` cannot be {value!r}. {nearest}")
 
@@ -135,7 +135,7 @@ def _shown(value: object) -> str:
     return written if len(written) <= _LONGEST_VALUE else written[:_LONGEST_VALUE] + "…"
 
 
-def _advice(place: Place) -> str:
+def _advice(place: KeyPath) -> str:
     if place[:1] == ("accepted",):
         return "See docs/accepting.md for the form of an entry."
     if "rules" in place[-3:]:
@@ -145,7 +145,7 @@ def _advice(place: Place) -> str:
     return "See docs/settings.md."
 
 
-def _dotted(place: Place) -> str:
+def _dotted(place: KeyPath) -> str:
     """As TOML writes a key. Entries of a list count from 1."""
     parts = (f"[{key + 1}]" if isinstance(key, int) else f".{toml_key(key)}" for key in place)
     return "".join(parts).removeprefix(".")

@@ -9,7 +9,7 @@ from perfwatch.backends import BACKENDS, DEFAULT_BACKEND, PROGRAM_BACKEND, Backe
 from perfwatch.settings.rules import Budgets, Rules, Scope
 
 Precision = Literal["fp32", "fp16", "bf16", "fp8", "int8", "int4"]
-OutputKind = Literal["values", "probabilities", "detections", "picture", "labels", "ignored"]
+OutputKindSetting = Literal["values", "probabilities", "detections", "picture", "labels", "ignored"]
 WrittenShapes = dict[str, str | int]  # an input's dimensions, or a named dimension's size
 InputData = str | dict[str, str] | list[str | dict[str, str]]
 Arrivals = Literal["even", "poisson"]
@@ -89,7 +89,9 @@ class ModelSettings(Budgets, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     # An ONNX file that gives the right outputs, or true for `onnx` itself; or an .npz of them for each
     # entry of `input_data`.
     reference: str | bool | list[str] = False
-    output_kinds: dict[str, OutputKind] = {}  # by name, where perfwatch takes an output for the wrong thing
+    output_kinds: dict[
+        str, OutputKindSetting
+    ] = {}  # by name, where perfwatch takes an output for the wrong thing
     evaluate: str | None = None  # a shell command that prints the engine's score
     lower_score_is_better: bool = False
 

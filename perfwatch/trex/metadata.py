@@ -9,10 +9,12 @@ from perfwatch.errors import InputError
 from perfwatch.readers.trtexec.trex_metadata import metadata_sections
 from perfwatch.textfile import read_text
 
-Figures = dict[str, Any]
+MetadataSection = dict[str, Any]
 
 
-def read_metadata(measurement: Measurement, files: list[Path]) -> tuple[Figures, Figures, Figures]:
+def read_metadata(
+    measurement: Measurement, files: list[Path]
+) -> tuple[MetadataSection, MetadataSection, MetadataSection]:
     """The device's, the builder's and the timing's: what TREx's files hold, else what the export tells."""
     sections: dict[str, Any] = {}
     for file in files:
@@ -27,7 +29,7 @@ def read_metadata(measurement: Measurement, files: list[Path]) -> tuple[Figures,
     )
 
 
-def _sections(file: Path) -> dict[str, Figures]:
+def _sections(file: Path) -> dict[str, MetadataSection]:
     if not file.exists():  # no error, since TREx's own API example names a file that is not there
         warnings.warn(f"{file}: no such file, so its figures are missing. Check the path.", stacklevel=4)
         return {}
@@ -38,7 +40,7 @@ def _sections(file: Path) -> dict[str, Figures]:
         raise InputError(f"{file}: {error}. {advice}") from error
 
 
-def _performance(measurement: Measurement) -> Figures:
+def _performance(measurement: Measurement) -> MetadataSection:
     if (timing := measurement.timing) is None:
         return {}
     throughput = {"Throughput": timing.throughput_qps} if timing.throughput_qps else {}

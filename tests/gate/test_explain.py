@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from perfwatch.engine.derive import derive
 from perfwatch.engine.measurement import Measurement, Timing
-from perfwatch.engine.model_graph import ModelGraph, Node, Weight
+from perfwatch.engine.model_graph import ModelGraph, ModelWeight, Node
 from perfwatch.gate.explain.changes import explain_changes
 from perfwatch.readers.export import read_export
 from tests.gate.networks import (
@@ -304,7 +304,7 @@ def test_counting_one_side_on_its_model_changes_no_work():
     node = Node(
         "stem", "Conv", inputs=((1, 3, 32, 32), (8, 3, 3, 3)), outputs=((1, 8, 32, 32),), weights=((1, 0),)
     )
-    graph = ModelGraph(nodes=(node,), weights=(Weight((8, 3, 3, 3), "FP16"),))
+    graph = ModelGraph(nodes=(node,), weights=(ModelWeight((8, 3, 3, 3), "FP16"),))
     counted = derive(replace(padded.measurement, model_graph=graph))
     assert (counted.layers[0].macs, padded.layers[0].macs) == (8 * 3 * 9 * 1024, 8 * 8 * 9 * 1024)
     for sides in ((padded, counted), (counted, padded)):

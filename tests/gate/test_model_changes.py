@@ -1,14 +1,16 @@
 import pytest
 
 from perfwatch.engine.measurement import Measurement
-from perfwatch.engine.model_graph import ModelGraph, Node, Weight
+from perfwatch.engine.model_graph import ModelGraph, ModelWeight, Node
 from perfwatch.gate.explain.model_changes import describe_model_changes
 from perfwatch.gate.explain.provenance import compare_provenance
 
 
 def graph(operators, opset=17, dtype="FP32"):
     nodes = [Node(f"n{at}", op, ((1, 8),), ((1, 8),)) for at, op in enumerate(operators.split())]
-    return ModelGraph(nodes=tuple(nodes), weights=(Weight((8, 8), dtype), Weight((), "FP32")), opset=opset)
+    return ModelGraph(
+        nodes=tuple(nodes), weights=(ModelWeight((8, 8), dtype), ModelWeight((), "FP32")), opset=opset
+    )
 
 
 @pytest.mark.parametrize(

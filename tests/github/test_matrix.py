@@ -6,7 +6,7 @@ import shutil
 import pytest
 from msgspec.structs import replace
 
-from perfwatch.github.event import Job
+from perfwatch.github.event import WorkflowJob
 from perfwatch.github.legs import Leg, Problem, read_legs, shortfalls
 from tests.github.hub import READ
 
@@ -123,7 +123,7 @@ def test_gathering_needs_to_know_how_the_legs_ended(team):
 
 
 def handed_on(commit="c", problems=()):
-    job = Job(workflow="w", name="measure", index=0, total=1, run_number=1, attempt=1, run_url="")
+    job = WorkflowJob(workflow="w", name="measure", index=0, total=1, run_number=1, attempt=1, run_url="")
     return Leg(key="k", job=job, commit=commit, problems=list(problems))
 
 

@@ -4,11 +4,11 @@ import pytest
 
 from perfwatch.gate.verdict import Result, Verdict
 from perfwatch.github.commands import Annotation
-from perfwatch.github.event import Event, Job
+from perfwatch.github.event import WorkflowEvent, WorkflowJob
 from perfwatch.github.inputs import Inputs
 from perfwatch.github.legs import Problem
 from perfwatch.github.publish import publish
-from perfwatch.github.state import State
+from perfwatch.github.state import ActionState
 from tests.github.hub import COMMENT, REPOSITORY
 from tests.github.runner import basic
 
@@ -18,9 +18,12 @@ def state(hub, tmp_path, monkeypatch):
     variables = {"GITHUB_API_URL": hub.api_url, "GITHUB_REPOSITORY": REPOSITORY, "INPUT_TOKEN": COMMENT}
     for name, value in (variables | {"GITHUB_STEP_SUMMARY": str(tmp_path / "summary")}).items():
         monkeypatch.setenv(name, value)
-    job = Job(workflow="w", name="gate", index=0, total=1, run_number=1, attempt=1, run_url="u")
-    return State(
-        folder=str(tmp_path), inputs=Inputs(), event=Event(name="pull_request", pull_request=1), job=job
+    job = WorkflowJob(workflow="w", name="gate", index=0, total=1, run_number=1, attempt=1, run_url="u")
+    return ActionState(
+        folder=str(tmp_path),
+        inputs=Inputs(),
+        event=WorkflowEvent(name="pull_request", pull_request=1),
+        job=job,
     )
 
 
@@ -50,7 +53,7 @@ def test_a_rejected_comment_costs_only_a_warning(state, hub, tmp_path):
 def test_a_token_in_an_error_is_not_stored(state, tmp_path):
     state.problems = [Problem(f"git said {COMMENT} and {basic(COMMENT)}")]
     state.save()
-    assert State.load(tmp_path).problems[0].why == "git said *** and ***"
+    assert ActionState.load(tmp_path).problems[0].why == "git said *** and ***"
 
 
 def test_commands_are_escaped_as_the_toolkit_does():

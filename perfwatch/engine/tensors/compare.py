@@ -9,7 +9,7 @@ from perfwatch.engine.outputs import (
     MOST_DIFFERENCES,
     Difference,
     Differences,
-    Kind,
+    OutputKind,
     are_alike,
     counterparts,
     shape_text,
@@ -17,7 +17,15 @@ from perfwatch.engine.outputs import (
 from perfwatch.engine.tensors.detection_outputs import find_detections
 from perfwatch.engine.tensors.detections import compare_detections
 from perfwatch.engine.tensors.fill import SMALLEST_FILL, fill_of
-from perfwatch.engine.tensors.inferred import Gap, Hint, Inferred, Tensor, by_sample, is_constant, is_whole
+from perfwatch.engine.tensors.inferred import (
+    Hint,
+    Inferred,
+    OutputError,
+    Tensor,
+    by_sample,
+    is_constant,
+    is_whole,
+)
 from perfwatch.engine.tensors.labels import compare_labels
 from perfwatch.engine.tensors.values import compare_pictures, compare_values
 
@@ -77,7 +85,7 @@ def compare_outputs(
     return Compared(differences, {} if is_made_up else own_values)
 
 
-def _difference(gap: Gap, old: Inferred, new: Inferred, name: str, values: str | None) -> Difference:
+def _difference(gap: OutputError, old: Inferred, new: Inferred, name: str, values: str | None) -> Difference:
     if not gap.error:
         return Difference(0.0, gap.kind)
     place = ", ".join(filter(None, (None if gap.sample is None else f"sample {gap.sample}", gap.place)))
@@ -113,12 +121,12 @@ def _non_finite(old: Inferred, new: Inferred, name: str) -> tuple[int, int] | No
 
 def _gaps_of_detections(
     old: Inferred, new: Inferred, hints: Mapping[str, Hint], kinds: Mapping[str, str]
-) -> dict[str, Gap]:
+) -> dict[str, OutputError]:
     declared = [name for name in hints if kinds.get(name) == "detections"]
     hints = {name: hint._replace(order="fixed") if name in kinds else hint for name, hint in hints.items()}
-    gaps: dict[str, Gap] = {}
+    gaps: dict[str, OutputError] = {}
     for outputs in find_detections([*old.batches, *new.batches], hints, declared):
-        gaps |= dict.fromkeys(filter(None, (*outputs.names, outputs.counter)), Gap(0.0, "detections"))
+        gaps |= dict.fromkeys(filter(None, (*outputs.names, outputs.counter)), OutputError(0.0, "detections"))
         for number, (expected, found) in enumerate(zip(old.batches, new.batches, strict=True)):
             for sample, of_sample in enumerate(compare_detections(outputs, expected, found)):
                 for name, gap in of_sample.items():
@@ -127,19 +135,19 @@ def _gaps_of_detections(
     return gaps
 
 
-def _gap(name: str, old: Inferred, new: Inferred, hint: Hint, declared: str | None) -> Gap:
+def _gap(name: str, old: Inferred, new: Inferred, hint: Hint, declared: str | None) -> OutputError:
     olds, news = [], []
     for number, (expected, found) in enumerate(zip(old.of_output(name), new.of_output(name), strict=True)):
         if not are_alike(expected.shape, found.shape):
             place = f"reshaped from {shape_text(expected.shape)} to {shape_text(found.shape)}"
-            return Gap(1.0, "values", number * new.batch_size if number else None, place)
+            return OutputError(1.0, "values", number * new.batch_size if number else None, place)
         olds.append(by_sample(expected.reshape(found.shape), new.batch_size))
         news.append(by_sample(found, new.batch_size))
     # Samples of one shape are compared together, so that each is seen beside the usual size of all.
     if len(olds) > 1 and len({tensor.shape for tensor in olds}) == 1:
         olds, news = [np.concatenate(olds)], [np.concatenate(news)]
     gaps, per_row = (
-        [Gap(0.0, "values")],
+        [OutputError(0.0, "values")],
         new.batch_size // len(by_sample(new.batches[0][name], new.batch_size)),
     )
     for number, (expected, found) in enumerate(zip(olds, news, strict=True)):
@@ -149,9 +157,9 @@ def _gap(name: str, old: Inferred, new: Inferred, hint: Hint, declared: str | No
     return max(reversed(gaps), key=lambda gap: gap.error)
 
 
-def _compare(expected: Tensor, found: Tensor, kind: Kind, hint: Hint) -> Gap:
+def _compare(expected: Tensor, found: Tensor, kind: OutputKind, hint: Hint) -> OutputError:
     if np.array_equal(expected, found):
-        return Gap(0.0, kind)
+        return OutputError(0.0, kind)
     if kind == "labels":
         return compare_labels(expected, found)
     if kind == "picture":
@@ -159,8 +167,8 @@ def _compare(expected: Tensor, found: Tensor, kind: Kind, hint: Hint) -> Gap:
     return compare_values(expected, found, kind, is_concat=hint.made_by == "concat")
 
 
-def _kind(expected: Tensor, found: Tensor, hint: Hint, declared: str | None) -> Kind:
-    choices: Sequence[Kind] = ("values", "probabilities", "picture", "labels")
+def _kind(expected: Tensor, found: Tensor, hint: Hint, declared: str | None) -> OutputKind:
+    choices: Sequence[OutputKind] = ("values", "probabilities", "picture", "labels")
     if chosen := next((kind for kind in choices if kind == declared), None):
         return chosen
     if not (

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from perfwatch.engine.tensors.detection_outputs import MOST_COLUMNS, DetectionOutputs, score_column
-from perfwatch.engine.tensors.inferred import Gap, Tensor, Tensors, is_whole, number
+from perfwatch.engine.tensors.inferred import OutputError, Tensor, Tensors, is_whole, number
 from perfwatch.engine.tensors.labels import compare_labels
 from perfwatch.engine.tensors.values import SCORE_FLOOR, compare_values
 
@@ -31,7 +31,7 @@ class _Rows(NamedTuple):
 
 def compare_detections(
     outputs: DetectionOutputs, expected: Tensors, found: Tensors
-) -> Iterator[dict[str, Gap]]:
+) -> Iterator[dict[str, OutputError]]:
     """For each sample of a batch, the gap of each output that has one."""
     samples = len(expected[outputs.names[0]]) if outputs.row_axis else 1
     for sample in range(samples):
@@ -53,12 +53,12 @@ def _columns(part: Tensor) -> Tensor:
     return columns[:, : _MATCHED_COLUMNS if width <= MOST_COLUMNS else 0].astype(np.float64)
 
 
-def _compare(old: _Rows, new: _Rows, thresholds: tuple[float, ...]) -> dict[str, Gap]:
+def _compare(old: _Rows, new: _Rows, thresholds: tuple[float, ...]) -> dict[str, OutputError]:
     first = next(iter(old.parts))
     if not np.isfinite(old.table).all():  # what was NaN before says nothing of what is right
         return {}
     if len(broken := np.argwhere(~np.isfinite(new.table))):
-        return {first: Gap(1.0, "detections", place=f"row {new.numbers[broken[0, 0]]} is not finite")}
+        return {first: OutputError(1.0, "detections", place=f"row {new.numbers[broken[0, 0]]} is not finite")}
     score = score_column(old.table if old.table.any() else new.table)
     if score is not None:  # the rest is padding
         old, new = (rows.only(~np.isin(rows.table[:, score], (0, -1))) for rows in (old, new))
@@ -117,7 +117,7 @@ def _match(old: Tensor, new: Tensor, is_label: Tensor) -> tuple[Tensor, Tensor]:
     return np.array(list(matches), int), np.array(list(matches.values()), int)
 
 
-def _of_matches(old: _Rows, new: _Rows, is_label: Tensor) -> dict[str, Gap]:
+def _of_matches(old: _Rows, new: _Rows, is_label: Tensor) -> dict[str, OutputError]:
     """The worst column of each output, by relative L2."""
     gaps, start, scales = {}, 0, _scales(old.table)
     for name, part in old.parts.items():
@@ -131,19 +131,19 @@ def _of_matches(old: _Rows, new: _Rows, is_label: Tensor) -> dict[str, Gap]:
             row = int(apart[:, column].argmax())
             values = number(old.table[row, own][column]), number(new.table[row, own][column])
             place = f"row {new.numbers[row]}, column {column}"
-            found.append(Gap(float(errors[column]), "detections", None, place, values))
+            found.append(OutputError(float(errors[column]), "detections", None, place, values))
         if part[0].size > width:  # a mask, key points or a descriptor for each detection
             are_labels = is_whole(part) and is_whole(new.parts[name])
             gap = (compare_labels if are_labels else compare_values)(part, new.parts[name])
             place = ", ".join(filter(None, (f"row {new.numbers[gap.sample or 0]}", gap.place)))
             found.append(gap._replace(kind="detections", place=place))
-        gaps[name] = max(found, key=lambda gap: gap.error, default=Gap(0.0, "detections"))
+        gaps[name] = max(found, key=lambda gap: gap.error, default=OutputError(0.0, "detections"))
     return gaps
 
 
 def _of_unmatched(
     old: _Rows, new: _Rows, alone: list[Tensor], score: int | None, thresholds: tuple[float, ...]
-) -> Gap:
+) -> OutputError:
     """As in an L2 distance, the root of their share. Surer detections weigh more."""
     most = max(len(old.table), len(new.table))
     weights = [
@@ -165,13 +165,15 @@ def _of_unmatched(
                 wrong += weight / total
             worst = max(worst, (weight, -side, -int(row)))
     if not (wrong or traded):
-        return Gap(0.0, "detections")
+        return OutputError(0.0, "detections")
     side, row = -worst[1], -worst[2]
     own, other = (new, old) if side else (old, new)
     shown = [_row_text(own.table[row]), _nearest_text(own.table[row], other.table)]
     which = f"row {own.numbers[row]} is new" if side else f"the expected row {own.numbers[row]} is missing"
     place = f"{len(old.table) - len(alone[0])} of {len(old.table)} found again, {len(alone[1])} new; {which}"
-    return Gap(min(wrong**0.5 + traded, 1.0), "detections", None, place, (shown[side], shown[1 - side]))
+    return OutputError(
+        min(wrong**0.5 + traded, 1.0), "detections", None, place, (shown[side], shown[1 - side])
+    )
 
 
 def _slack(score: float) -> float:

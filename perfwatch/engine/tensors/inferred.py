@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from perfwatch.engine.outputs import Kind, Shape
+from perfwatch.engine.outputs import OutputKind, Shape
 
 Tensor = NDArray[Any]
 Tensors = Mapping[str, Tensor]
@@ -49,11 +49,11 @@ class Hint(NamedTuple):
     is_random: bool = False
 
 
-class Gap(NamedTuple):
+class OutputError(NamedTuple):
     """One output's error, and its worst place."""
 
     error: float
-    kind: Kind
+    kind: OutputKind
     sample: int | None = None
     place: str | None = None
     values: tuple[str, str] | None = None  # expected and found
@@ -76,11 +76,13 @@ def is_constant(tensor: Tensor) -> bool:
     return tensor.size > 1 and bool((first == first[0]).all() and (tensor == first[0]).all())
 
 
-def gap_at(error: float, kind: Kind, index: Sequence[int], expected: Tensor, found: Tensor) -> Gap:
+def gap_at(
+    error: float, kind: OutputKind, index: Sequence[int], expected: Tensor, found: Tensor
+) -> OutputError:
     """`index` starts with the sample."""
     sample, *place = (int(position) for position in index)
     values = number(expected[tuple(index)]), number(found[tuple(index)])
-    return Gap(error, kind, sample, _place_text(place), values)
+    return OutputError(error, kind, sample, _place_text(place), values)
 
 
 def number(value: Any) -> str:

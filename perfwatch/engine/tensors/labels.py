@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from perfwatch.engine.tensors.inferred import Gap, Tensor, gap_at
+from perfwatch.engine.tensors.inferred import OutputError, Tensor, gap_at
 
 _SMALLEST_SIDE = 8  # of a map
 _EDGE_WEIGHT = 0.1  # rounding moves an object's outline by a pixel here and there
@@ -12,10 +12,10 @@ _SMALLEST_CLASS = 200  # pixels; one stray pixel is not a lost class
 _LONGEST_REACH = 64  # pixels from the part of an object that was kept
 
 
-def compare_labels(expected: Tensor, found: Tensor) -> Gap:
+def compare_labels(expected: Tensor, found: Tensor) -> OutputError:
     differs = expected != found
     if not differs.any():
-        return Gap(0.0, "labels")
+        return OutputError(0.0, "labels")
     if sum(size >= _SMALLEST_SIDE for size in expected.shape[1:]) < 2:
         return gap_at(_share(expected, found, differs), "labels", np.argwhere(differs)[0], expected, found)
     axes = sorted(range(expected.ndim - 1), key=lambda axis: (expected.shape[axis + 1], axis))[-2:]

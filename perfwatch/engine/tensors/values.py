@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from perfwatch.engine.outputs import Kind
+from perfwatch.engine.outputs import OutputKind
 from perfwatch.engine.tensors.fill import SMALLEST_FILL, fill_of
-from perfwatch.engine.tensors.inferred import Gap, Tensor, gap_at
+from perfwatch.engine.tensors.inferred import OutputError, Tensor, gap_at
 
 _LARGEST_ERROR = 1e6
 # Scores that are all next to nothing differ widely by rounding alone, so none counts as smaller than this.
@@ -19,7 +19,9 @@ _MOST_CHANNELS = 2048
 _PICTURE_FLOOR = 8  # levels
 
 
-def compare_values(expected: Tensor, found: Tensor, kind: Kind = "values", is_concat: bool = False) -> Gap:
+def compare_values(
+    expected: Tensor, found: Tensor, kind: OutputKind = "values", is_concat: bool = False
+) -> OutputError:
     """A fill, and parts on different scales, are told from `expected`."""
     wide: type[np.floating[Any]] = np.float32 if max(expected.itemsize, found.itemsize) <= 4 else np.float64
     old, new = (np.asarray(tensor, wide) for tensor in (expected, found))
@@ -44,7 +46,7 @@ def compare_values(expected: Tensor, found: Tensor, kind: Kind = "values", is_co
     return gap_at(error, kind, index, expected, found)
 
 
-def compare_pictures(expected: Tensor, found: Tensor) -> Gap:
+def compare_pictures(expected: Tensor, found: Tensor) -> OutputError:
     """Against the picture's contrast. A level either way is rounding."""
     old, new = (np.asarray(tensor, np.float32) for tensor in (expected, found))
     if not (np.isfinite(old).all() and np.isfinite(new).all()):

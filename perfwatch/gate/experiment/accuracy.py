@@ -28,21 +28,21 @@ _PLACEHOLDERS = (
 )
 
 
-class Judged(NamedTuple):
+class AccuracyJudgement(NamedTuple):
     accuracy: Accuracy | None = None
     error: float | None = None
     limit: float | None = None
     objection: str | None = None
 
 
-def judge_outputs(base: Engine, head: Engine, settings: Varied, policy: Policy) -> Judged:
+def judge_outputs(base: Engine, head: Engine, settings: Varied, policy: Policy) -> AccuracyJudgement:
     """A rule that is lowered or off for commits still holds here: nobody asked for a wrong engine."""
     if has_placeholder_scales(head):
-        return Judged(objection=_PLACEHOLDERS)
+        return AccuracyJudgement(objection=_PLACEHOLDERS)
     ours, theirs = (one.measurement.outputs or Outputs() for one in (base, head))
     if why := _why_not_compared(base, head, ours, theirs):
         is_risky = may_change_values(base, head, settings)
-        return Judged(objection=f"Its outputs could not be compared: {why}." if is_risky else None)
+        return AccuracyJudgement(objection=f"Its outputs could not be compared: {why}." if is_risky else None)
     rule, differences = policy.rules["accuracy"]._replace(level="fail"), theirs.baseline
     before: dict[str, float] = {}
     if ours.reference and theirs.reference and not (ours.reference.failure or theirs.reference.failure):
@@ -54,16 +54,16 @@ def judge_outputs(base: Engine, head: Engine, settings: Varied, policy: Policy) 
     errors = {finding.name: finding.error for finding in findings_of(differences or Differences(), 0)}
     if (finite := check_finite(rule, theirs, ours)).objects:
         why = f"Its outputs stray: {(finite.note or '').partition(', first at')[0].partition(';')[0]}."
-        return Judged("fail", max(errors.values(), default=None), None, why)
+        return AccuracyJudgement("fail", max(errors.values(), default=None), None, why)
     name = max(errors, key=lambda name: errors[name] - before.get(name, 0), default="")
     error, limit = errors.get(name, 0.0), before.get(name, 0) + room
     if error > limit:
         why = f"Its outputs are {error:.1%} from {against}, and the limit is {limit:.1%}."
-        return Judged("fail", error, limit, why)
-    return _with_score(Judged("pass", error, limit), Layers(base, head, ()), policy)
+        return AccuracyJudgement("fail", error, limit, why)
+    return _with_score(AccuracyJudgement("pass", error, limit), Layers(base, head, ()), policy)
 
 
-def _with_score(judged: Judged, both: Layers, policy: Policy) -> Judged:
+def _with_score(judged: AccuracyJudgement, both: Layers, policy: Policy) -> AccuracyJudgement:
     before, after = both.base.totals.score, both.head.totals.score
     if both.base.measurement.score and None in (before, after):
         return judged._replace(objection="`evaluate` gave no score to compare.")

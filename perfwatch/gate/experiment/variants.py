@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from perfwatch.engine.derive import Engine
 from perfwatch.engine.pair import Ratio
-from perfwatch.gate.experiment.accuracy import Judged, judge_outputs
+from perfwatch.gate.experiment.accuracy import AccuracyJudgement, judge_outputs
 from perfwatch.gate.experiment.findings import Variant, Varied
 from perfwatch.gate.explain.changes import explain_changes
 from perfwatch.gate.explain.ranking import top_causes
@@ -23,7 +23,7 @@ def judge_variant(
 ) -> Variant:
     other_work = _other_work(base, head)
     same_shapes = base.measurement.shapes == head.measurement.shapes
-    judged = judge_outputs(base, head, settings, policy) if same_shapes else Judged()
+    judged = judge_outputs(base, head, settings, policy) if same_shapes else AccuracyJudgement()
     disturbed = disturbances and f"The machine was disturbed ({'; '.join(disturbances)}). Try it again."
     objections = (other_work, judged.objection, disturbed, *_over_budget(head, policy))
     variant = Variant(

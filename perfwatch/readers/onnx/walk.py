@@ -13,7 +13,7 @@ from onnx import AttributeProto, GraphProto, NodeProto, TensorProto, helper, num
 
 from perfwatch.engine.formats import dtype_label
 from perfwatch.engine.model_costs import CACHE_LENGTHS, is_quantizer
-from perfwatch.engine.model_graph import TRAINING_MODE, Node, Weight
+from perfwatch.engine.model_graph import TRAINING_MODE, ModelWeight, Node
 from perfwatch.readers.onnx.misfit import misfit
 from perfwatch.readers.onnx.shapes import Value, infer_outputs, value_of_type
 
@@ -23,7 +23,7 @@ _KEPT_ATTRIBUTES = frozenset(("transA", "transB", "equation", "group", "K", "N")
 # These hand a stored tensor on in another form, so their result is the same weight.
 _FORWARDING = ("Identity", "Cast", "CastLike", "Transpose", "Reshape", "Squeeze", "Unsqueeze", "Flatten")
 
-Scope = MutableMapping[str, Value]
+VisibleValues = MutableMapping[str, Value]
 
 
 class _Place(NamedTuple):
@@ -41,7 +41,7 @@ class Walk:
 
     def __init__(self, model: onnx.ModelProto, folder: Path, symbols: Mapping[str, int]) -> None:
         self.nodes: list[Node] = []
-        self.weights: list[Weight] = []
+        self.weights: list[ModelWeight] = []
         self.misfit: str | None = None  # the first node that cannot run at its shapes, and why
         self._is_certain = True  # no shape so far rests on the model's own notes, which may be stale
         self._model, self._folder, self._symbols = model, folder, symbols
@@ -54,7 +54,7 @@ class Walk:
     def run(self, inputs: Mapping[str, Value]) -> None:
         self._graph(self._model.graph, dict(inputs), _Place(_opsets(self._model.opset_import)))
 
-    def _graph(self, graph: GraphProto, scope: Scope, place: _Place) -> list[Value]:
+    def _graph(self, graph: GraphProto, scope: VisibleValues, place: _Place) -> list[Value]:
         for tensor in graph.initializer:
             scope[tensor.name] = self._stored(tensor)
         for sparse in graph.sparse_initializer:
@@ -64,7 +64,11 @@ class Walk:
         return [scope.get(output.name, Value()) for output in graph.output]
 
     def _nodes(
-        self, nodes: Sequence[NodeProto], scope: Scope, place: _Place, declared: Mapping[str, onnx.TypeProto]
+        self,
+        nodes: Sequence[NodeProto],
+        scope: VisibleValues,
+        place: _Place,
+        declared: Mapping[str, onnx.TypeProto],
     ) -> None:
         self._visited += len(nodes)
         if self._visited > MAX_NODES or place.depth > MAX_NESTING:
@@ -81,7 +85,7 @@ class Walk:
         self,
         node: NodeProto,
         inputs: list[Value | None],
-        scope: Scope,
+        scope: VisibleValues,
         place: _Place,
         declared: Mapping[str, onnx.TypeProto],
     ) -> list[Value]:
@@ -107,7 +111,7 @@ class Walk:
         first = inputs[0] if inputs else None
         if outputs and first and first.weight is not None:
             if op == "DequantizeLinear" and first.element_type == TensorProto.INT32:  # a bias, not indices
-                self.weights[first.weight] = Weight(self.weights[first.weight].dims, "FP32")
+                self.weights[first.weight] = ModelWeight(self.weights[first.weight].dims, "FP32")
             if op in _FORWARDING or is_quantizer(op):
                 return [outputs[0]._replace(weight=first.weight), *outputs[1:]]
             if op == "ConstantOfShape":  # a weight that is filled in on loading
@@ -173,7 +177,7 @@ class Walk:
         return [scope.get(name, Value()) for name in function.output]
 
     def _subgraphs(
-        self, node: NodeProto, inputs: list[Value | None], scope: Scope, place: _Place
+        self, node: NodeProto, inputs: list[Value | None], scope: VisibleValues, place: _Place
     ) -> list[Value]:
         graphs = {attribute.name: attribute.g for attribute in node.attribute if attribute.HasField("g")}
         condition = inputs[0].data if node.op_type == "If" and inputs and inputs[0] else None
@@ -212,7 +216,7 @@ class Walk:
     def _weight(self, value: Value) -> Value:
         known = value.element_type in TensorProto.DataType.values()
         dtype = dtype_label(TensorProto.DataType.Name(value.element_type)) if known else None
-        self.weights.append(Weight((-1,) if value.dims is None else value.dims, dtype))
+        self.weights.append(ModelWeight((-1,) if value.dims is None else value.dims, dtype))
         return value._replace(weight=len(self.weights) - 1)
 
 

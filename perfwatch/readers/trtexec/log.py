@@ -8,7 +8,7 @@ from perfwatch.engine.model_graph import Dims
 from perfwatch.engine.outputs import RANDOM
 from perfwatch.errors import InputError
 from perfwatch.readers.parts import Parts
-from perfwatch.readers.trtexec.log_lines import Line, log_lines
+from perfwatch.readers.trtexec.log_lines import LogLine, log_lines
 from perfwatch.readers.trtexec.log_results import layer_info_in, profile_in, sizes_in, timing_in
 from perfwatch.readers.trtexec.settings import build_of, device_of, first_number, mode_of, shape_setting
 
@@ -31,7 +31,7 @@ class FailedRunError(InputError, ValueError):
 
 
 class _Run(NamedTuple):
-    lines: list[Line]
+    lines: list[LogLine]
     result: str | None  # PASSED or FAILED
 
 
@@ -67,8 +67,8 @@ def tensorrt_version(text: str) -> str | None:
     return f"{major}.{rest // 100}.{rest % 100}"
 
 
-def _runs(lines: Sequence[Line]) -> Iterator[_Run]:
-    current: list[Line] = []
+def _runs(lines: Sequence[LogLine]) -> Iterator[_Run]:
+    current: list[LogLine] = []
     is_running = False
     for line in lines:
         banner = _BANNER.search(line.text) if "&&&&" in line.text else None
@@ -112,7 +112,7 @@ def _check_passed(run: _Run) -> None:
         raise FailedRunError("an inference FAILED, though trtexec passed", errors[0][:200])
 
 
-def _parts(lines: Sequence[Line]) -> Parts:
+def _parts(lines: Sequence[LogLine]) -> Parts:
     messages = [line.text.strip(" ") for line in lines if line.level == "I"]
     warnings = "\n".join(line.text for line in lines if line.level == "W")
     sections = _sections(messages)
@@ -157,7 +157,7 @@ def _parts(lines: Sequence[Line]) -> Parts:
     )
 
 
-def _dumped_outputs(lines: Sequence[Line]) -> dict[str, Any]:
+def _dumped_outputs(lines: Sequence[LogLine]) -> dict[str, Any]:
     """With --dumpOutput: `NAME: (DIMS)`, and then a line of values."""
     if not any("--dumpOutput" in line.text or line.text.startswith(_DUMP_MARKS) for line in lines):
         return {}
@@ -204,7 +204,7 @@ def _inputs(messages: Sequence[str], batch: float | None) -> dict[str, Dims]:
     }
 
 
-def _engine_name(lines: Sequence[Line]) -> str | None:
+def _engine_name(lines: Sequence[LogLine]) -> str | None:
     command = lines[-1].text
     found = re.search(r"--(?:load|save)Engine=(\S+)", command) or re.search(r"--onnx=(\S+)", command)
     return re.split(r"[/\\]", found[1])[-1].strip("'\"") if found else None

@@ -14,12 +14,12 @@ _MAX_PREFIX = 250
 MAX_LINES = 5_000_000
 
 
-class Line(NamedTuple):
+class LogLine(NamedTuple):
     level: str  # I, W, E, V or F; empty for banners and the later lines of a message
     text: str
 
 
-def log_lines(text: str) -> list[Line]:
+def log_lines(text: str) -> list[LogLine]:
     """Verbose messages, which can be most of a log, are reduced to their level."""
     if text.count("\n") > MAX_LINES:
         raise ValueError(f"it is too large: over the limit of {MAX_LINES:,} lines")
@@ -31,14 +31,14 @@ def log_lines(text: str) -> list[Line]:
     for line in text.split("\n"):  # splitlines would also break at the separators inside layer names
         if tagged := _LEVEL.search(line, 0, _MAX_PREFIX):
             if tagged[1] != "V":
-                lines.append(Line(tagged[1], line[tagged.end() :]))
+                lines.append(LogLine(tagged[1], line[tagged.end() :]))
             elif not lines or lines[-1].level != "V":
-                lines.append(Line("V", ""))
+                lines.append(LogLine("V", ""))
         else:
             added = prefix.match(line + " ")
-            lines.append(Line("", line[added.end() :] if added else line))
+            lines.append(LogLine("", line[added.end() :] if added else line))
     if "&&&& " in text and not any(line.level == "I" for line in lines):  # a filter has cut the tags off
-        return [line if line.level else Line("I", _OWN_TIMESTAMP.sub("", line.text)) for line in lines]
+        return [line if line.level else LogLine("I", _OWN_TIMESTAMP.sub("", line.text)) for line in lines]
     return lines
 
 

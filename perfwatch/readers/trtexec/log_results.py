@@ -7,7 +7,7 @@ from itertools import takewhile
 from perfwatch.engine.layer_info import MAX_LAYERS
 from perfwatch.engine.measurement import Profile, Timing
 from perfwatch.readers.trtexec import layer_info_text
-from perfwatch.readers.trtexec.log_lines import Line
+from perfwatch.readers.trtexec.log_lines import LogLine
 
 _NUMBER = r"(\d{1,12}(?:\.\d+)?(?:e-\d+|e\+0\d)?)"
 _STATISTIC = re.compile(rf"\b(min|max|mean|median|percentile\(\d+%\))(?: =|:) {_NUMBER} ?ms")
@@ -133,7 +133,7 @@ def _mean_ms(total: str, mean: str, iterations: int) -> float:
     return float(total) / iterations if is_finer else float(mean)
 
 
-def layer_info_in(lines: Sequence[Line]) -> str | None:
+def layer_info_in(lines: Sequence[LogLine]) -> str | None:
     """What --dumpLayerInfo or the inspector printed: `Layers:`, a line each, then `Bindings:`."""
     start = next((at for at, line in enumerate(lines) if line.text.strip() == "Layers:"), None)
     if start is None:

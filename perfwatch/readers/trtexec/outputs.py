@@ -24,7 +24,7 @@ _LIST_START = re.compile(
 _LIST_END = re.compile(rb" \]\r?\n  \}")
 
 
-class _Entry(msgspec.Struct):
+class _OutputEntry(msgspec.Struct):
     name: str
     dimensions: str
     values: int  # which of the lists that were cut out
@@ -56,7 +56,7 @@ def parse_outputs(text: str) -> dict[str, Tensor | None]:
     rest = _VALUES.sub(cut_out, text)
     json_text.check_limits(rest)
     tensors = {}
-    for entry in msgspec.convert(json_text.decode(rest), list[_Entry]):
+    for entry in msgspec.convert(json_text.decode(rest), list[_OutputEntry]):
         if not 0 <= entry.values < len(lists):
             raise ValueError(f"the values of {entry.name!r} are not a list")
         final_shape, written = lists[entry.values].groups()

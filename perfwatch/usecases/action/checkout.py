@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from perfwatch.gate.verdict import Judgement
 from perfwatch.github.credentials import git_variables
 from perfwatch.github.inputs import Inputs
-from perfwatch.github.state import State
+from perfwatch.github.state import ActionState
 from perfwatch.history.git import Repository
 from perfwatch.settings.project import Settings
 from perfwatch.usecases.judge.ancestors import Ancestors
-from perfwatch.usecases.judge.compare import Request, compare
+from perfwatch.usecases.judge.compare import CompareRequest, compare
 from perfwatch.usecases.share import transfer
 from perfwatch.usecases.workspace import RemoteAddress, Workspace
 
@@ -33,17 +33,17 @@ def find_workspace(inputs: Inputs) -> Workspace:
     return Workspace.discover(config=config, cwd=config.parent if config else None)
 
 
-def open_workspace(state: State) -> Workspace:
+def open_workspace(state: ActionState) -> Workspace:
     os.environ.update(state.event.variables)
     workspace = find_workspace(state.inputs)
     workspace.settings = with_main_branch(workspace.settings, state.event.default_branch)
     return workspace
 
 
-class Checkout:
+class ActionCheckout:
     """A workspace that may reach its origin. It puts the token in this process's environment."""
 
-    def __init__(self, state: State, say: Callable[[str], None]) -> None:
+    def __init__(self, state: ActionState, say: Callable[[str], None]) -> None:
         self._event, self._inputs, self._say = state.event, state.inputs, say
         self.workspace = workspace = open_workspace(state)
         self.head = workspace.commit()
@@ -134,7 +134,7 @@ class Checkout:
         # Pulled again: the baseline's own job may have ended while this one measured.
         self.pull()
         inputs = self._inputs
-        request = Request(self.base(), "HEAD", inputs.model, inputs.gpu, inputs.require_baseline)
+        request = CompareRequest(self.base(), "HEAD", inputs.model, inputs.gpu, inputs.require_baseline)
         judgement = compare(self.workspace, request)
         if any(comparison.cut_short for comparison in judgement.comparisons):
             self._deepen(_LAST_RESORT_DEPTH)

@@ -13,13 +13,13 @@ from perfwatch.errors import InputError
 from perfwatch.gate.verdict import Comparison, Judgement, Verdict
 from perfwatch.github.api import Api, ApiError
 from perfwatch.github.commands import set_outputs
-from perfwatch.github.event import Event, fetch_pull_request, read_event, read_job
+from perfwatch.github.event import WorkflowEvent, fetch_pull_request, read_event, read_job
 from perfwatch.github.inputs import Inputs, read_inputs
 from perfwatch.github.legs import RUNS_FOLDER, Leg, Problem, read_legs, shortfalls
-from perfwatch.github.state import State
+from perfwatch.github.state import ActionState
 from perfwatch.history.remotes.advice import NO_CHECKOUT_ADVICE
 from perfwatch.usecases.action import bisecting, trying
-from perfwatch.usecases.action.checkout import Checkout, find_workspace, open_workspace
+from perfwatch.usecases.action.checkout import ActionCheckout, find_workspace, open_workspace
 from perfwatch.usecases.share import transfer
 from perfwatch.usecases.workspace import Workspace
 
@@ -42,13 +42,13 @@ def start(say: Say) -> None:
     if event.commented_on is not None:
         event = _as_checked_out(event, event.commented_on, inputs, say)
     folder = tempfile.mkdtemp(prefix="perfwatch-", dir=os.environ.get("RUNNER_TEMP"))
-    state = State(folder=folder, inputs=inputs, event=event, job=job)
+    state = ActionState(folder=folder, inputs=inputs, event=event, job=job)
     state.problems = [] if inputs.mode == "gather" else [_UNFINISHED]
     state.save()
     set_outputs({"folder": folder, "legs-pattern": f"{state.legs_prefix}-*", "legs-path": state.legs_folder})
     setbacks: list[Problem] = []  # judging tries again, and that attempt counts
     with _noting(setbacks):
-        checkout = Checkout(state, say)
+        checkout = ActionCheckout(state, say)
         checkout.reach_target()
         if inputs.mode == "bisect":
             bisecting.fetch(checkout, say)
@@ -58,7 +58,7 @@ def start(say: Say) -> None:
         say(setback.why)
 
 
-def _as_checked_out(event: Event, number: int, inputs: Inputs, say: Say) -> Event:
+def _as_checked_out(event: WorkflowEvent, number: int, inputs: Inputs, say: Say) -> WorkflowEvent:
     """A comment's job is its pull request's once it checks out anything but the event's own commit."""
     workspace = find_workspace(inputs)
     if workspace.repository is None:
@@ -79,7 +79,7 @@ def _as_checked_out(event: Event, number: int, inputs: Inputs, say: Say) -> Even
     return event if is_trial_merge else msgspec.structs.replace(event, proposed_sha=head.sha)
 
 
-def measure(state: State, say: Say) -> None:
+def measure(state: ActionState, say: Say) -> None:
     from perfwatch.usecases.measure.jobs import Request
     from perfwatch.usecases.measure.models import measure_models
 
@@ -124,7 +124,7 @@ def _ingest(
     return problems
 
 
-def hand_on(state: State) -> None:
+def hand_on(state: ActionState) -> None:
     """A leg's part in place of `judge`: its runs and its problems, for the gathering job."""
     leg = Leg(key=state.key, job=state.job, problems=state.problems)
     with _noting(leg.problems):
@@ -144,19 +144,19 @@ def hand_on(state: State) -> None:
     set_outputs({"artifact-name": name, "artifact-path": state.legs_folder})
 
 
-def conclude_search(state: State, say: Say) -> None:
+def conclude_search(state: ActionState, say: Say) -> None:
     """A bisection's part in place of `judge`. Its runs are recorded even where it was cut short."""
     if not state.event.is_proposal:
         with _noting(state.problems):
-            Checkout(state, say).push()
+            ActionCheckout(state, say).push()
     bisecting.report(state)
 
 
-def judge(state: State, say: Say) -> None:
+def judge(state: ActionState, say: Say) -> None:
     """Compare, record whatever the verdict, and write the report."""
     problems, judgement, checkout = state.problems, Judgement.of([]), None
     with _noting(problems):
-        checkout = Checkout(state, say)
+        checkout = ActionCheckout(state, say)
     if checkout:
         if state.inputs.mode == "gather":
             _gather(state, checkout)
@@ -174,7 +174,7 @@ def judge(state: State, say: Say) -> None:
     _write_report(state, judgement, checkout.workspace if checkout else None, say)
 
 
-def _gather(state: State, checkout: Checkout) -> None:
+def _gather(state: ActionState, checkout: ActionCheckout) -> None:
     legs, unreadable = read_legs(state.legs_folder)
     state.problems += unreadable + shortfalls(legs, state.inputs.needs, checkout.head.sha)
     for leg in legs:
@@ -209,7 +209,7 @@ def _model_files(workspace: Workspace) -> dict[str, str]:
     return {name: path.as_posix() for name, path in files.items()}
 
 
-def _write_report(state: State, judgement: Judgement, workspace: Workspace | None, say: Say) -> None:
+def _write_report(state: ActionState, judgement: Judgement, workspace: Workspace | None, say: Say) -> None:
     folder, verdict = state.report_folder, judgement.verdict
     folder.mkdir(exist_ok=True)
     (folder / "verdict.json").write_bytes(msgspec.json.format(msgspec.json.encode(verdict)))
@@ -236,7 +236,7 @@ def _write_report(state: State, judgement: Judgement, workspace: Workspace | Non
         say(f"The report is not whole: {setback.why}")
 
 
-def legs_verdict(state: State, uploaded: bool) -> Verdict | None:
+def legs_verdict(state: ActionState, uploaded: bool) -> Verdict | None:
     """What went wrong in a leg, if anything did."""
     lost = [] if uploaded else [Problem("This leg's runs could not be uploaded. See the step before.")]
     problems = state.problems + lost

@@ -14,7 +14,7 @@ from perfwatch.metrics import RULES, TIMED_UNITS
 from perfwatch.usecases.workspace import Workspace
 
 
-class Finding(NamedTuple):
+class SeriesFinding(NamedTuple):
     """Of one series."""
 
     series: Series
@@ -49,7 +49,7 @@ class Gate(NamedTuple):
         asked = rules[self.asked]._replace(name=self.rule, total=rules[self.rule].total).at_level("fail")
         return Policy({name: rule._replace(level="off") for name, rule in rules.items()} | {self.rule: asked})
 
-    def findings(self, *commits: Sequence[RunSummary]) -> Iterator[Finding]:
+    def findings(self, *commits: Sequence[RunSummary]) -> Iterator[SeriesFinding]:
         """On the last commit's runs, against those before. Acceptances are left out: a cause is sought."""
         for series, line in split_series(commits).items():
             if line[-1].sha == commits[-1][0].commit.sha:
@@ -59,7 +59,7 @@ class Gate(NamedTuple):
                     result = judge(replay, last, lambda point: history.engine(point.run)).result
                 yield self._read(series, replay.judged[-1], result)
 
-    def _read(self, series: Series, judged: Judged, result: Result) -> Finding:
+    def _read(self, series: Series, judged: Judged, result: Result) -> SeriesFinding:
         run, case, latency = judged.point.run, next(iter(judged.cases), None), judged.latency
         check = next((one for one in result.checks if one.rule == self.rule), None)
         status: Status = check.status if check else "skipped"
@@ -77,4 +77,6 @@ class Gate(NamedTuple):
             why = result.reason if run.disturbed else check.note
             reason = f"`{self.asked}` cannot be judged for {run.label}: {why}"
         is_paired = is_same or bool(case and case.paired)
-        return Finding(series, run, status, check, 1.0 if is_same else ratio, is_paired, reason, is_noisy)
+        return SeriesFinding(
+            series, run, status, check, 1.0 if is_same else ratio, is_paired, reason, is_noisy
+        )

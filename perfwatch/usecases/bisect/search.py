@@ -7,14 +7,14 @@ from typing import NamedTuple
 from perfwatch.engine.run import Commit, Series
 from perfwatch.engine.stored import RunSummary
 from perfwatch.errors import InputError, PerfwatchError, UnavailableError
-from perfwatch.gate.bisection import Bisection, Standing, Trial, next_position
+from perfwatch.gate.bisection import Bisection, BisectionStep, CommitStatus, next_position
 from perfwatch.gate.policy import Overrides
 from perfwatch.gate.series.points import environment_changes
 from perfwatch.gate.verdict import Judgement
 from perfwatch.history.commit_range import commits_after
 from perfwatch.history.git import SHALLOW_ADVICE
 from perfwatch.metrics import RULES
-from perfwatch.usecases.bisect.findings import Finding, Gate
+from perfwatch.usecases.bisect.findings import Gate, SeriesFinding
 from perfwatch.usecases.bisect.measuring import Partners, Suspect, stored_runs
 from perfwatch.usecases.judge import compare
 from perfwatch.usecases.measure import jobs
@@ -24,7 +24,7 @@ from perfwatch.usecases.workspace import Workspace
 from perfwatch.views.verdict.wording import short_commit
 
 
-class Request(NamedTuple):
+class BisectRequest(NamedTuple):
     good: str
     bad: str = "HEAD"
     rule: str = "latency"
@@ -37,7 +37,7 @@ class Found(NamedTuple):
     judgement: Judgement | None = None  # of the first bad commit, with the engines
 
 
-def bisect(workspace: Workspace, request: Request, progress: Say = lambda message: None) -> Found:
+def bisect(workspace: Workspace, request: BisectRequest, progress: Say = lambda message: None) -> Found:
     if request.rule not in RULES:
         raise InputError(f"{request.rule!r} is no rule. Use one of: {', '.join(RULES)}.")
     repository = repository_of(workspace)
@@ -62,7 +62,7 @@ def bisect(workspace: Workspace, request: Request, progress: Say = lambda messag
 class _Search:
     """Commits go by their position in the line, which starts with GOOD and ends with BAD."""
 
-    def __init__(self, measurer: Measurer, request: Request, line: list[Commit], progress: Say) -> None:
+    def __init__(self, measurer: Measurer, request: BisectRequest, line: list[Commit], progress: Say) -> None:
         self._measurer, workspace = measurer, measurer.workspace
         self._workspace, self._request, self._line, self._progress = workspace, request, line, progress
         self._gate = Gate(workspace, request.rule, request.overrides)
@@ -75,8 +75,8 @@ class _Search:
         }
         self._models = [part] if part else list(self._requests)
         self._runs: dict[int, list[RunSummary]] = {}
-        self._trials: list[Trial] = []
-        self._by_setup: dict[tuple[Series, str], Finding] = {}
+        self._trials: list[BisectionStep] = []
+        self._by_setup: dict[tuple[Series, str], SeriesFinding] = {}
         self._suspects: set[Series] = set()  # GOOD's series that are bad at BAD
         self._bad_statuses = {"fail", "warn"}
 
@@ -143,12 +143,12 @@ class _Search:
             for run in self._runs[at]
         }
 
-    def _judge(self, at: int, runs: list[RunSummary]) -> list[Finding]:
+    def _judge(self, at: int, runs: list[RunSummary]) -> list[SeriesFinding]:
         self._runs[at] = runs
         findings = list(self._gate.findings(self._runs[0], runs))
         return [one for one in findings if one.series in self._suspects] or findings
 
-    def _measure(self, at: int) -> list[Finding]:
+    def _measure(self, at: int) -> list[SeriesFinding]:
         """Once more, where the gate finds it too noisy to tell."""
         for _ in range(2):
             findings = self._judge(at, self._suspect(at).measure(self._models, self._partners(0)))
@@ -156,7 +156,7 @@ class _Search:
                 break
         return findings
 
-    def _stored(self, at: int) -> list[Finding]:
+    def _stored(self, at: int) -> list[SeriesFinding]:
         """What the stored runs tell, if they tell all."""
         runs = _on_tools_of(self._runs[0], stored_runs(self._workspace, self._line[at].sha))
         runs.sort(key=lambda run: _is_paired(run, self._runs[0]))
@@ -170,7 +170,7 @@ class _Search:
             return usable
         return []
 
-    def _note(self, at: int, findings: list[Finding], failure: str | None = None) -> Standing:
+    def _note(self, at: int, findings: list[SeriesFinding], failure: str | None = None) -> CommitStatus:
         if self._gate.is_timed:
             # Near the threshold, one setup could fall on both sides, and a commit that kept it be blamed.
             findings = [
@@ -181,11 +181,11 @@ class _Search:
         reason = failure or next((one.reason for one in findings if one.reason), None)
         if not reason and len(findings) < len(self._suspects):
             reason = "it lacks a series that is bad at BAD"
-        standing: Standing = "bad" if bad else "skipped" if reason else "good"
+        standing: CommitStatus = "bad" if bad else "skipped" if reason else "good"
         worst = max(bad or findings, key=lambda one: one.ratio or 0, default=None)
         commit, ratio = self._line[at], worst and worst.ratio
         self._trials.append(
-            Trial(
+            BisectionStep(
                 commit=commit.sha,
                 subject=commit.subject,
                 ratio=ratio or None,
@@ -219,7 +219,7 @@ class _Search:
         commit, before = self._line[at], self._line[at - 1]
         self._pair_with_parent(at)
         own = self._suspects or {run.series for run in self._runs[at]}
-        asked = compare.Request(before.sha, commit.sha, overrides=self._request.overrides)
+        asked = compare.CompareRequest(before.sha, commit.sha, overrides=self._request.overrides)
         judgement = Judgement.of(
             one
             for one in compare.compare(self._workspace, asked).comparisons

@@ -34,7 +34,7 @@ from perfwatch.usecases.workspace import Workspace
 _MOST_BUILDS = 100
 
 
-class Request(NamedTuple):
+class TryRequest(NamedTuple):
     """With neither `vary` nor `builds`: the remedies that fit."""
 
     models: jobs.Request = jobs.Request()
@@ -49,7 +49,9 @@ class _Planned(NamedTuple):
     job: Job | PerfwatchError
 
 
-def try_variants(workspace: Workspace, request: Request, progress: Say) -> tuple[Experiment, list[Outcome]]:
+def try_variants(
+    workspace: Workspace, request: TryRequest, progress: Say
+) -> tuple[Experiment, list[Outcome]]:
     """With an outcome for each model that could not be measured as it stands. Raises for bad arguments."""
     deadline = time.monotonic() + (math.inf if request.budget is None else parse_budget(request.budget))
     variations = parse_variations(request.vary, workspace.settings_dir)
@@ -92,7 +94,7 @@ def try_variants(workspace: Workspace, request: Request, progress: Say) -> tuple
 
 
 class _OneModel:
-    def __init__(self, measurer: Measurer, request: Request, whole: Job, part: Job, say: Say) -> None:
+    def __init__(self, measurer: Measurer, request: TryRequest, whole: Job, part: Job, say: Say) -> None:
         self._measurer, self._workspace, self._request = measurer, measurer.workspace, request
         self._whole, self._part, self._say = whole, part, say
         self._gpu = request.models.gpu or self._workspace.settings.gpu
@@ -167,7 +169,7 @@ class _OneModel:
     def _last_verdict(self, engine: Engine) -> Result | None:
         """What `compare` says of this series at HEAD, if it objects."""
         measured = engine.measurement
-        asked = compare.Request(model=self._part.name, gpu=self._gpu or measured.device.name)
+        asked = compare.CompareRequest(model=self._part.name, gpu=self._gpu or measured.device.name)
         try:
             results = compare.compare(self._workspace, asked).verdict.results
         except PerfwatchError:

@@ -8,11 +8,11 @@ from perfwatch.errors import InputError, UnavailableError
 from perfwatch.settings.accepted import FILE_HEADER, Acceptance, AcceptedFile
 from perfwatch.settings.toml import parse_toml
 from perfwatch.textfile import read_text
-from perfwatch.usecases.judge.compare import Request, compare
+from perfwatch.usecases.judge.compare import CompareRequest, compare
 from perfwatch.usecases.workspace import Workspace
 
 
-def accept(workspace: Workspace, request: Request, reason: str) -> list[tuple[Label, Acceptance]]:
+def accept(workspace: Workspace, request: CompareRequest, reason: str) -> list[tuple[Label, Acceptance]]:
     """Append an entry for each series that fails or drifts at the request's head."""
     if not reason.strip():
         raise InputError("The reason is empty. Say why the slowdown is intended, for the reviewer.")

@@ -23,12 +23,12 @@ from perfwatch.usecases.judge.ancestors import Ancestors, default_start
 from perfwatch.usecases.workspace import Workspace
 
 if TYPE_CHECKING:
-    from perfwatch.usecases.judge.compare import Request
+    from perfwatch.usecases.judge.compare import CompareRequest
 
 _SHORT_SHA = 10
 
 
-def with_commands(comparison: Comparison, ancestors: Ancestors, request: "Request") -> Comparison:
+def with_commands(comparison: Comparison, ancestors: Ancestors, request: "CompareRequest") -> Comparison:
     """For a result of `compare`."""
     result, workspace = comparison.result, ancestors.workspace
     if result.verdict != "fail":

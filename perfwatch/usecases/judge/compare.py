@@ -26,7 +26,7 @@ from perfwatch.usecases.judge.replays import replay_all
 from perfwatch.usecases.workspace import Workspace
 
 
-class Request(NamedTuple):
+class CompareRequest(NamedTuple):
     """What to compare. The revisions are git's."""
 
     base: str | None = None
@@ -37,7 +37,7 @@ class Request(NamedTuple):
     overrides: Overrides = {}
 
 
-def compare(workspace: Workspace, request: Request) -> Judgement:
+def compare(workspace: Workspace, request: CompareRequest) -> Judgement:
     _ = workspace.settings, workspace.accepted  # a bad file is bad input, whatever the history holds
     head, base = workspace.commits(request.head, request.base or request.head)
     with workspace.history() as history:

@@ -15,7 +15,7 @@ from perfwatch.history import records
 from perfwatch.history.origin import in_ci
 from perfwatch.history.records import AmendmentRecord, DamagedRecord, NewerRecord, RunPath, RunRecord
 from perfwatch.history.remotes.base import Remote, open_remote
-from perfwatch.history.selection import Catalogue, Needs, Selection, select
+from perfwatch.history.selection import Catalogue, RunsNeeded, Selection, select
 from perfwatch.history.store import renamed_key
 from perfwatch.usecases.judge.ancestors import default_start
 from perfwatch.usecases.share.shared_work import SharedWork
@@ -167,7 +167,7 @@ def _needed(
         judged = not gpu or key.gpu == name_key(gpu)
         return WINDOW if judged or key in measured else 1
 
-    needs = Needs(
+    needs = RunsNeeded(
         depth_of,
         starts,
         {commit.sha: records.folder_of(commit.committed_at) for commit in named},

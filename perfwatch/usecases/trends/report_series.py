@@ -27,7 +27,7 @@ from perfwatch.views.html.layers import layers_page
 from perfwatch.views.html.page import Crumb, PageLinks
 from perfwatch.views.html.series import series_page
 from perfwatch.views.trend.lines import Line
-from perfwatch.views.trend.standing import Standing
+from perfwatch.views.trend.standing import SeriesStatus
 
 # A bound on the pages keeps a report's time and size flat.
 # Each is the number for the whole report, and then the least and the most for one series.
@@ -69,11 +69,11 @@ class SeriesPages:
             drift=self._drift and root + self._drift,
         )
 
-    def write(self) -> Standing:
+    def write(self) -> SeriesStatus:
         line, links, library = self._line, self._links, f"../{CHART_LIBRARY}"
         results = [self._write_comparison(position) for position in self._compared]
         verdicts = {run_id: result.verdict for run_id, result in zip(self._comparisons, results, strict=True)}
-        standing = Standing(line, results[0] if results else None)
+        standing = SeriesStatus(line, results[0] if results else None)
         linked = {*self._engines, *(run_id for result in results for run_id in _runs_of(result))}
         if self._drift and (drift := standing.drift_span):
             comparison = compare_over_drift(self._workspace, line.timeline, drift.check, drift.start)

@@ -10,13 +10,13 @@ from perfwatch.gate.series.timeline import Timeline
 from perfwatch.gate.verdict import Check, Comparison, Result
 from perfwatch.usecases.judge.ancestors import Ancestors, Start, default_start
 from perfwatch.usecases.judge.commands import with_accept_command_at, with_commands
-from perfwatch.usecases.judge.compare import Request
+from perfwatch.usecases.judge.compare import CompareRequest
 from perfwatch.usecases.judge.finish import finish
 from perfwatch.usecases.trends.follow import follow_layer
 from perfwatch.usecases.trends.timeline import load_timelines
 from perfwatch.usecases.workspace import Workspace
 from perfwatch.views.trend.lines import Line, total_line
-from perfwatch.views.trend.standing import Standing
+from perfwatch.views.trend.standing import SeriesStatus
 
 _MOST_NAMED = 10
 
@@ -77,15 +77,15 @@ def judge_point(workspace: Workspace, timeline: Timeline, position: int) -> Comp
             start = Start(next(earlier, None), on_main=True)
         ancestors = Ancestors(workspace, history, commit, None, start)
         comparison = finish(ancestors, timeline.series, timeline.replay, position)
-        comparison = with_commands(comparison, ancestors, Request())
+        comparison = with_commands(comparison, ancestors, CompareRequest())
     return with_accept_command_at(comparison, workspace, timeline.points[position].sha)
 
 
-def load_standing(workspace: Workspace, line: Line) -> Standing:
+def load_standing(workspace: Workspace, line: Line) -> SeriesStatus:
     """Of the line's series, whatever the line shows."""
     timeline = line.timeline
     result = judge_point(workspace, timeline, len(timeline.points) - 1).result if timeline.points else None
-    return Standing(line if line.is_latency else total_line(timeline), result)
+    return SeriesStatus(line if line.is_latency else total_line(timeline), result)
 
 
 def compare_over_drift(workspace: Workspace, timeline: Timeline, drift: Check, start: int) -> Comparison:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from perfwatch.engine.run import Series
 from perfwatch.views.html.page import PageLinks, render
 from perfwatch.views.trend.lines import Line, Mark, series_labels
-from perfwatch.views.trend.standing import Standing, slowdowns
+from perfwatch.views.trend.standing import SeriesStatus, slowdowns
 
 _SPARK_POINTS = 60
 
@@ -20,7 +20,7 @@ class SideBySide(NamedTuple):
 
 
 def overview_page(
-    project: str, standings: Sequence[Standing], pages: Mapping[Series, PageLinks], links: PageLinks
+    project: str, standings: Sequence[SeriesStatus], pages: Mapping[Series, PageLinks], links: PageLinks
 ) -> str:
     """`pages` leads to each series' own, which is the last of its trail."""
     lines = [standing.line for standing in standings]

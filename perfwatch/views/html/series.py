@@ -7,7 +7,7 @@ from perfwatch.gate.verdict import Outcome
 from perfwatch.views.html.commit_charts import CHART_ASSETS, commits_data, embedded
 from perfwatch.views.html.page import PageLinks, render
 from perfwatch.views.trend.lines import TOTALS, Line, describe_state, total_line
-from perfwatch.views.trend.standing import Standing
+from perfwatch.views.trend.standing import SeriesStatus
 from perfwatch.views.trend.table import why_off_line
 
 _MOST_STEPS = 200  # beside the open regressions
@@ -32,7 +32,9 @@ class Chart(NamedTuple):
     values: list[float | None]  # by point, as measured
 
 
-def series_page(standing: Standing, verdicts: Mapping[str, Outcome], links: PageLinks, library: str) -> str:
+def series_page(
+    standing: SeriesStatus, verdicts: Mapping[str, Outcome], links: PageLinks, library: str
+) -> str:
     """`verdicts` are by run id, for the points that have a comparison."""
     line, timeline = standing.line, standing.line.timeline
     charts, steady = [], []

@@ -26,7 +26,7 @@ class DriftSpan(NamedTuple):
     large_steps: list[Shift]  # the gate's own steps in the span, which are no part of the drift
 
 
-class Standing(NamedTuple):
+class SeriesStatus(NamedTuple):
     line: Line  # its latency
     result: Result | None  # of its latest commit; None where no run is on the main line
 
@@ -132,10 +132,10 @@ class Slowdown(NamedTuple):
     """A commit, or a range of unmeasured ones, and the open regressions that it made."""
 
     where: Shift  # the one that has the fewest suspects
-    series: list[tuple[Standing, Shift]]  # the largest first
+    series: list[tuple[SeriesStatus, Shift]]  # the largest first
 
 
-def slowdowns(standings: Iterable[Standing]) -> list[Slowdown]:
+def slowdowns(standings: Iterable[SeriesStatus]) -> list[Slowdown]:
     """The newest first.
 
     A GPU that is measured less often sees a step later. Its range joins a narrower one of the same model.

@@ -12,7 +12,7 @@ from perfwatch.gate.series.points import Point
 from perfwatch.views.text import UNKNOWN, count, milliseconds, percent_change, sparkline, table
 from perfwatch.views.text.wrapping import wrap
 from perfwatch.views.trend.lines import Line, Shift, describe_change, describe_state, state_word
-from perfwatch.views.trend.standing import Standing, slowdowns
+from perfwatch.views.trend.standing import SeriesStatus, slowdowns
 from perfwatch.views.verdict.wording import describe_check, short_commit
 
 RUN_ID_DIGITS = 12
@@ -32,7 +32,7 @@ def why_off_line(run: RunSummary) -> str:
 
 
 def render_history(
-    lines: Sequence[Line], standings: Sequence[Standing], limit: int | None, width: int
+    lines: Sequence[Line], standings: Sequence[SeriesStatus], limit: int | None, width: int
 ) -> str:
     """Each line has a standing. `limit` bounds each table; open regressions are always listed."""
     parts = [_blocks(*pair, limit, width) for pair in zip(lines, standings, strict=True)]
@@ -42,7 +42,7 @@ def render_history(
     return "\n\n\n".join("\n\n".join(filter(None, blocks)) for blocks in parts)
 
 
-def _summary(standings: Sequence[Standing], width: int) -> list[str]:
+def _summary(standings: Sequence[SeriesStatus], width: int) -> list[str]:
     labels = {standing.line.series: standing.line.label for standing in standings}
     names = {series: str(label.among(labels.values())) for series, label in labels.items()}
     rows = [
@@ -62,11 +62,11 @@ def _summary(standings: Sequence[Standing], width: int) -> list[str]:
     return blocks
 
 
-def _states(standing: Standing) -> str:
+def _states(standing: SeriesStatus) -> str:
     return ", ".join(map(standing.describe, standing.states))
 
 
-def _now(standing: Standing, width: int) -> list[str]:
+def _now(standing: SeriesStatus, width: int) -> list[str]:
     if not standing.states:
         return []
     lines = wrap(f"Now: {_states(standing)}", width)
@@ -80,7 +80,7 @@ def _indented(text: str, width: int) -> list[str]:
     return [("    " if at else "  ") + line for at, line in enumerate(wrap(text, width - 4))]
 
 
-def _blocks(line: Line, standing: Standing, limit: int | None, width: int) -> list[str]:
+def _blocks(line: Line, standing: SeriesStatus, limit: int | None, width: int) -> list[str]:
     points, others = line.timeline.points[::-1], line.timeline.others[::-1]
     newest = line.shifts[::-1]
     shifts = [
@@ -208,12 +208,12 @@ def _commit_cells(commit: Commit) -> tuple[str, str]:
     return short_commit(commit.sha), f"{commit.committed_at:%Y-%m-%d}" if commit.committed_at else UNKNOWN
 
 
-def history_json(lines: Sequence[Line], standings: Sequence[Standing]) -> dict[str, object]:
+def history_json(lines: Sequence[Line], standings: Sequence[SeriesStatus]) -> dict[str, object]:
     """Everything, the oldest first."""
     return {"series": [_series_json(*pair) for pair in zip(lines, standings, strict=True)]}
 
 
-def _series_json(line: Line, standing: Standing) -> object:
+def _series_json(line: Line, standing: SeriesStatus) -> object:
     marks = {mark.point.run_ids[0]: mark for mark in line.marks}
     points = []
     for judged in line.timeline.replay.judged:

@@ -2,7 +2,7 @@
 
 import click
 
-from perfwatch.gate.bisection import Bisection, Trial
+from perfwatch.gate.bisection import Bisection, BisectionStep
 from perfwatch.views import text
 from perfwatch.views.text import markdown
 from perfwatch.views.text.wrapping import wrap
@@ -33,7 +33,7 @@ def _has_figures(found: Bisection) -> bool:
     return any(step.check and step.check.rule != "latency" for step in found.steps)
 
 
-def _cells(found: Bisection, step: Trial) -> list[str]:
+def _cells(found: Bisection, step: BisectionStep) -> list[str]:
     cells = [short_commit(step.commit), step.status, text.percent_change(1, step.ratio)]
     if _has_figures(found):
         cells.append(describe_check(step.check, with_limit=False) if step.check else text.UNKNOWN)

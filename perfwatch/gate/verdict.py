@@ -73,6 +73,7 @@ class InnerCause(Struct, frozen=True, kw_only=True):
     delta_ms: float | None
     cause: Cause | None
     root_cause: str | None = None
+    origin: str | None = None
 
 
 class InnerEngine(Struct, frozen=True, kw_only=True):

@@ -85,7 +85,13 @@ def _opened(stage: Change, engines: Sequence[tuple[str, Result]]) -> Change:
 
 def _inner_cause(group: CauseGroup) -> InnerCause:
     layers = tuple((change.head or change.base)[0] for change in group.changes)
-    return InnerCause(layers=layers, delta_ms=group.delta_ms, cause=group.cause, root_cause=group.root_cause)
+    return InnerCause(
+        layers=layers,
+        delta_ms=group.delta_ms,
+        cause=group.cause,
+        root_cause=group.root_cause,
+        origin=group.changes[0].origin,
+    )
 
 
 def _relative_change(result: Result) -> float | None:

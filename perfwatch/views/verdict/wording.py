@@ -156,12 +156,11 @@ def _engine_words(engine: InnerEngine) -> str:
     change = f"{milliseconds(engine.delta_ms, signed=True)} ms"
     if not engine.explains:
         return f"the time is around the engine: {engine.model} alone changed by {change}"
-    causes = [
-        f"{inner.root_cause or counted_cause(inner.cause, len(inner.layers), engine.backend)} "
-        f"at {inner.layers[0]} ({milliseconds(inner.delta_ms, signed=True)})"
-        for inner in engine.causes
-    ]
-    return ": ".join(filter(None, (f"{engine.model} alone changed by {change}", ", ".join(causes))))
+    causes = []
+    for inner in engine.causes:
+        label = inner.root_cause or counted_cause(inner.cause, len(inner.layers), engine.backend)
+        causes.append(f"{label}, since {inner.origin}" if inner.origin else f"{label} at {inner.layers[0]}")
+    return ": ".join(filter(None, (f"{engine.model} alone changed by {change}", "; ".join(causes))))
 
 
 def counted_cause(cause: Cause | None, changes: int, backend: str | None) -> str:

@@ -2,6 +2,8 @@
 
 from typing import cast
 
+from msgspec.structs import replace
+
 from perfwatch.gate.rules.case import TIMING_FLAGS, Case, MissingData, against, skipped
 from perfwatch.gate.series.baseline import Band
 from perfwatch.gate.series.ratios import Paired
@@ -46,9 +48,11 @@ def _by_pair(rule: Rule, paired: Paired) -> Check:
     note = "timed alternately with the baseline" if paired.pair else "from pairs with other commits"
     base_ms, ratio = paired.base_ms, paired.ratio
     limit_ms = base_ms * (1 + rule.threshold)
-    return against(
+    check = against(
         rule, base_ms, base_ms * ratio.value, limit_ms, note, noise=ratio.noise_factor, measure=PAIRED
     )
+    # A pair stops as soon as a large change is clear, so its error then says nothing of the machine.
+    return check if ratio.low <= 1 + rule.threshold else replace(check, note=note)
 
 
 def _unseen(case: Case, paired: Paired) -> str:

@@ -71,6 +71,12 @@ def _raised(base: float, allowed: Allowance, unit: Unit) -> float:
     return (as_ratio if allowed.base else as_sum) * (1 + 1e-5)  # an entry has six digits
 
 
+def allowed_growth(entries: Iterable[Acceptance]) -> float:
+    """Of the latency, as a share."""
+    check = Check(rule="latency", status="fail", base=1)
+    return _ceiling(check, _about(check, entries)) - 1
+
+
 def apply(check: Check, entries: Iterable[Acceptance]) -> Check:
     """Raise an objecting check's limit to the ceiling that the entries give it."""
     if check.rule == "accuracy":  # whose entries stand, so its rule reads them itself

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from perfwatch.gate.series.acceptance import allowed_growth
 from perfwatch.engine.derive import derive
 from perfwatch.engine.measurement import Health, PairedProfiles
 from perfwatch.engine.run import Run
@@ -30,7 +31,7 @@ class Needs(NamedTuple):
     """What the gate needs beside a run's own times."""
 
     partner: str | None = None  # the run to pair it with
-    threshold: float = 0
+    threshold: float = 0  # the growth that the pair must tell the change from
     anchors: Sequence[str] = ()  # older runs, where pairing with one is due
     looks_slower: bool = False  # so that it is measured again, unless a pair settles that
 
@@ -58,6 +59,7 @@ def _needs(replay: Replay, can_be_baseline: bool) -> Needs:
     is_kept = can_be_baseline and not (judged.measured.off_main or case.upgrades)
     anchors = [point.run.run_id for point in replay.chain.anchors(case.base)] if is_kept else []
     looks_slower = bool(judged.latency and (judged.latency.objects or judged.latency.accepted))
+    threshold = max(threshold, allowed_growth(case.accepted))
     return Needs(case.base.run.run_id, threshold, anchors, looks_slower)
 
 

@@ -93,7 +93,7 @@ def test_a_comment_passes_and_a_slower_activation_fails(show, scratch):
         call("python", "-m", "pip", "uninstall", "--quiet", "--yes", "ourmodels")
     show("a comment in a PyTorch model: builds, with its baseline's", builds, None, 1, "")
     show("  it does not pass", commented["verdict"] != "pass", None, 0, "of 1")
-    is_caught = (
-        check(swapped, "latency")["status"] == "fail" and "Mish" in str(swapped["changes"][0]["root_cause"])
+    is_caught = check(swapped, "latency")["status"] == "fail" and "Mish" in str(
+        swapped["changes"][0]["root_cause"]
     )
     show("  Mish for ReLU is not caught, with that cause", not is_caught, None, 0, "of 1")

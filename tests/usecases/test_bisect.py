@@ -203,9 +203,13 @@ def test_the_commit_that_added_a_reformat(repo, machine):
 def test_no_rule_blames_a_commit_that_keeps_the_model(repo, machine):
     [good] = history(repo, [1])
     repo.commit()
+    without_data = {"fallback", "score", "device_memory"}  # it has no providers, no `evaluate` and no GPU
     for rule in RULES:
         done = repo.perfwatch("bisect", good, "--rule", rule, "--format", "json")
-        assert (done.code, rule in done.err) == (3, True) or done.json["candidates"] == [], rule
+        if rule in without_data:
+            assert (done.code, f"`{rule}` cannot be judged" in done.err) == (3, True), rule
+        else:
+            assert (done.code, done.out and done.json["candidates"]) == (0, []), rule
 
 
 def test_other_shapes_are_no_slowdown_but_a_finding_of_the_series_rule(repo, machine):

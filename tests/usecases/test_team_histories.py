@@ -137,6 +137,11 @@ def latency_status(result):
     return next((check["status"] for check in result["checks"] if check["rule"] == "latency"), None)
 
 
+def judged(checks):
+    """`history` goes on warning of a drift at a commit that changed nothing."""
+    return [check for check in checks if (check["rule"], check["status"]) != ("drift", "warn")]
+
+
 def assert_commands_agree(repo, is_red):
     head = repo.git("rev-parse", "HEAD")
     own = {head, *repo.git("rev-list", "main..HEAD").split()}  # their steps are the verdict itself
@@ -149,6 +154,8 @@ def assert_commands_agree(repo, is_red):
         line = lines[result["shapes"]]
         (backtest,) = (one for name, one in backtests.items() if name.endswith(f" {result['shapes']})"))
         assert (line["points"][-1]["commit"], line["points"][-1]["status"]) == (head, latency_status(result))
+        objections = [check for check in result["checks"] if check["status"] in ("warn", "fail")]
+        assert (line["verdict"], judged(line["checks"])) == (result["verdict"], judged(objections))
         assert (backtest["runs"] - 1 in backtest["failed"]) == (latency_status(result) == "fail")
         still_open = [step["commit"] for step in line["steps"] if step["state"] == "open"]
         assert {one["commit"] for one in result["open_regressions"]} - own == set(still_open) - own

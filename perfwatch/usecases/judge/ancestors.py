@@ -65,7 +65,7 @@ class Ancestors:
         start: Start | None = None,
     ) -> None:
         self.workspace, self.history, self.head, self.in_ci = workspace, history, head, in_ci()
-        self.named = base and base.sha
+        self.named = base.sha if base else None
         self.start = start or (Start(base.sha) if base else default_start(workspace, history, head))
         self.line = workspace.ancestry(history, self.start.sha)
 

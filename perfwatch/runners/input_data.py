@@ -80,7 +80,11 @@ class Samples:
         """Equal names, equal values."""
         files = [self._given[name][1] for name in sorted(self._given)]
         made_up = {
-            name: (declared.dtype.startswith(("float", "bfloat")) or declared.dtype, declared.table_rows)
+            name: (
+                declared.dtype.startswith(("float", "bfloat")) or declared.dtype,
+                declared.table_rows,
+                declared.value_range,
+            )
             for name, declared in self._inputs.items()
             if name not in self._given
         }
@@ -154,14 +158,16 @@ def in_types(
     return {name: _converted(array, inputs[name].dtype, name) for name, array in feed.items()}
 
 
-def with_tables(job: Job, inputs: Mapping[str, DeclaredInput]) -> dict[str, DeclaredInput]:
-    """An engine does not tell which of its inputs are indices, but the model beside it may."""
+def with_valid_values(job: Job, inputs: Mapping[str, DeclaredInput]) -> dict[str, DeclaredInput]:
+    """An engine does not tell what values its inputs may have, but the model beside it may."""
     in_model = {}
     with suppress(InputError):
-        if job.model.onnx and any("int" in declared.dtype for declared in inputs.values()):
+        if job.model.onnx:
             in_model = declared_inputs(load_without_weights(job.path(job.model.onnx)).graph)
     return {
-        name: declared._replace(table_rows=in_model[name].table_rows) if name in in_model else declared
+        name: declared._replace(table_rows=in_model[name].table_rows, value_range=in_model[name].value_range)
+        if name in in_model
+        else declared
         for name, declared in inputs.items()
     }
 

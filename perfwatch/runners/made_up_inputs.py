@@ -33,7 +33,10 @@ def made_up(name: str, declared: DeclaredInput, dims: Dims, is_padded: bool = Tr
         mask = _mask(dims) if is_padded else np.ones(dims, bool)
         return np.array(~mask if _MARKS_PADDING.search(name) else mask)
     if dtype in _FLOATS:
-        return _noise(random, dims)
+        if not declared.value_range:
+            return _noise(random, dims)
+        low, high = declared.value_range
+        return np.array(low + (_noise(random, dims) + 1) * ((high - low) / 2), np.float32)
     if dtype in ("int8", "uint8") and rows is None:
         return np.array((_noise(random, dims) + 1) * 127.5 - (128 if dtype == "int8" else 0), dtype)
     if dtype == "bool" or rows == 0:

@@ -179,3 +179,17 @@ def test_a_setting_overrides_the_kind():
 def test_no_figure_of_a_users_sample_is_a_value(values):
     inferred = Inferred([named([values])])
     assert (figures_of(inferred, False)["y"].rms, figures_of(inferred, True)["y"].rms > 0) == (None, True)
+
+
+def test_a_large_offset_hides_no_fault():
+    random = np.random.default_rng(0)
+    kelvins = (288 + random.normal(size=(1, 50))).astype("f4")
+    assert (
+        worst(kelvins, half(kelvins)).error < 0.005 < FP16_TOLERANCE < worst(kelvins, kelvins[:, ::-1]).error
+    )
+
+
+def test_the_probabilities_of_rare_events():
+    rare, hints = np.exp(np.random.default_rng(0).normal(-11, 2, (1, 50))), {"y": Hint("squashing", "fixed")}
+    assert worst(rare, half(rare * 1.02), hints=hints).error < 0.005
+    assert worst(rare, rare * 3, hints=hints).error > FP16_TOLERANCE

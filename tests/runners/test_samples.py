@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from onnx import TensorProto
 
@@ -135,14 +136,14 @@ def test_autocast_gets_samples_at_the_measured_shapes_and_a_padded_mask(tmp_path
 
 
 @pytest.mark.parametrize("major", [8, 10, 11])
-@pytest.mark.parametrize("onnx", [None, "model.onnx"])
-def test_a_built_engine_tells_trtexec_its_own_input_types(trtexec, tmp_path, corpus, major, onnx):
+@pytest.mark.parametrize("beside", [None, "model.onnx"])
+def test_a_built_engine_tells_trtexec_its_own_input_types(trtexec, tmp_path, corpus, major, beside):
     trtexec.set(major, bound={"x": "1x4", "input_ids": "1x8"}, types={"x": "fp16", "input_ids": "int32"})
     plan = {"recording": str(corpus / "resnet18-a100-fp16"), "version": [major, None]}
     (engine := tmp_path / "net.plan").write_text(json.dumps(plan))
     stale = models.serialized([node("Neg", ["x"], ["y"])], {"x": [1, 4]})
     job = job_for(
-        tmp_path, stale, {"trtexec": trtexec.command}, backend="trtexec", engine="net.plan", onnx=onnx
+        tmp_path, stale, {"trtexec": trtexec.command}, backend="trtexec", engine="net.plan", onnx=beside
     )
     program = Trtexec(job.machine, job.folder)
     (scratch := tmp_path / "scratch").mkdir()
@@ -236,3 +237,48 @@ def test_ids_stay_valid_through_arithmetic(tmp_path, op, other, rows):
     inputs = dict.fromkeys(("ids", "mask"), (TensorProto.INT64, [1, 8]))
     job_for(tmp_path, models.serialized(nodes, inputs, {"table": (10, 4), "two": np.array(2)}))
     assert read_source(tmp_path / "model.onnx").inputs["ids"].table_rows == rows
+
+
+@pytest.mark.parametrize(
+    ("op", "constant", "low", "high"),
+    [("Div", 255, 0, 255), ("Mul", 1 / 255, 0, 255), ("Div", 2, -1, 1), ("Log", None, 0.05, 1)],
+)
+def test_made_up_floats_have_the_range_that_the_model_expects(tmp_path, op, constant, low, high):
+    weights = {"c": np.array(constant, np.float32)} if constant else {}
+    job = job_for(tmp_path, models.serialized([node(op, ["x", *weights], ["y"])], {"x": [1, 5000]}, weights))
+    values = Samples(job, read_source(tmp_path / "model.onnx").inputs, {}).timed()["x"]
+    assert [values.min(), values.max()] == pytest.approx([low, high], abs=high / 100)
+
+
+def classifier(seed, first="Identity"):
+    """As scikit-learn's exporter writes one: weights in attributes, and probabilities in maps."""
+    learnt = {"coefficients": np.random.default_rng(seed).normal(size=24).tolist(), "intercepts": [0.0] * 3}
+    nodes = [
+        node(first, ["x"], ["t"]),
+        node(
+            "LinearClassifier",
+            ["t"],
+            ["label", "p"],
+            domain="ai.onnx.ml",
+            classlabels_ints=[0, 1, 2],
+            **learnt,
+        ),
+        node("ZipMap", ["p"], ["y"], domain="ai.onnx.ml", classlabels_int64s=[0, 1, 2]),
+    ]
+    model = onnx.load_from_string(models.serialized(nodes, {"x": [1, 8]}))
+    model.graph.output[0].ClearField("type")
+    model.opset_import.append(onnx.helper.make_opsetid("ai.onnx.ml", 3))
+    return model.SerializeToString()
+
+
+def test_a_classical_model_is_retrained_or_broken_like_any_other(land):  # noqa: F811
+    land(classifier(0))
+    assert [
+        check(land(model)[2], "outputs")["status"] for model in (classifier(1), classifier(1, "Neg"))
+    ] == ["warn", "fail"]
+
+
+def test_a_sample_that_cannot_be_inferred_never_passes(repo, land):  # noqa: F811
+    np.savez(repo.path / "samples.npz", ids=np.array([[1, 2], [3, 100]]))
+    _, code, result = land(models.embedding(), 'input_data = "samples.npz"\nshapes = { ids = "1x2" }')
+    assert (code, "no outputs for `input_data`" in result["reason"]) == (3, True)

@@ -12,6 +12,8 @@ from perfwatch.engine.tensors.inferred import OutputError, Tensor, gap_at
 _LARGEST_ERROR = 1e6
 # Scores that are all next to nothing differ widely by rounding alone, so none counts as smaller than this.
 SCORE_FLOOR = 0.01
+_SMALLEST_PROBABILITY = 1e-6  # FP16 keeps few digits of a smaller one
+_MOST_OFFSET = 10  # times the spread. It also bounds how far rounding is magnified
 _SCALE_STEP = 8  # channels this many times smaller than the next are another quantity
 _SMALLEST_COORDINATES = 8
 _COORDINATE_SPREAD = 32
@@ -43,7 +45,28 @@ def compare_values(
         error, index = max(_worst_of_channels(old, distance, axis, channels) for channels in groups)
     else:
         error, index = _worst(_norms(old), distance, SCORE_FLOOR if kind == "probabilities" else 0)
+        finer = _of_logarithms(old, new) if kind == "probabilities" else _without_offset(old, distance)
+        error, index = max((error, index), finer or (error, index))
     return gap_at(error, kind, index, expected, found)
+
+
+def _of_logarithms(old: Tensor, new: Tensor) -> tuple[float, list[int]] | None:
+    """The probability of a rare event is next to nothing, and matters all the same."""
+    if np.median(_norms(old)) >= SCORE_FLOOR:
+        return None
+    before, after = (np.log(np.maximum(side, _SMALLEST_PROBABILITY)) for side in (old, new))
+    return _worst(_norms(before), after - before, 0)
+
+
+def _without_offset(old: Tensor, distance: Tensor) -> tuple[float, list[int]] | None:
+    """Values that lie close together far from zero, as kelvins do, are held to their spread."""
+    axes, norms = tuple(range(1, old.ndim)), _norms(old)
+    means = old.mean(axes, np.float64)
+    spreads = np.sqrt(np.maximum(norms**2 - means**2 * old[0].size, 0))
+    if (spreads * _MOST_OFFSET >= norms).all():
+        return None
+    sizes = np.clip(spreads * _MOST_OFFSET, norms / _MOST_OFFSET, norms)
+    return _worst(sizes, distance - distance.mean(axes, keepdims=True), 0)
 
 
 def compare_pictures(expected: Tensor, found: Tensor) -> OutputError:

@@ -44,6 +44,13 @@ def failure_of(rule: Rule, measured: Measurement) -> str | None:
     """What the settings asked for and the run could not give, which matters with or without a baseline."""
     if rule.name == "score" and measured.score and measured.score.failure:
         return f"There is no score: {measured.score.failure}"
+    if (
+        rule.name == "accuracy"
+        and measured.outputs
+        and measured.outputs.failure
+        and "input_data" in measured.mode
+    ):
+        return "The model gave no outputs for `input_data`, so its accuracy is not known."
     if rule.name == "accuracy" and (outputs := measured.outputs) and outputs.reference:
         if outputs.reference.failure:
             return "Without its reference, the model's accuracy is not known."

@@ -73,11 +73,12 @@ def read_source(path: Path) -> OnnxSource:
 def declared_inputs(graph: Any) -> dict[str, DeclaredInput]:
     import onnx
 
+    from perfwatch.readers.onnx.ranges import value_ranges
     from perfwatch.readers.onnx.tables import table_rows
 
     weights = {tensor.name for tensor in graph.initializer}
     weights |= {tensor.values.name for tensor in graph.sparse_initializer}
-    inputs, rows = {}, table_rows(graph)
+    inputs, rows, ranges = {}, table_rows(graph), value_ranges(graph)
     for value in graph.input:
         if value.name not in weights:
             tensor = value.type.tensor_type
@@ -85,7 +86,11 @@ def declared_inputs(graph: Any) -> dict[str, DeclaredInput]:
             dims = tuple(-1 if isinstance(axis, str) else axis for axis in axes)
             dtype = onnx.TensorProto.DataType.Name(tensor.elem_type).lower()
             inputs[value.name] = DeclaredInput(
-                dims if tensor.HasField("shape") else None, dtype, axes, rows.get(value.name)
+                dims if tensor.HasField("shape") else None,
+                dtype,
+                axes,
+                rows.get(value.name),
+                ranges.get(value.name),
             )
     return inputs
 

@@ -29,7 +29,7 @@ def read_weights(path: Path) -> Weights:
 
     model = onnx.load(path, format="protobuf", load_external_data=False)
     hashes, each = [], []
-    for tensor in stored_tensors(model):
+    for tensor in (*stored_tensors(model), *_in_attributes(model.graph)):
         count, dtype = math.prod(tensor.dims), onnx.TensorProto.DataType.Name(tensor.data_type).lower()
         if count <= 1 or dtype == "int64":
             continue
@@ -49,6 +49,17 @@ def read_weights(path: Path) -> Weights:
             norm = float(f"{math.sqrt(squares):.8g}")
             each.append(Weight(count, float(f"{total:.8g}"), norm, _FRACTION_BITS[dtype]))
     return Weights(hashlib.sha256(b"".join(sorted(hashes))).hexdigest()[:32], tuple(each))
+
+
+def _in_attributes(graph: Any) -> Iterator[Any]:
+    """The operators of ai.onnx.ml, such as scikit-learn's exports have, keep what they learnt there."""
+    from onnx import numpy_helper
+
+    for node in graph.node:
+        if node.domain == "ai.onnx.ml":
+            values = [value for attribute in node.attribute for value in attribute.floats]
+            # The padding lets the smallest model count too.
+            yield numpy_helper.from_array(np.array([*values, *[0] * _MOST_CONSTANTS], np.float32))
 
 
 def _blocks(tensor: Any, folder: Path) -> Iterator[bytes]:

@@ -61,7 +61,8 @@ def take_outputs(
         samples = Samples(job, session.fed, shapes)
         taken = _take(job, session, measured, samples, shapes, reporter)
     except Exception as error:
-        return Outputs(failure=cause_of(error, reporter))
+        unusable = Differences(failure="there are no outputs to hold to it") if job.model.reference else None
+        return Outputs(failure=cause_of(error, reporter), reference=unusable)
     if not (taken and job.model.reference):
         return taken.outputs if taken else None
     keep(replace(taken.outputs, reference=Differences(failure="it crashed or hung")))

@@ -207,13 +207,16 @@ def _as_written(path: Path) -> Any:
 
 
 def _infer(session: Any, feed: Tensors) -> dict[str, Tensor]:
-    """Strings, sequences and maps are left out."""
-    tensors = zip(session.get_outputs(), session.run(None, feed), strict=True)
-    return {
-        output.name: tensor
-        for output, tensor in tensors
-        if isinstance(tensor, np.ndarray) and tensor.dtype.kind in "biuf"
-    }
+    """A ZipMap's probabilities become a table, and a sequence one long tensor. Strings are left out."""
+    tensors = {}
+    for output, value in zip(session.get_outputs(), session.run(None, feed), strict=True):
+        if isinstance(value, np.ndarray):
+            tensors[output.name] = value
+        elif isinstance(value, list) and value and isinstance(value[0], dict):
+            tensors[output.name] = np.array([[row[key] for key in sorted(row)] for row in value])
+        elif isinstance(value, list) and value:
+            tensors[output.name] = np.concatenate([np.ravel(part) for part in value])
+    return {name: tensor for name, tensor in tensors.items() if tensor.dtype.kind in "biuf"}
 
 
 def session_options(ort: Any, threads: int) -> Any:

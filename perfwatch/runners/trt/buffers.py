@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from perfwatch.engine.tensors.inferred import Tensors
 from perfwatch.errors import InputError
 from perfwatch.runners.build.shapes import DeclaredInput, open_shapes
-from perfwatch.runners.input_data import from_bytes, in_types, make_inputs, with_tables
+from perfwatch.runners.input_data import from_bytes, in_types, make_inputs, with_valid_values
 from perfwatch.runners.protocol import Dims, Job, Shapes
 from perfwatch.runners.trt.cuda import Stream
 from perfwatch.runners.trt.library import Library
@@ -46,7 +46,7 @@ class Buffers:
                 dims = chosen.setdefault(name, leading + tuple(optimal)[len(leading) :])
                 if not context.set_input_shape(name, dims):
                     raise lib.failure(f"the engine refuses the shape of {name!r}", _SHAPE_ADVICE)
-        self.declared = with_tables(job, declared)
+        self.declared = with_valid_values(job, declared)
         arrays = make_inputs(job, self.declared, chosen)
         self._host_inputs: dict[str, NDArray[Any]] = {}
         self.inputs: dict[str, Dims] = {name: array.shape for name, array in arrays.items()}

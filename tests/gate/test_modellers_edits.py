@@ -26,7 +26,7 @@ SILU = "[act] gate = Sigmoid(a) [act_mul] b = Mul(a, gate)"
 
 def classifier(activation=RELU, window=3, padding=1):
     model = onnx.parser.parse_model(f"""
-        <ir_version: 8, opset_import: ["": 17]>
+        <ir_version: 8, opset_import: ["": 18]>
         net (float[1, 32, 32, 32] image) => (float[1, 10] scores) {{
             [stem] a = Conv<pads = [1, 1, 1, 1]>(image, w1)
             {activation}
@@ -66,6 +66,12 @@ def test_silu_is_called_silu(original, with_silu):
     assert {change.root_cause for change in changes} == {"Relu became SiLU, which is not fused"}
     assert "QuickGelu" not in repr(changes)
     assert build_line(original, with_silu) == "Changed: the model (1 Relu → SiLU)."
+
+
+def test_an_operator_that_the_runtime_runs_in_steps_keeps_its_name(original, build):
+    changes = explain_changes(original, build(activation="[act] b = Mish(a)"))
+    roots = {change.root_cause for change in changes if change.cause != "same_kernel"}
+    assert roots == {"Relu became Mish, which is not fused"}
 
 
 def test_a_gelu_that_is_written_out_is_called_gelu(original, build):

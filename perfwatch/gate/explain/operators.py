@@ -9,6 +9,8 @@ from perfwatch.gate.matching.dataflow import Dataflow, is_pass_through, is_produ
 from perfwatch.gate.matching.names import spelt_operations
 
 _MOST_NAMED = 3
+# ONNX Runtime runs an operator that it has no kernel for as the steps of its definition, named like this.
+_INLINED = re.compile(r"_inlfunc_([A-Za-z0-9]+)_")
 _GELU_PARTS = ("div", "erf", "add", "mul")  # as it is exported before opset 20
 # Exporters add and drop these freely, so they say little about a layer.
 _PLUMBING = (
@@ -25,6 +27,8 @@ def operators(flow: Dataflow, position: int) -> list[str]:
         return found
     if layer.is_reformat and not layer.onnx_nodes:  # it is named after the layer that it serves
         return []
+    if inlined := _INLINED.search(layer.name):
+        return [inlined[1]]
     return [word for word in spelt_operations(layer) if _is_operator(word)]
 
 

@@ -140,6 +140,7 @@ RULES = {
         Rule("accuracy", _TOLERANCES["FP32"], "fail", "share", "reference_error", True, _TOLERANCES),
         Rule("outputs", _TOLERANCES["FP32"], "fail", "share", None, True, _TOLERANCES, lenient_level="warn"),
         Rule("score", 0.01, "fail", "number", "score", is_optional=True),
+        Rule("stalls", 0.50, "fail", "ratio", is_optional=True, lenient_level="warn"),
         Rule("drift", 0.10, "fail", lenient_level="warn"),
         Rule("layer_latency", 0.30, "warn"),  # a plain rebuild moves single layers by up to 27%
         *(

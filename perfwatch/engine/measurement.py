@@ -45,6 +45,10 @@ class Timing(Observed, frozen=True, kw_only=True):
         is_known = self.p99_ms and (self.count or _TAIL_SAMPLES) >= _TAIL_SAMPLES
         return (self.p99_ms or 0) / self.median_ms if is_known else None
 
+    @property
+    def mean_ratio(self) -> float | None:
+        return self.mean_ms / self.median_ms if self.mean_ms else None
+
     @classmethod
     def from_samples(
         cls, samples_ms: Sequence[float], throughput_qps: float | None = None, host_ms: Sequence[float] = ()

@@ -35,6 +35,7 @@ from perfwatch.gate.rules.outputs import check_outputs
 from perfwatch.gate.rules.reformats import check_reformat_count, check_reformat_time
 from perfwatch.gate.rules.score import check_score
 from perfwatch.gate.rules.series import check_series
+from perfwatch.gate.rules.stalls import check_stalls
 from perfwatch.gate.rules.totals import check_budget, check_growth
 from perfwatch.gate.series import acceptance
 from perfwatch.gate.series.points import Point
@@ -50,6 +51,7 @@ _CHECKS: dict[str, Callable[[Rule, Case, Layers], Check]] = {
     "fallback": check_fallback,
     "host_latency": check_host_latency,
     "drift": lambda rule, case, _: check_drift(rule, case),
+    "stalls": check_stalls,
     "layer_latency": check_layer_latency,
     "outputs": check_outputs,
     "score": check_score,

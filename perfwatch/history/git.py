@@ -192,6 +192,10 @@ class Repository:
             listed += self._require("ls-files", "-z", "--others", "--exclude-standard", "--", pattern)
         return [os.fsdecode(name) for name in listed.split(b"\0") if name]
 
+    def ignored_files(self, pattern: str) -> list[str]:
+        listed = self._require("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", pattern)
+        return [os.fsdecode(name) for name in listed.split(b"\0") if name]
+
     def read_file(self, sha: str, path: Path) -> bytes | None:
         """A file of the work tree as it was at a commit; None if it was not there."""
         path = path.parent.resolve() / path.name

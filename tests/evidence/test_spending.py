@@ -63,3 +63,13 @@ def test_bisect_builds_neither_good_nor_bad_when_both_are_cached(machine, counte
     bad = project.land()
     found = project.perfwatch("bisect", good, "--format", "json").json
     assert (found["first_bad"], machine.builds, prepared()) == (bad, 2, 2)
+
+
+def test_an_ignored_file_among_the_sources_counts(repo, counted):
+    project, prepared = counted
+    project.settings["sources"] = ["sources/"]
+    project.files[".gitignore"] += "*.ckpt\n"
+    for checkpoint in ("first", "first", "second"):
+        project.files["sources/weights.ckpt"] = checkpoint
+        project.land()
+    assert prepared() == 2

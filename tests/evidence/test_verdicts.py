@@ -134,3 +134,47 @@ def test_a_model_that_prepare_left_in_place_is_said_to_be(repo, machine):
     project.set_model(weights_cost=made_up.SLOWER)
     project.land()
     assert "`prepare` did not write the model" in " ".join(project.verdict()[1]["notes"])
+
+
+def test_main_is_not_blamed_on_one_gpu_for_what_was_judged_on_another(project):
+    project.set_model(activation="Sigmoid")
+    project.commit()
+    assert project.perfwatch("run", "--gpu", "L4").code == 0
+    assert project.verdict()[0] == 1
+    project.land()
+    assert project.verdict()[0] == 0
+
+
+def test_a_pair_whose_baseline_is_far_from_its_stored_time_is_unjudged(project, machine):
+    machine.speed = 3  # as when both sides load a file from outside the repository
+    project.set_model(seed=1)
+    project.land()
+    code, result = project.verdict()
+    assert (code, "The baseline itself takes 3.0 times" in result["reason"]) == (3, True)
+
+
+@pytest.mark.parametrize(("activation", "code"), [("Relu", 0), ("Sigmoid", 1)])
+def test_a_new_name_hides_no_slowdown(project, repo, machine, activation, code):
+    machine.speed = (1.25, 0.75)[code]
+    project.set_model(activation=activation)
+    project.commit()
+    repo.git("reset", "-q", "--soft", "HEAD~")
+    renamed = (repo.path / "perfwatch.toml").read_text().replace("models.net", "models.other")
+    repo.commit(files={"perfwatch.toml": renamed})
+    project.run()
+    found, result = project.verdict()
+    assert (found, check(result, "series")["status"]) == (code, ("warn", "fail")[code])
+
+
+def test_stalls_that_the_median_does_not_see_fail(project, monkeypatch):
+    steady = made_up._Session.time
+
+    def stalling(session, seconds, min_count):
+        turn = steady(session, seconds, 3)
+        is_changed = turn.samples_ms[0] > 1
+        return turn._replace(samples_ms=[*turn.samples_ms, 9 if is_changed else 1])
+
+    monkeypatch.setattr(made_up._Session, "time", stalling)
+    project.set_model(weights_cost=1.001)
+    project.land()
+    assert failed_rules(project.verdict()[1]) == ["stalls"]

@@ -188,3 +188,17 @@ def test_trtexec_is_launched_sparingly(repo, cache, trtexec, major):
     latency = check(result, "latency")
     assert (code, latency["measure"]) == (1, "paired_ms")
     assert latency["head"] / latency["base"] == pytest.approx(1.2)
+
+
+def test_smaller_shapes_hide_no_slowdown(repo, cache, monkeypatch):
+    def time(session, *_):
+        return Round([session._engine.stat().st_size * session.inputs["x"][0] / 1e4] * 4, 1)
+
+    monkeypatch.setattr(OnnxRuntimeSession, "time", time)
+    for layers, batch in ((1, 8), (3, 1)):
+        model = models.convolutions(layers, ("batch", 16, 8, 8), seed=layers)
+        more = f'onnx = "model.onnx"\nshapes.batch = {batch}'
+        repo.commit(files={"perfwatch.toml": settings(more), "model.onnx": model})
+        run(repo)
+    code, result = verdict(repo)
+    assert (code, result["shapes"], check(result, "latency")["status"]) == (1, "1x16x8x8", "fail")

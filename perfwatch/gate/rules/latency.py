@@ -120,6 +120,13 @@ def is_beyond_a_slow_day(case: Case) -> bool:
     )
 
 
+def _todays_baseline(case: Case) -> float:
+    """Its time in the pair, over its stored time."""
+    total = str(case.timed_total)
+    stored_ms = max(case.baselines[total].ms, case.base.times_ms[total])
+    return case.paired.base_ms / stored_ms if case.paired and case.paired.pair else 1
+
+
 def doubt_on_latency(case: Case, latency: Check) -> str | None:
     """Why a check that does not fail is no pass either."""
     if is_beyond_a_slow_day(case):
@@ -127,6 +134,13 @@ def doubt_on_latency(case: Case, latency: Check) -> str | None:
             f"Nothing that perfwatch can see has changed, yet it takes over {SLOWEST_DAY} times as long, "
             "which is more than a slow day explains. Check the machine and measure again. "
             f"If the runner is slower for good, measure {case.base.sha[:7]} again there."
+        )
+    if latency.measure == PAIRED and not latency.objects and _todays_baseline(case) > SLOWEST_DAY:
+        return (
+            f"The baseline itself takes {_todays_baseline(case):.1f} times as long as when it was measured, "
+            "which is more than a slow day explains. Either the machine changed, or both sides used something "
+            "that this commit changed and perfwatch cannot see, such as a file outside the repository. "
+            f"If it is the machine, or intended, measure {case.base.sha[:7]} again."
         )
     is_excused_by_noise = latency.status == "warn" and not latency.is_over
     if is_excused_by_noise and growth_of(latency) > _MOST_NOISE * case.latency_rule.threshold:

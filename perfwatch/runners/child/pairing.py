@@ -224,6 +224,7 @@ class _Pairing:
         both = {
             "latency_ms": (base.median_ms, head.median_ms),
             "host_latency_ms": (base.host_median_ms, head.host_median_ms),
+            "mean_ratio": (base.mean_ratio, head.mean_ratio),
             "tail_ratio": (base.tail_ratio, head.tail_ratio),
         }
         totals = {total: (before, after) for total, (before, after) in both.items() if before and after}

@@ -2,8 +2,11 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from perfwatch.engine.run import PROPOSAL_EVENTS, Series
 from perfwatch.engine.stored import Gap, RunSummary, SeriesKey
+from perfwatch.gate.policy import under_current_names
 from perfwatch.gate.series.points import Point
 from perfwatch.gate.series.replay import Judged
 from perfwatch.gate.verdict import Outcome
@@ -73,6 +76,24 @@ def explain_absence(ancestors: Ancestors, series: Series) -> tuple[Outcome, str]
     if not runs and (workspace.root / ".git").is_file() and workspace.db_path.is_relative_to(workspace.root):
         why += " This work tree has a history of its own; --db or PERFWATCH_DB shares another's."
     return "new", why
+
+
+def with_predecessors(ancestors: Ancestors, judged: Judged) -> Judged:
+    """A model's first run on a device may take over from another device's, or from a model that is gone."""
+    (model, gpu, *_), history = judged.point.run.series, ancestors.history
+    if judged.cases or judged.measured.gone or ancestors.nearest(model, gpu):
+        return judged
+    present = {run.series[:2] for run in history.runs([ancestors.head.sha])}
+    gone = [run for run in ancestors.nearest(model, None) if run.series[:2] not in present]
+    if not gone:
+        settings = under_current_names(ancestors.workspace.settings, history.current_names)
+        expected = [f"{name}/" for name in settings.expected_models]
+        gone = [
+            run
+            for run in (ancestors.nearest(None, gpu) if expected else ())
+            if run.series[:2] not in present and not f"{run.series.model}/".startswith(tuple(expected))
+        ]
+    return replace(judged, measured=replace(judged.measured, gone=gone))
 
 
 def on_another_device(ancestors: Ancestors, judged: Judged) -> str | None:

@@ -89,13 +89,10 @@ def replay_up_to(
     for run in runs:
         by_device[run.series[:2]].append(run)
     measured = {}
-    for (model, _), own in by_device.items():
+    for own in by_device.values():
         before = ancestors.window({run.series for run in own})
         for series, (*earlier, last) in split_series([*before, own]).items():
             if any(last.runs[0] is run for run in own):
-                if not before:  # with nothing before it on this GPU, the GPU's name may have changed
-                    nearest = ancestors.nearest(model, None)
-                    last = replace(last, gone=[run for run in nearest if run.series[:2] not in by_device])
                 measured[series] = _line(ancestors, earlier[-WINDOW:], last)
     return replay_all(ancestors.workspace, ancestors.history, measured, overrides)
 

@@ -17,7 +17,7 @@ def finish(
     ancestors: Ancestors, series: Series, replay: Replay, position: int, require_baseline: bool = False
 ) -> Comparison:
     """The rules' findings on one point, with all that the history lacks taken into account."""
-    judged = replay.judged[position]
+    judged = replay.judged[position] = absence.with_predecessors(ancestors, replay.judged[position])
     point, base = judged.point, judged.cases[-1].base if judged.cases else None
     if point.run.is_edit and not ancestors.workspace.is_being_edited(point.sha):
         why = (

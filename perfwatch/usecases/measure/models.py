@@ -1,18 +1,16 @@
 """Build, measure and store models. One model's failure costs no other its run."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from perfwatch.engine.derive import derive
 from perfwatch.engine.run import PROPOSAL_EVENTS, Commit, Run
-from perfwatch.engine.setup import fingerprint_of
 from perfwatch.errors import InputError, PerfwatchError
 from perfwatch.runners.child.side import Side
 from perfwatch.runners.protocol import Job
-from perfwatch.usecases.judge.ancestors import Ancestors
+from perfwatch.usecases.measure.baselines import baseline_at_other_shapes, unmeasured_baseline
 from perfwatch.usecases.measure.jobs import Request, choose_jobs, split_request
 from perfwatch.usecases.measure.measurer import Measurer, Say, prefixed
 from perfwatch.usecases.measure.old_commit import OldCommit
@@ -92,8 +90,8 @@ class CommitRuns(NamedTuple):
             make_run(workspace, part.name, side.measurement, self.request.gpu, self.checkout)
             for side in sides
         ]
-        if runs and not self.old and (baseline := _unmeasured_baseline(workspace, runs)):
-            self._measure_baseline(baseline, part, say)
+        if runs and not self.old:
+            self._complete_baseline(part, runs, sides, say)
         origin = self.checkout.origin
         # A baseline that serves one pull request alone is judged by nobody.
         is_judged = not (origin.baseline_of and origin.event in PROPOSAL_EVENTS)
@@ -104,45 +102,31 @@ class CommitRuns(NamedTuple):
             recorded.append(record(workspace, run, derive(run.measurement)))
         return Outcome(part.name, tuple(recorded), failure)
 
-    def _measure_baseline(self, commit: Commit, part: Job, say: Say) -> None:
+    def _complete_baseline(self, part: Job, runs: list[Run], sides: list[Side], say: Say) -> None:
+        workspace = self.measurer.workspace
+        if commit := unmeasured_baseline(workspace, runs):
+            self._measure_baseline(commit, part, self.request, "on this device", say)
+        for run, side in zip(runs, sides, strict=True):
+            if side.shapes and (commit := baseline_at_other_shapes(workspace, run)):
+                request = self.request._replace(shapes=side.shapes)
+                self._measure_baseline(commit, part, request, "at these shapes", say)
+
+    def _measure_baseline(self, commit: Commit, part: Job, request: Request, where: str, say: Say) -> None:
         """Where that fails, the verdict goes by what is stored."""
         workspace, short = self.measurer.workspace, commit.sha[:7]
         table, before = workspace.settings.table_of(part.name), workspace.settings_at(commit.sha)
         if before and before.models and table not in before.models and table in workspace.settings.models:
             return  # the model is new
-        say(f"{short} has no run on this device, so it is measured now")
+        say(f"{short} has no run {where}, so it is measured now")
         origin = replace(describe_commit(commit).origin, baseline_of=self.checkout.commit.sha)
         try:
             old = self.measurer.check_out(commit.sha, say)
             runs = CommitRuns(
-                self.measurer, Checkout(commit, origin), self.request, prefixed(short, self.progress), old
+                self.measurer, Checkout(commit, origin), request, prefixed(short, self.progress), old
             )
             with old.naming_errors():
-                for outcome in runs.measure(
-                    old.job(table, self.request), lambda other: other.name == part.name
-                ):
+                for outcome in runs.measure(old.job(table, request), lambda other: other.name == part.name):
                     if outcome.error:
                         raise outcome.error
         except PerfwatchError as error:
             say(f"{short} cannot be measured: {error.for_log}")
-
-
-def _unmeasured_baseline(workspace: Workspace, runs: list[Run]) -> Commit | None:
-    """The commit that these runs of one model should be held against, if this device has no run of it."""
-    with suppress(PerfwatchError), workspace.history() as history:  # `compare` reports what is wrong
-        ancestors = Ancestors(workspace, history, runs[0].commit, None)
-        start, (model, gpu, *_) = ancestors.start, history.current(runs[0].series)
-        nearest = ancestors.nearest(model, gpu)
-        if start.sha is None or (nearest and nearest[0].commit.sha == start.sha):
-            return None
-        if {fingerprint_of(run.measurement) for run in runs} <= {run.fingerprint for run in nearest}:
-            return None
-        # The main branch answers for all since its last run, unless that was on another device.
-        if start.on_main and (nearest or not ancestors.nearest(model, None)):
-            return None
-        return (
-            workspace.repository.find_commit(start.sha) or Commit(sha=start.sha)
-            if workspace.repository
-            else None
-        )
-    return None

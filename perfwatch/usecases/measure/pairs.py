@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from perfwatch.gate.series.acceptance import allowed_growth
 from perfwatch.engine.derive import derive
 from perfwatch.engine.measurement import Health, PairedProfiles
 from perfwatch.engine.run import Run
@@ -13,9 +12,11 @@ from perfwatch.engine.stored import RunSummary
 from perfwatch.errors import PerfwatchError, explained
 from perfwatch.gate.rules.latency import is_beyond_a_slow_day
 from perfwatch.gate.rules.series import slowest_replaced
+from perfwatch.gate.series.acceptance import allowed_growth
 from perfwatch.gate.series.replay import Replay
 from perfwatch.runners.child.pairing import PairOutcome
 from perfwatch.runners.child.side import Side
+from perfwatch.usecases.judge.absence import with_predecessors
 from perfwatch.usecases.judge.ancestors import Ancestors
 from perfwatch.usecases.judge.compare import replay_up_to
 from perfwatch.usecases.measure.jobs import Request
@@ -45,6 +46,7 @@ def needs_of(workspace: Workspace, run: Run) -> Needs:
         stored = history.runs([run.commit.sha], *fresh.series[:2])
         own = [other for other in stored if not other.is_foreign(ancestors.in_ci)]
         replay = replay_up_to(ancestors, [*own, fresh], {})[fresh.series]
+        replay.judged[-1] = with_predecessors(ancestors, replay.judged[-1])
     return Needs() if fresh.disturbed else _needs(replay, fresh.can_be_baseline(ancestors.in_ci))
 
 

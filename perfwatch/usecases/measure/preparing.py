@@ -1,6 +1,7 @@
 """Put a model's files in place: run its `prepare` once, or take what that made before from the cache."""
 
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -18,6 +19,7 @@ from perfwatch.runners.build.source import hash_files, read_source
 from perfwatch.runners.protocol import Job
 
 Say = Callable[[str], None]
+_BY_PRODUCT = re.compile(r"__pycache__/|\.egg-info/|(^|/)\.perfwatch/")
 _OUTSIDE = ".perfwatch-outside"
 
 
@@ -112,7 +114,23 @@ def hash_sources(job: Job) -> str:
 def _products_key(job: Job) -> str:
     model = job.model
     named = model.onnx, model.engine, model.plugins, model.trtexec_args, model.input_data, model.reference
-    return digest((hash_sources(job), model.prepare, named, model.timing_cache))
+    return digest((hash_sources(job), _hash_ignored_sources(job), model.prepare, named, model.timing_cache))
+
+
+def _hash_ignored_sources(job: Job) -> dict[str, str]:
+    """Such as a checkpoint that an earlier step fetched. Python's caches and the model itself are left out."""
+    repository, own = Repository.find(job.folder), model_file(job)
+    assert repository is not None
+    folder = job.folder.resolve().relative_to(repository.root.resolve())
+    patterns = (os.path.normpath(folder / pattern) for pattern in job.model.sources)
+    files = {
+        name: repository.root / name for pattern in patterns for name in repository.ignored_files(pattern)
+    }
+    return {
+        name: hash_files([path])
+        for name, path in files.items()
+        if path.is_file() and not (_BY_PRODUCT.search(name) or (own and str(path).startswith(str(own))))
+    }
 
 
 def _named_files(job: Job) -> list[Path]:

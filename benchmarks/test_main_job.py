@@ -20,7 +20,8 @@ Activation = nn.ReLU
 
 
 def convolution(inputs, outputs, size, stride):
-    return nn.Sequential(nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False), nn.BatchNorm2d(outputs))
+    unbiased = nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
+    return nn.Sequential(unbiased, nn.BatchNorm2d(outputs))
 
 
 class Block(nn.Module):

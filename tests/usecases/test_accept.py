@@ -236,3 +236,14 @@ def test_what_was_accepted_is_printed_with_its_series_and_units(repo):
         "  latency from 1.0000 ms up to 2.1000 ms",
         "  reformat_count from 0 up to 1 reformats",
     ]
+
+
+def test_an_entry_that_follows_its_slowdown_by_a_commit_survives_a_rebase(repo):
+    land(repo, 1.0)
+    land(repo, 2.0)
+    entry = (
+        '[[accepted]]\nmodel = "net"\ngpu = "A100"\nreason = "intended"\n'
+        f'commit = "{"a" * 40}"\nrules.latency = {{ base = 1.0, ceiling = 2.1 }}\n'
+    )
+    land(repo, 2.0, {"perfwatch-accepted.toml": entry})
+    assert verdict(repo)[1]["open_regressions"] == []

@@ -138,8 +138,8 @@ def doubt_on_latency(case: Case, latency: Check) -> str | None:
     if latency.measure == PAIRED and not latency.objects and _todays_baseline(case) > SLOWEST_DAY:
         return (
             f"The baseline itself takes {_todays_baseline(case):.1f} times as long as when it was measured, "
-            "which is more than a slow day explains. Either the machine changed, or both sides used something "
-            "that this commit changed and perfwatch cannot see, such as a file outside the repository. "
+            "which is more than a slow day explains. Either the machine changed, or both sides used "
+            "something that this commit changed and perfwatch cannot see, such as a file outside git. "
             f"If it is the machine, or intended, measure {case.base.sha[:7]} again."
         )
     is_excused_by_noise = latency.status == "warn" and not latency.is_over

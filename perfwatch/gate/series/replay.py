@@ -232,6 +232,8 @@ class Replay:
         unconfirmed = after.unconfirmed_ms / after.ms if after.unconfirmed_ms and not ratio else 1
         self._regressions.mend(case.head, then.position, slowdown, unconfirmed)
 
+        if not check.objects and (allowed := acceptance.allowed_growth(case.accepted)):
+            self._regressions.accept_last(allowed, past.position)
         step = Step(past.position, then.position, band.baseline_ms, head_ms)
         if check.is_over:
             step.is_accepted = acceptance.apply(check, case.accepted).accepted

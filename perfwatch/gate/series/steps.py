@@ -40,6 +40,13 @@ class Regressions:
         back_ms = min(band.limit_ms, (step.before_ms + step.after_ms) / 2)
         self._unmended.append((step, before, slowdown * back_ms / step.before_ms))
 
+    def accept_last(self, allowed_growth: float, position: int) -> None:
+        """After a rebase, an entry that follows its slowdown by a commit no longer names that commit."""
+        for step, _, _ in self._unmended[-1:]:
+            growth = step.after_ms / step.before_ms - 1
+            if step.state_at(position) == "open" and allowed_growth / 2 < growth <= allowed_growth:
+                step.is_accepted = True
+
     def mend(self, point: Point, position: int, slowdown: float, unconfirmed: float) -> None:
         """`unconfirmed` is a gain that waits for a second run. It mends only until that run comes."""
         unmended = []

@@ -118,7 +118,7 @@ def _products_key(job: Job) -> str:
 
 
 def _hash_ignored_sources(job: Job) -> dict[str, str]:
-    """Such as a checkpoint that an earlier step fetched. Python's caches and the model itself are left out."""
+    """Such as a checkpoint that an earlier step fetched. Caches and the model itself are left out."""
     repository, own = Repository.find(job.folder), model_file(job)
     assert repository is not None
     folder = job.folder.resolve().relative_to(repository.root.resolve())

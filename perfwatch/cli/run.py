@@ -58,7 +58,7 @@ def command(
     be a Triton model or repository, an Ultralytics engine, a DeepStream nvinfer config, or ONNX Runtime's
     EPContext model or engine cache.
 
-    A run that looks slower than its baseline is checked by timing both engines alternately.
+    A model whose setup changed is timed alternately with its baseline.
     Judge the result with `perfwatch compare`.
 
     \b

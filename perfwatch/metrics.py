@@ -15,6 +15,7 @@ P99_INFERENCES = 459
 WHOLE_UNITS = ("count", "bytes")
 DIFFERENCE_UNITS = ("share", "number")  # they may be 0 or below, so a ratio of two means nothing
 SCALES = {"bytes": 2**20}  # people read and write MiB
+MOST_DIFFERENCES = 50  # of a comparison of outputs, only the largest are kept
 _TOLERANCES = {"FP32": 0.005, "FP16": 0.02, "BF16": 0.05, "FP8": 0.1, "INT8": 0.1, "FP4": 0.2, "INT4": 0.2}
 
 

@@ -13,7 +13,6 @@ Shape = tuple[int, ...]
 MADE_UP = "made-up"  # starts the name of inputs that are nobody's samples
 RANDOM = "random"  # trtexec's own
 _SEEDED = "seeded"  # those that format 2 made up
-MOST_DIFFERENCES = 50  # of a comparison, only the largest are kept
 _FEWEST_HIDDEN = 8
 
 

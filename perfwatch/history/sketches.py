@@ -6,7 +6,6 @@ import struct
 from typing import Any
 
 from perfwatch.engine.outputs import (
-    MOST_DIFFERENCES,
     Difference,
     Differences,
     Figures,
@@ -16,6 +15,7 @@ from perfwatch.engine.outputs import (
     counterparts,
     hides_values,
 )
+from perfwatch.metrics import MOST_DIFFERENCES
 
 Json = dict[str, Any]
 _BUCKETS = 1024

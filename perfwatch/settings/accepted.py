@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from msgspec import Meta, Struct
 from msgspec.structs import asdict
 
-from perfwatch.metrics import RULES
+from perfwatch.metrics import MOST_DIFFERENCES, RULES
 from perfwatch.settings.toml import toml_lines
 
 ACCEPTED_FILE = "perfwatch-accepted.toml"
@@ -28,7 +28,14 @@ class Allowance(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     base: Amount
     ceiling: Amount
     measure: str | None = None  # where the rule had to use another than its own: `layer_sum_ms`, `non_finite`
-    outputs: dict[str, Amount] = {}  # for `accuracy`, the ceiling of each output that is off
+    outputs: dict[str, Amount] = {}  # for the rules on outputs, the ceiling of each that is off
+
+    def ceiling_of(self, output: str) -> float:
+        """An entry lists only the largest errors, and one from before 0.3 lists none."""
+        is_complete = 0 < len(self.outputs) < MOST_DIFFERENCES
+        return self.outputs.get(
+            output, 0 if is_complete else min(self.outputs.values(), default=self.ceiling)
+        )
 
 
 class Acceptance(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -156,7 +156,7 @@ def test_a_level_that_is_set_holds_after_retraining_too():
 def test_a_comparison_with_another_baseline_is_no_evidence():
     base = measurement(engine="other", **giving(Y, **SAME))
     result, checks = judged(base, measurement(**giving(-Y, after=Y, **SAME)))
-    assert (checks["outputs"].status, "could not meet" in result.notes[-1]) == ("pass", True)
+    assert (checks["outputs"].status, "could not meet" in " ".join(result.notes)) == ("pass", True)
 
 
 def test_a_revert_warns_and_the_fault_fails_again(repo):
@@ -316,3 +316,22 @@ def test_an_acceptance_lapses_once_the_fault_is_mended(repo, wrong, right):
         assert [code(wrong), code(wrong)] == [1, 1]
         assert repo.perfwatch("accept", "--level=outputs=off", "--reason", "meant").code == 0
         assert [code(wrong), code(wrong), code(right)] == [0, 0, 0]
+
+
+def test_an_accepted_output_hides_no_other(repo):
+    before = {"y": Y, "z": Y}
+    land(repo, **giving(before, **SAME))
+    land(repo, **giving({"y": Y * 3, "z": Y}, after=before, **SAME))
+    assert "outputs (y) from" in repo.perfwatch("accept", "--reason", "meant").out
+    assert verdict(repo)[0] == 0
+    store(repo, **giving({"y": Y * 3, "z": Y * 2}, after=before, **SAME))
+    code, result = verdict(repo)
+    assert (code, check(result, "outputs")["note"].split(",")[0]) == (1, "z")
+
+
+def test_a_fix_by_another_graph_only_warns(repo):
+    statuses = []
+    for engine, gain in (("good", 1), ("bad", 2), ("fixed", 1), ("bad again", 2), ("worse", 3)):
+        land(repo, engine=engine, **giving(Y * gain, **SAME))
+        statuses += [found["status"] for found in verdict(repo)[1]["checks"] if found["rule"] == "outputs"]
+    assert statuses == ["fail", "warn", "fail", "fail"]

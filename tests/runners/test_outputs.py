@@ -80,7 +80,7 @@ def test_outputs_that_move(land, gain, settings, code, accuracy, outputs):
 
 def test_it_says_whether_the_weights_changed(land):
     land(scaled())
-    assert "no weight that both models have changed" in check(land(scaled(2))[2], "outputs")["note"]
+    assert "but not the weights" in check(land(scaled(2))[2], "outputs")["note"]
     assert "the weights changed" in check(land(scaled(2, seed=1))[2], "outputs")["note"]
 
 

@@ -23,8 +23,8 @@ from perfwatch.runners.trtexec.input_files import read_bindings, writable_inputs
 from perfwatch.runners.trtexec.program import Trtexec
 from tests.runners import models
 from tests.runners.models import Steps, job_for, node
-from tests.runners.test_outputs import land  # noqa: F401
-from tests.runs import check
+from tests.runners.test_outputs import SETTINGS, land  # noqa: F401
+from tests.runs import check, verdict
 
 INTEGERS = ("words", "attention_mask", "position_ids", "token_type_ids", "lengths")
 
@@ -282,3 +282,16 @@ def test_a_sample_that_cannot_be_inferred_never_passes(repo, land):  # noqa: F81
     np.savez(repo.path / "samples.npz", ids=np.array([[1, 2], [3, 100]]))
     _, code, result = land(models.embedding(), 'input_data = "samples.npz"\nshapes = { ids = "1x2" }')
     assert (code, "no outputs for `input_data`" in result["reason"]) == (3, True)
+
+
+def test_outputs_do_not_pass_against_a_baseline_that_cannot_be_run(repo, land):  # noqa: F811
+    for gain in (1, -1):
+        shutil.rmtree(repo.path.parent / "cache", ignore_errors=True)
+        repo.commit(files={".gitignore": "model.onnx", "perfwatch.toml": SETTINGS})
+        (repo.path / "model.onnx").write_bytes(embedder(gain))
+        assert repo.perfwatch("run").code == 0
+    result = verdict(repo)[1]
+    assert (check(result, "outputs")["status"], "set a `reference`" in " ".join(result["notes"])) == (
+        "skipped",
+        True,
+    )

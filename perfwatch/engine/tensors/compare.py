@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from perfwatch.engine.outputs import (
-    MOST_DIFFERENCES,
     Difference,
     Differences,
     OutputKind,
@@ -28,6 +27,7 @@ from perfwatch.engine.tensors.inferred import (
 )
 from perfwatch.engine.tensors.labels import compare_labels
 from perfwatch.engine.tensors.values import compare_pictures, compare_values
+from perfwatch.metrics import MOST_DIFFERENCES
 
 IGNORED = "ignored"
 _FEWEST_LEVELS = 8  # of a picture

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from perfwatch.engine.derive import Engine
-from perfwatch.engine.outputs import MOST_DIFFERENCES, Outputs, counterparts
+from perfwatch.engine.outputs import Outputs, counterparts
 from perfwatch.gate.explain.precisions import asked_precisions
 from perfwatch.gate.rules.case import MissingData, against, skipped
 from perfwatch.gate.rules.output_evidence import (
@@ -39,7 +39,8 @@ def check_accuracy(
             )
         return skipped(rule, "there are no outputs") if base else None
     why = what_changed(base.measurement, head.measurement) if base else None
-    finite = _with_acceptance(check_finite(rule, outputs, earlier, why), standing)
+    is_news = not (earlier and earlier.non_finite)
+    finite = _with_acceptance(check_finite(rule, outputs, earlier, why if is_news else None), standing)
     reference = outputs.reference
     if finite.objects or (reference and reference.failure):
         return finite
@@ -151,12 +152,9 @@ def _under(check: Check, standing: Standing) -> Check:
         ceiling = min(
             ceiling, int(standing.least * _NON_FINITE_GROWTH) if is_count else standing.least + room
         )
-    # An entry lists only the largest errors, and one from before 0.3 lists none.
-    is_complete = 0 < len(allowed.outputs) < MOST_DIFFERENCES
-    unlisted = 0 if is_complete else min(allowed.outputs.values(), default=ceiling)
     beyond = f"beyond what still stands of the acceptance for: {entry.reason}"
     for finding in check.outputs:
-        if finding.error > (limit := max(min(allowed.outputs.get(finding.name, unlisted), ceiling), room)):
+        if finding.error > (limit := max(min(allowed.ceiling_of(finding.name), ceiling), room)):
             note = describe_worst([finding], limit, "from the reference")
             return replace(check, head=finding.error, limit=limit, note=f"{note}; {beyond}")
     if (check.head or 0) > ceiling:

@@ -76,6 +76,8 @@ def notes_on_outputs(base: Measurement | None, head: Measurement) -> Iterator[st
         yield "The two runs had other inputs, so their outputs' values were not compared."
     elif base and has_outputs(theirs) and not (head.build.engine_hash and base_name(head) == base_name(base)):
         yield "The two runs' tensors could not meet, so only their shapes, NaN counts and RMS were compared."
+        if head.build.engine_hash and not ours.reference:
+            yield "For whole outputs, set a `reference`, keep the cache, or have `prepare` make the model."
 
 
 def findings_of(differences: Differences, limit: float) -> list[OutputFinding]:
@@ -137,8 +139,9 @@ def _has_other(ours: Sequence[Weight], theirs: Sequence[Weight]) -> bool:
 
 
 def _is_same(ours: Weight, theirs: Weight) -> bool:
+    """No training only turns a sign."""
     slack = ours.norm * (2.0 ** (1 - min(ours.bits, theirs.bits)) + _STORED_DIGITS)
-    return math.isclose(ours.total, theirs.total, rel_tol=_STORED_DIGITS, abs_tol=slack) and (
+    return math.isclose(abs(ours.total), abs(theirs.total), rel_tol=_STORED_DIGITS, abs_tol=slack) and (
         abs(ours.norm - theirs.norm) <= slack
     )
 
@@ -149,5 +152,5 @@ def what_changed(base: Measurement, head: Measurement) -> str:
     return {
         None: "whether the weights changed is not recorded",
         True: "the weights changed",
-        False: "no weight that both models have changed, but the graph did",
+        False: "the graph changed, but not the weights",
     }[was_retrained(base, head)]

@@ -1,5 +1,6 @@
 """The `outputs` rule: a model that was not retrained computes what it did."""
 
+import math
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -27,6 +28,8 @@ from perfwatch.gate.rules.output_evidence import (
 from perfwatch.gate.series.points import Point
 from perfwatch.gate.verdict import Check
 from perfwatch.metrics import Rule
+
+_SAME_RMS = 1e-4  # it is stored to five digits
 
 
 def check_outputs(rule: Rule, case: Case, layers: Layers) -> Check:
@@ -57,13 +60,15 @@ def check_outputs(rule: Rule, case: Case, layers: Layers) -> Check:
     faults = [name for name, found in moved.items() if _is_fault(name, found, retrained, base, head, limit)]
     is_wrong = bool(faults or differences.lost)
     if is_wrong and (earlier := _restored(case.earlier, case.head)):
-        notes.append(f"it is the setup of {earlier.sha[:7]} again")
+        notes.append(f"these are the outputs of {earlier.sha[:7]} again")
         is_wrong = False
     if case.is_unchanged or not is_wrong:
         rule = rule.leniently
     check = replace(against(rule, None, findings[0].error, limit, *notes), outputs=tuple(findings))
     if not check.objects and (differences.added or renames):
         return replace(check, status="warn")
+    if not (check.objects or whole) and case.head.run.why_unpaired:
+        return skipped(rule, "the baseline could not be run, and figures alone vouch for nothing")
     return check
 
 
@@ -82,13 +87,24 @@ def _is_fault(
 
 
 def _restored(earlier: Sequence[Point], head: Point) -> Point | None:
-    """Where the series first had this setup, if that was before it first had the baseline's."""
+    """Where the series first had these outputs, if that was before it first had the baseline's.
+
+    A fix may be another setup than the one that it restores. The RMS tells that, of the last outputs before.
+    """
+    base = earlier[-1]
+    before = next((point for point in reversed(earlier) if not _has_rms_of(point, base)), None)
+    is_fix = bool(before and _has_rms_of(before, head))
     for point in earlier:
-        if point.has_setup_of(earlier[-1]):
+        if point.has_setup_of(base) or (is_fix and _has_rms_of(point, base)):
             return None
-        if point.has_setup_of(head):
+        if point.has_setup_of(head) or (is_fix and _has_rms_of(point, head)):
             return point
     return None
+
+
+def _has_rms_of(point: Point, other: Point) -> bool:
+    ours, theirs = point.run.totals.output_rms, other.run.totals.output_rms
+    return bool(ours and theirs and math.isclose(ours, theirs, rel_tol=_SAME_RMS))
 
 
 def _by_figures(base: Outputs, head: Outputs) -> Differences:

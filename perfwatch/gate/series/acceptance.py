@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from perfwatch.gate.policy import Policy
+from perfwatch.gate.rules.output_evidence import describe_worst
 from perfwatch.gate.series.points import Point
-from perfwatch.gate.verdict import Check
+from perfwatch.gate.verdict import Check, OutputFinding
 from perfwatch.metrics import DIFFERENCE_UNITS, RULES, WHOLE_UNITS, Unit
 from perfwatch.settings.accepted import Acceptance, Allowance
 
@@ -28,6 +29,9 @@ def allowance_for(check: Check, policy: Policy, entries: Iterable[Acceptance] = 
     def tidy(value: float) -> float:
         return round(value) if check.unit in WHOLE_UNITS else float(f"{value:.6g}")
 
+    margin = check.limit or 0
+    if each := {found.name: tidy(found.error + margin) for found in check.outputs if found.error > margin}:
+        return Allowance(base=0, ceiling=max(each.values()), outputs=each)
     base, head = check.base or 0, check.head or 0
     ceiling = head + (check.limit or 0) - base if check.unit in DIFFERENCE_UNITS else head * room
     start = _ceiling(check, _about(check, entries))
@@ -83,6 +87,9 @@ def apply(check: Check, entries: Iterable[Acceptance]) -> Check:
         return check
     if not (check.objects and (about := _about(check, entries))):
         return check
+    if uncovered := _first_uncovered(check, about):
+        note = describe_worst([uncovered], check.limit or 0, "from the baseline")
+        return replace(check, head=uncovered.error, note=f"{note}; beyond what was accepted for it")
     ceiling, loosest = _ceiling(check, about), min if check.higher_is_better else max
     limit = loosest(ceiling, check.limit or 0)
     if not replace(check, limit=ceiling).is_over:
@@ -94,6 +101,15 @@ def apply(check: Check, entries: Iterable[Acceptance]) -> Check:
         reasons = "; ".join(entry.reason for entry in about)
         return replace(check, limit=limit, note=f"beyond the ceiling that was accepted for: {reasons}")
     return check
+
+
+def _first_uncovered(check: Check, entries: Sequence[Acceptance]) -> OutputFinding | None:
+    """An entry covers the outputs that it names, so that no other hides behind them."""
+    for found in check.outputs:
+        ceiling = sum(entry.rules[check.rule].ceiling_of(found.name) for entry in entries)
+        if found.error > max(ceiling, check.limit or 0):
+            return found
+    return None
 
 
 def explain_used(checks: Iterable[Check], used: Sequence[Acceptance]) -> list[str]:

@@ -1,6 +1,7 @@
 """An acceptance in words."""
 
 from perfwatch.engine.label import Label
+from perfwatch.engine.outputs import listed
 from perfwatch.metrics import METRICS, RULES
 from perfwatch.settings.accepted import Acceptance, Allowance
 from perfwatch.views.text.units import with_symbol
@@ -19,4 +20,6 @@ def describe_allowance(rule: str, allowed: Allowance) -> str:
     base, ceiling = with_symbol(allowed.base, unit), with_symbol(allowed.ceiling, unit)
     counted = f" {_COUNTED[rule]}" if rule in _COUNTED else ""
     name = f"{rule} ({measure.title})" if measure else rule
+    if allowed.outputs:
+        name = f"{rule} ({listed(list(allowed.outputs))})"
     return f"{name} from {base} {'down' if allowed.ceiling < allowed.base else 'up'} to {ceiling}{counted}"

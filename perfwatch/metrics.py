@@ -127,7 +127,7 @@ class Totals(Struct, frozen=True, kw_only=True):
 
 
 METRICS: dict[str, Metric] = {name: get_args(hint)[1] for name, hint in Totals.__annotations__.items()}
-BUDGETS = {one.budget: total for total, one in METRICS.items() if one.budget}
+BUDGETS = {metric.budget: total for total, metric in METRICS.items() if metric.budget}
 
 # Those that are spelt out here need a function of their own in `gate.rules`.
 RULES = {
@@ -145,9 +145,9 @@ RULES = {
         Rule("drift", 0.10, "fail", lenient_level="warn"),
         Rule("layer_latency", 0.30, "warn"),  # a plain rebuild moves single layers by up to 27%
         *(
-            one.rule._replace(unit=one.unit, total=name, is_optional=bool(one.observed))
-            for name, one in METRICS.items()
-            if one.rule
+            metric.rule._replace(unit=metric.unit, total=name, is_optional=bool(metric.observed))
+            for name, metric in METRICS.items()
+            if metric.rule
         ),
         Rule("precision_share", 0.10, "warn", "share", is_optional=True),
         Rule("series", 0, "fail", lenient_level="warn"),

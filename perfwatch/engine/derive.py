@@ -63,7 +63,11 @@ def derive(measurement: Measurement) -> Engine:
         layer_sum_ms=layer_sum_ms,
         fp32_share=share_of(macs, 32),
         quantized_share=1 - (share_of(macs, 16) or 0) if macs else None,
-        **{name: _observed(measurement, one.observed) for name, one in METRICS.items() if one.observed},
+        **{
+            name: _observed(measurement, metric.observed)
+            for name, metric in METRICS.items()
+            if metric.observed
+        },
     )
     return Engine(
         measurement=measurement,

@@ -249,7 +249,7 @@ def _has_evidence(checks: Sequence[Check], policy: Policy) -> bool:
 def _explained(result: Result, case: Case, layers: Layers) -> Result:
     base, head = layers.base.measurement, layers.head.measurement
     input_changes, input_summary = compare_provenance(base, head, layers.changes)
-    is_weak = any(one.profile and one.profile.iterations == 1 for one in (base, head))
+    is_weak = any(measured.profile and measured.profile.iterations == 1 for measured in (base, head))
     weak = ["Layer times come from a profile of one iteration, which is weak evidence."] if is_weak else []
     said = set(caveats(head, "The baseline"))
     of_base = [caveat for caveat in caveats(base, "The baseline") if caveat not in said]

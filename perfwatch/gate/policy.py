@@ -38,7 +38,7 @@ class Policy(NamedTuple):
                 rule = rule._replace(
                     threshold=rules["accuracy"].threshold, by_precision=rules["accuracy"].by_precision
                 )
-            if threshold := next((one.threshold for one in given if one.threshold), None):
+            if threshold := next((setting.threshold for setting in given if setting.threshold), None):
                 rule = rule._replace(threshold=parse_percent(threshold), by_precision={})
             level = next((setting.level for setting in given if setting.level), None)
             rules[name] = rule.at_level(level) if level else rule

@@ -80,4 +80,7 @@ def _submodules(listing: bytes) -> Iterator[tuple[str, str]]:
 def _holder(repository: Repository, source: Path, path: str, sha: str) -> Repository | None:
     """The user's own copy of a submodule, which git keeps even after it is removed."""
     places = (Repository(place) for place in (repository.root / path, source / "modules" / path))
-    return next((one for one in places if one.root.is_dir() and one.ask(_HERE, "cat-file", "-t", sha)), None)
+    return next(
+        (holder for holder in places if holder.root.is_dir() and holder.ask(_HERE, "cat-file", "-t", sha)),
+        None,
+    )

@@ -195,7 +195,11 @@ class History:
             "WHERE run_id IN (SELECT voided_run_id FROM store.amendments)"
         )
         runs = {row[0]: rows.summary(row) for row in found}
-        return [(one, runs.get(one.run_id)) for one in self.amendments if isinstance(one, Void)]
+        return [
+            (amendment, runs.get(amendment.run_id))
+            for amendment in self.amendments
+            if isinstance(amendment, Void)
+        ]
 
     def series(self) -> list[Series]:
         found = self._query("SELECT DISTINCT model, gpu, backend, shapes FROM store.live_runs ORDER BY ALL")

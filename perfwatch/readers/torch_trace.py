@@ -92,7 +92,10 @@ def join_engines(engines: Sequence[tuple[str, str, Parts]]) -> tuple[Parts, Part
         prefix = f"{engine}/" if at else ""
         for entry in parse_layer_info(layer_info).entries:
             tensors = {
-                side: [{**one, "Name": prefix + one.get("Name", "")} for one in entry.exported[side] or ()]
+                side: [
+                    {**tensor, "Name": prefix + tensor.get("Name", "")}
+                    for tensor in entry.exported[side] or ()
+                ]
                 for side in ("Inputs", "Outputs")
                 if side in entry.exported
             }

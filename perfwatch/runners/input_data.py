@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from perfwatch.engine.model_graph import Dims
 from perfwatch.engine.outputs import MADE_UP
 from perfwatch.engine.run import digest
 from perfwatch.errors import InputError
@@ -21,7 +22,7 @@ from perfwatch.readers.shapes import format_dims
 from perfwatch.runners import made_up_inputs
 from perfwatch.runners.build.shapes import DeclaredInput, input_dims
 from perfwatch.runners.build.source import check_file, declared_inputs, hash_files
-from perfwatch.runners.protocol import Dims, Job, Shapes
+from perfwatch.runners.protocol import Job, Shapes
 
 # NumPy lacks the narrower floats, so their arrays hold bit patterns.
 _STORAGE = {"float": "float32", "double": "float64", "bfloat16": "uint16", "float8e4m3fn": "uint8"}
@@ -238,9 +239,9 @@ def _file_sets(job: Job) -> list[dict[str | None, Path]]:
     return [
         {
             owner: check_file(job.path(file))
-            for owner, file in ({None: one} if isinstance(one, str) else one).items()
+            for owner, file in ({None: entry} if isinstance(entry, str) else entry).items()
         }
-        for one in (written if isinstance(written, list) else [written])
+        for entry in (written if isinstance(written, list) else [written])
     ]
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from perfwatch.engine.model_graph import Dims
 from perfwatch.runners.build.shapes import DeclaredInput
-from perfwatch.runners.protocol import Dims
 
 VERSION = 1  # raise it when the values change, so that outputs of the old ones are not taken for theirs
 _FLOATS = ("float", "float16", "double", "bfloat16")

@@ -1,7 +1,7 @@
 """What every backend offers. Caching, rounds, pairing and health are the same for all, and live above it."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from perfwatch.backends import BACKENDS, Backend
 from perfwatch.engine.measurement import Device, Process, Profile
+from perfwatch.engine.model_graph import Dims
 from perfwatch.errors import UnavailableError
 from perfwatch.program.schedule import Schedule
 from perfwatch.readers.wrappers.deployed import Span
@@ -20,8 +21,8 @@ if TYPE_CHECKING:
     from perfwatch.engine.tensors.inferred import Tensor, Tensors
     from perfwatch.runners.build.shapes import DeclaredInput
 
-Dims = tuple[int, ...]
 Shapes = Mapping[str, Dims]
+Say = Callable[[str], None]  # tells the user of progress
 
 
 class RefusedEngineError(UnavailableError):

@@ -121,7 +121,7 @@ def _choice(runs: Sequence[RunSummary]) -> str:
         if len(gpus) > 1:
             flags += ["--gpu", series.gpu]
         also = f", or {shlex.join(flags)}" if gpus.count(series.gpu) == 1 else ""
-        lines.append(f"{run.run_id[:_SHOWN_ID]}{also}: {run.label.among(one.label for one in runs)}")
+        lines.append(f"{run.run_id[:_SHOWN_ID]}{also}: {run.label.among(run.label for run in runs)}")
     return "Choose one by its id or its flags:" + _indented(lines)
 
 

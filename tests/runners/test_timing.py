@@ -14,7 +14,7 @@ from perfwatch.runners.child.pairing import PairOrder, time_pair, typical_layer_
 from perfwatch.runners.child.side import Side
 from perfwatch.runners.child.timing import time_in_rounds
 from perfwatch.runners.protocol import IN_PROCESS_PACE, Platform, Round
-from perfwatch.runners.trtexec.runner import _Session as TrtexecSession
+from perfwatch.runners.trtexec.runner import TrtexecSession
 from perfwatch.settings.machine import MachineSettings
 from tests.runners.models import Steps, job_for
 

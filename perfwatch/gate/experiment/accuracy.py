@@ -39,7 +39,7 @@ def judge_outputs(base: Engine, head: Engine, settings: Varied, policy: Policy) 
     """A rule that is lowered or off for commits still holds here: nobody asked for a wrong engine."""
     if has_placeholder_scales(head):
         return AccuracyJudgement(objection=_PLACEHOLDERS)
-    ours, theirs = (one.measurement.outputs or Outputs() for one in (base, head))
+    ours, theirs = (measured.measurement.outputs or Outputs() for measured in (base, head))
     if why := _why_not_compared(base, head, ours, theirs):
         is_risky = may_change_values(base, head, settings)
         return AccuracyJudgement(objection=f"Its outputs could not be compared: {why}." if is_risky else None)

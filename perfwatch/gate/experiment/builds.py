@@ -12,7 +12,7 @@ def compare_builds(
     variants: Sequence[Variant], engines: Mapping[int, Engine], quickest: int | None
 ) -> Builds:
     """`engines` are those that were measured, by their number from 1."""
-    timed = sorted((one for one in variants if one.ratio), key=lambda one: one.ratio or 1)
+    timed = sorted((variant for variant in variants if variant.ratio), key=lambda variant: variant.ratio or 1)
     if len(timed) < 2 or quickest is None:
         return Builds(variants=tuple(variants), quickest=quickest)
     return Builds(
@@ -43,4 +43,4 @@ def _other_tactics(engines: Mapping[int, Engine], quickest: int) -> tuple[OtherT
                 detail=worst.detail,
             )
         )
-    return tuple(sorted(found, key=lambda one: -(one.delta_ms or 0)))
+    return tuple(sorted(found, key=lambda other: -(other.delta_ms or 0)))

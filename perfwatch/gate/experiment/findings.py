@@ -96,7 +96,9 @@ class Findings(Struct, frozen=True, kw_only=True):
 
     @property
     def advised(self) -> Variant | None:
-        return next((one for one in self.variants if self.best and one.settings == self.best), None)
+        return next(
+            (variant for variant in self.variants if self.best and variant.settings == self.best), None
+        )
 
 
 class Experiment(Struct, frozen=True, kw_only=True):

@@ -40,7 +40,9 @@ def judge_variant(
         device_memory_bytes=head.totals.device_memory_bytes,
         engine_bytes=head.totals.engine_bytes,
         build_s=head.totals.build_s,
-        reason=None if head is base else next((str(one) for one in objections if one), None),
+        reason=None
+        if head is base
+        else next((str(objection) for objection in objections if objection), None),
     )
     if not ((variant.is_quicker or variant.is_slower) and base.layers and head.layers):
         return variant
@@ -70,18 +72,22 @@ def _over_budget(engine: Engine, policy: Policy) -> Iterator[str]:
 def across_shapes(variants: Sequence[Variant], shapes: Sequence[str | None]) -> list[Variant]:
     """One engine serves all of a model's shapes, so what speaks against it at one does at all."""
     against = (
-        f"At {shape}: {one.reason or 'It is slower.'}"
-        for one, shape in zip(variants, shapes, strict=True)
-        if one.reason or one.is_slower
+        f"At {shape}: {variant.reason or 'It is slower.'}"
+        for variant, shape in zip(variants, shapes, strict=True)
+        if variant.reason or variant.is_slower
     )
     first = next(against, None)
-    return [replace(one, reason=first) if first and one.is_advisable else one for one in variants]
+    return [
+        replace(variant, reason=first) if first and variant.is_advisable else variant for variant in variants
+    ]
 
 
 def safe_gains_together(variants: Sequence[Variant]) -> Varied | None:
     """Each setting's quickest value among the advisable. None unless there are several settings."""
     together: Varied = {}
-    for variant in sorted((one for one in variants if one.is_advisable), key=lambda one: one.ratio or 1):
+    for variant in sorted(
+        (variant for variant in variants if variant.is_advisable), key=lambda variant: variant.ratio or 1
+    ):
         together |= {key: value for key, value in variant.settings.items() if key not in together}
     return together if len(together) > 1 else None
 
@@ -89,7 +95,7 @@ def safe_gains_together(variants: Sequence[Variant]) -> Varied | None:
 def best_of(variants: Sequence[Variant]) -> Variant | None:
     """The quickest. More settings must beat fewer by more than the uncertainty."""
     best = None
-    for one in sorted(variants, key=lambda one: (len(one.settings), one.ratio or 1)):
-        if one.is_advisable and (best is None or (one.ratio_high or 1) < (best.ratio or 1)):
-            best = one
+    for variant in sorted(variants, key=lambda variant: (len(variant.settings), variant.ratio or 1)):
+        if variant.is_advisable and (best is None or (variant.ratio_high or 1) < (best.ratio or 1)):
+            best = variant
     return best

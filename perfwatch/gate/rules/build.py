@@ -13,7 +13,7 @@ _START_JITTER_S = 0.5
 def check_engine_size(rule: Rule, case: Case, layers: Layers) -> Check:
     """The log of a loaded engine rounds down to whole MiB."""
     is_rounded = (case.base.value("engine_bytes") or 1) % SCALES["bytes"] == 0
-    return check_growth(rule, case, layers, least=SCALES["bytes"] * is_rounded)
+    return check_growth(rule, case, layers, least=SCALES["bytes"] if is_rounded else 0)
 
 
 def check_build_time(rule: Rule, case: Case, layers: Layers) -> Check:

@@ -120,7 +120,7 @@ class Replay:
 
     def _add_commit(self, commit: Measured, last: list[_Past], main: list[_Past]) -> list[_Past]:
         """`last` is the series after each point of the commit before; `main`, of the last one on main."""
-        noise = next((one.noise_factor for past in last[-1:] for one in past.baselines.values()), 1)
+        noise = next((baseline.noise_factor for past in last[-1:] for baseline in past.baselines.values()), 1)
         naming, first = [entry for entry in self._entries if entry.commit == commit.sha], len(self.points)
         self._ratios.add(commit.runs)
         for point in points_of_commit(commit.runs, max(1 + self._rule.threshold, noise), is_first=not last):
@@ -133,7 +133,7 @@ class Replay:
             cases = {at: self._case(point, commit, past, naming) for at, past in needed.items()}
             checks = {at: check_latency(self._rule, case) for at, case in cases.items() if case.timed_total}
             judged = _judged(
-                point, commit, [(cases[one.position], checks.get(one.position)) for one in held_to]
+                point, commit, [(cases[past.position], checks.get(past.position)) for past in held_to]
             )
             if pasts:
                 at = pasts[-1].position
@@ -164,7 +164,9 @@ class Replay:
         base, before, end = self.points[past.position], past.commit, past.position + 1
         if not (commit.has_file and before.has_file):
             came_with = [
-                one for one in commit.entries if acceptance.describes(one, base, point, self._rule.threshold)
+                entry
+                for entry in commit.entries
+                if acceptance.describes(entry, base, point, self._rule.threshold)
             ]
         elif commit.entries is before.entries:
             came_with = []
@@ -172,7 +174,7 @@ class Replay:
             came_with = acceptance.not_among(commit.entries, before.entries)
         first = max(end - WINDOW, 0)
         since = max(past.accepted_at, first)
-        anchor = median(one.own_drift for one in self._pasts[since : min(since + _ANCHOR_RUNS, end)])
+        anchor = median(early.own_drift for early in self._pasts[since : min(since + _ANCHOR_RUNS, end)])
         link = self.chain.links[past.position]
         return Case(
             head=point,

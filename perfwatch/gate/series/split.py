@@ -38,7 +38,9 @@ def split_series(commits: Sequence[Sequence[RunSummary]]) -> dict[Series, list[M
             is_newcomer = series not in previous[series[:2]]
             found[series].append(Measured(same, gone=gone, is_newcomer=is_newcomer))
         for series in by_series:
-            previous[series[:2]] = {one: same[-1] for one, same in by_series.items() if one[:2] == series[:2]}
+            previous[series[:2]] = {
+                own_series: same[-1] for own_series, same in by_series.items() if own_series[:2] == series[:2]
+            }
     return found
 
 

@@ -45,7 +45,8 @@ class Timeline(NamedTuple):
         """The best that the series has."""
         totals = [point.run.totals for point in self.points] or [run.totals for run in self.others]
         return next(
-            (name for name in TIMED_TOTALS if any(getattr(one, name) for one in totals)), "layer_sum_ms"
+            (name for name in TIMED_TOTALS if any(getattr(point_totals, name) for point_totals in totals)),
+            "layer_sum_ms",
         )
 
     def course_of(self, total: str, since: int = 0) -> Course:

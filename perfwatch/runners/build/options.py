@@ -39,7 +39,7 @@ def check_build_settings(model: ModelSettings) -> None:
     """What is wrong on any version."""
     for written in model.input_formats + model.output_formats:
         parse_format(written)
-    if model.timing_cache and any(one.startswith(_OWN_TIMINGS) for one in model.trtexec_args):
+    if model.timing_cache and any(argument.startswith(_OWN_TIMINGS) for argument in model.trtexec_args):
         raise InputError(f"`timing_cache` would be ignored. Remove {' and '.join(_OWN_TIMINGS)}.")
     if model.strongly_typed and model.reduced_precisions:
         raise InputError("a strongly typed model takes its precision from the ONNX file. Remove `precision`.")

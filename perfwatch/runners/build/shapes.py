@@ -4,9 +4,10 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from perfwatch.engine.model_graph import Dims
 from perfwatch.errors import InputError
 from perfwatch.readers.shapes import Axes, format_dims, inferred_shapes, parse_dims
-from perfwatch.runners.protocol import Dims, ShapeRange, Shapes
+from perfwatch.runners.protocol import ShapeRange, Shapes
 from perfwatch.settings.model import ModelSettings
 
 

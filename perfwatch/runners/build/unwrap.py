@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from perfwatch.engine.model_graph import Dims
 from perfwatch.errors import InputError
 from perfwatch.readers.onnx.file import load_without_weights
 from perfwatch.readers.shapes import format_dims
@@ -14,7 +15,7 @@ from perfwatch.readers.wrappers.deployed import Deployed
 from perfwatch.readers.wrappers.ort import context_nodes
 from perfwatch.readers.wrappers.unwrap import parts_of, read_wrapper
 from perfwatch.runners.build.source import declared_inputs
-from perfwatch.runners.protocol import Dims, Job
+from perfwatch.runners.protocol import Job
 from perfwatch.runners.trtexec.flags import flag_name, named_values
 from perfwatch.settings.model import ModelSettings
 

@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from perfwatch.engine.measurement import Measurement
+from perfwatch.engine.model_graph import Dims
 from perfwatch.engine.outputs import MADE_UP, Differences, Outputs
 from perfwatch.engine.run import digest
 from perfwatch.engine.setup import setup_of
@@ -20,7 +21,7 @@ from perfwatch.runners.build.weights import read_weights
 from perfwatch.runners.child.reference import Reference
 from perfwatch.runners.input_data import Samples
 from perfwatch.runners.output_store import OutputStore, Packed
-from perfwatch.runners.protocol import Dims, Job, Reporter, Session, Shapes
+from perfwatch.runners.protocol import Job, Reporter, Session, Shapes
 
 _MOST_BYTES = 2**28  # of outputs; no more samples are inferred once there are so many
 _CAUSE_LENGTH = 500

@@ -21,7 +21,7 @@ def time_in_rounds(session: Session, machine: MachineSettings, min_count: int = 
     session.warm_up(machine.warmup_s)
     seconds, count = machine.duration_s / pace.rounds, math.ceil(max(FEWEST_SAMPLES, min_count) / pace.rounds)
     rounds = [session.time(seconds, count) for _ in range(pace.rounds)]
-    samples = [ms for one in rounds for ms in one.samples_ms]
+    samples = [ms for timed in rounds for ms in timed.samples_ms]
     size = max(len(samples) // _STRETCHES, 1)
     medians = [median(samples[at : at + size]) for at in range(0, len(samples) - size + 1, size)]
     if max(medians) > min(medians) * (1 + _STEADY_SPREAD) or len(samples) < min_count:
@@ -30,9 +30,9 @@ def time_in_rounds(session: Session, machine: MachineSettings, min_count: int = 
 
 
 def timing_of(rounds: Sequence[Round]) -> Timing:
-    samples = [ms for one in rounds for ms in one.samples_ms]
-    wall_s = sum(one.wall_s for one in rounds)
-    host_ms = [ms for one in rounds for ms in one.host_ms]
+    samples = [ms for timed in rounds for ms in timed.samples_ms]
+    wall_s = sum(timed.wall_s for timed in rounds)
+    host_ms = [ms for timed in rounds for ms in timed.host_ms]
     timing = Timing.from_samples(samples, len(samples) / wall_s if wall_s > 0 else None, host_ms)
-    bound = [one.enqueue_bound_ms for one in rounds if one.enqueue_bound_ms]
+    bound = [timed.enqueue_bound_ms for timed in rounds if timed.enqueue_bound_ms]
     return replace(timing, enqueue_bound_ms=median(bound)) if 2 * len(bound) > len(rounds) else timing

@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perfwatch.engine.measurement import Process
+from perfwatch.engine.model_graph import Dims
 from perfwatch.engine.stages import stages_as_layers
 from perfwatch.errors import UnavailableError
 from perfwatch.runners.command.launch import Launch, Reply
 from perfwatch.runners.command.own_code import require_own_code
 from perfwatch.runners.command.packages import packages_of, versions_of
-from perfwatch.runners.protocol import IN_PROCESS_PACE, Dims, Inspection, Job, Round, rate_mode
+from perfwatch.runners.protocol import IN_PROCESS_PACE, Inspection, Job, Round, rate_mode
 
 _TIDYING_S = 10.0  # GPU libraries are known to hang as the interpreter shuts down
 

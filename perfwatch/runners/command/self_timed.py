@@ -7,13 +7,14 @@ from statistics import median
 from typing import Any
 
 from perfwatch.engine.measurement import Process
+from perfwatch.engine.model_graph import Dims
 from perfwatch.engine.stages import stages_as_layers
 from perfwatch.errors import InputError, UnavailableError
 from perfwatch.readers.results import Results, Times, parse_results
 from perfwatch.runners.command.launch import Launch, launched
 from perfwatch.runners.command.own_code import require_own_code
 from perfwatch.runners.command.packages import packages_of, versions_of
-from perfwatch.runners.protocol import Dims, Inspection, Job, Pace, Round, rate_mode
+from perfwatch.runners.protocol import Inspection, Job, Pace, Round, rate_mode
 from perfwatch.textfile import read_text
 
 _LAUNCH_PACE = Pace(rounds=5, turn_s=0.1, turns=1, min_launches=8, max_launches=30, profiled_launches=4)

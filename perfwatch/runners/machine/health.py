@@ -136,7 +136,9 @@ def _readings(gpu: Gpu, samples: list[Sample], others: int) -> dict[str, str | i
     heat = [sample.temperature_c for sample in samples if sample.temperature_c is not None]
     bits = [sample.throttle_bits for sample in samples if sample.throttle_bits is not None]
     causes = {_POWER_CAP: "the power cap", **_SLOWDOWNS}
-    throttling = ", ".join(cause for bit, cause in causes.items() if any(one & bit for one in bits))
+    throttling = ", ".join(
+        cause for bit, cause in causes.items() if any(sample_bits & bit for sample_bits in bits)
+    )
     readings: dict[str, str | float | None] = {
         "sm_clock_mhz": median(sm) if sm else None,
         "max_sm_clock_mhz": gpu.max_sm_mhz(),

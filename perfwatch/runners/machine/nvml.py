@@ -45,7 +45,7 @@ class Gpu:
         # trtexec 8 prints only a name, which will do where one GPU has it.
         count = _ask(nvml.nvmlDeviceGetCount) or 0
         handles = filter(None, (_ask(nvml.nvmlDeviceGetHandleByIndex, at) for at in range(count)))
-        namesakes = [one for one in handles if _ask(nvml.nvmlDeviceGetName, one) == platform.product]
+        namesakes = [handle for handle in handles if _ask(nvml.nvmlDeviceGetName, handle) == platform.product]
         return cls(nvml, namesakes[0]) if len(namesakes) == 1 else None
 
     def uuid(self) -> str | None:

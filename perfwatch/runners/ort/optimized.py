@@ -27,11 +27,11 @@ def settle(engine: Path, source: Path) -> None:
     ranks = []
     for node, positions in zip(graph.node, source_positions(graph, original), strict=True):
         sources = [original.node[position] for position in positions]
-        node.name = _name(node, [one for one in sources if one.output[0] in computed])
-        node.doc_string = "\x1e".join(f"[ONNX Layer: {_label(one)}]" for one in sources)
+        node.name = _name(node, [origin for origin in sources if origin.output[0] in computed])
+        node.doc_string = "\x1e".join(f"[ONNX Layer: {_label(origin)}]" for origin in sources)
         ranks.append((max(positions, default=-1), node.name, node.output[0]))
-        for one in (node, *_inner_nodes(node)):
-            one.attribute.sort(key=lambda attribute: attribute.name)
+        for member in (node, *_inner_nodes(node)):
+            member.attribute.sort(key=lambda attribute: attribute.name)
     places = {graph.node[at].output[0]: place for place, at in enumerate(_in_order(graph.node, ranks))}
     graph.node.sort(key=lambda node: places.get(node.output[0], 0))
     # The profiler tells nodes apart by name alone, those in subgraphs too.
@@ -55,7 +55,7 @@ def _depending_on_inputs(graph: Any) -> set[str]:
     """The other tensors are weights, whose nodes would only clutter a layer's name."""
     tensors = set(declared_inputs(graph))
     for node in graph.node:
-        if any(name in tensors for one in (node, *_inner_nodes(node)) for name in one.input):
+        if any(name in tensors for member in (node, *_inner_nodes(node)) for name in member.input):
             tensors.update(filter(None, node.output))
     return tensors
 
@@ -85,7 +85,7 @@ def _in_order(nodes: Any, ranks: list[tuple[int, str, str]]) -> Iterator[int]:
     producer = {name: at for at, node in enumerate(nodes) for name in node.output if name}
     graph: TopologicalSorter[int] = TopologicalSorter()
     for at, node in enumerate(nodes):
-        reads = (name for one in (node, *_inner_nodes(node)) for name in one.input)
+        reads = (name for member in (node, *_inner_nodes(node)) for name in member.input)
         graph.add(at, *({producer[name] for name in reads if name in producer} - {at}))
     graph.prepare()
     ready: list[tuple[tuple[int, str, str], int]] = []

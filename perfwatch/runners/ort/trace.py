@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import onnx
 
 from perfwatch.engine.measurement import Profile
+from perfwatch.engine.model_graph import Dims
 from perfwatch.errors import UnavailableError
 from perfwatch.runners.build.source import declared_inputs
 from perfwatch.runners.ort.provenance import BLOCKED_DOMAIN
-from perfwatch.runners.protocol import Dims, Shapes
+from perfwatch.runners.protocol import Shapes
 
 Event = dict[str, Any]
 KERNEL_SUFFIX = "_kernel_time"

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from perfwatch.engine.model_graph import Dims
 from perfwatch.engine.tensors.inferred import Tensors
 from perfwatch.errors import InputError
 from perfwatch.runners.build.shapes import DeclaredInput, open_shapes
 from perfwatch.runners.input_data import from_bytes, in_types, make_inputs, with_valid_values
-from perfwatch.runners.protocol import Dims, Job, Shapes
+from perfwatch.runners.protocol import Job, Shapes
 from perfwatch.runners.trt.cuda import Stream
 from perfwatch.runners.trt.library import Library
 

@@ -118,7 +118,7 @@ def timing_flags(program: Trtexec, job: Job, engine: Path) -> list[str]:
             f"trtexec {program.version} runs only an engine's first optimisation profile. "
             "Use the tensorrt backend."
         )
-    profile = [f"--useProfile={job.optimization_profile}"] * (job.optimization_profile > 0)
+    profile = [f"--useProfile={job.optimization_profile}"] if job.optimization_profile else []
     return [f"--loadEngine={engine}", *mode_flags(program.release, job.model), *profile]
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from perfwatch.engine.model_graph import Dims
 from perfwatch.engine.network import unmarked
 from perfwatch.engine.run import digest
 from perfwatch.engine.tensors.inferred import Tensors
@@ -15,7 +16,7 @@ from perfwatch.runners.build.shapes import DeclaredInput
 from perfwatch.runners.build.source import declared_inputs
 from perfwatch.runners.input_data import given_names, in_types
 from perfwatch.runners.output_store import OutputStore
-from perfwatch.runners.protocol import Dims, Job, Shapes
+from perfwatch.runners.protocol import Job, Shapes
 from perfwatch.runners.trtexec import flags
 from perfwatch.runners.trtexec.program import Trtexec
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from perfwatch.engine.model_graph import Dims
 from perfwatch.engine.network import unmarked
 from perfwatch.engine.tensors.inferred import Tensor, Tensors
 from perfwatch.errors import UnavailableError
@@ -21,7 +22,6 @@ from perfwatch.runners.build.options import refused_timings
 from perfwatch.runners.input_data import Samples, given_names
 from perfwatch.runners.machine.lock import probe_turn
 from perfwatch.runners.protocol import (
-    Dims,
     Inspection,
     Job,
     Pace,
@@ -75,12 +75,12 @@ class TrtexecRunner:
             raise UnavailableError(f"trtexec passed, but {engine} is not there. {_MOUNT_ADVICE}")
 
     @contextmanager
-    def load(self, job: Job, engine: Path, shapes: Shapes) -> Iterator["_Session"]:
+    def load(self, job: Job, engine: Path, shapes: Shapes) -> Iterator["TrtexecSession"]:
         with EngineCache(job.cache_dir).scratch() as scratch:
-            yield _Session(self._program, job, engine, shapes, scratch)
+            yield TrtexecSession(self._program, job, engine, shapes, scratch)
 
 
-class _Session:
+class TrtexecSession:
     pace = Pace(rounds=1, turn_s=None, turns=1, min_launches=2, max_launches=8, profiled_launches=1)
 
     def __init__(self, program: Trtexec, job: Job, engine: Path, shapes: Shapes, scratch: Path) -> None:
@@ -130,9 +130,9 @@ class _Session:
                 return self.time(seconds, min_count)
         copies = self.mode.get("data_transfers") == "on"
         return Round(
-            [one.compute_ms for one in inferences],
+            [inference.compute_ms for inference in inferences],
             len(inferences) / throughput if throughput else seconds,
-            [one.latency_ms for one in inferences if copies and one.latency_ms is not None],
+            [inference.latency_ms for inference in inferences if copies and inference.latency_ms is not None],
             parts.timing.enqueue_bound_ms,
         )
 
@@ -149,7 +149,9 @@ class _Session:
     def infer(self, feed: Tensors) -> Mapping[str, Tensor | None]:
         """A launch of its own, with copies."""
         model, timed = self._job.model, (self._job, self._warm_up_ms, self._setup_ms, self.mode)
-        kept = [one for one in model.trtexec_args if flags.flag_name(one) not in _NOT_FOR_OUTPUTS]
+        kept = [
+            argument for argument in model.trtexec_args if flags.flag_name(argument) not in _NOT_FOR_OUTPUTS
+        ]
         once = replace(model, data_transfers=True, cuda_graph=False, inference_streams=1, trtexec_args=kept)
         self._job, self._warm_up_ms, self._setup_ms = replace(self._job, model=once), 0, 0
         self._load(feed)

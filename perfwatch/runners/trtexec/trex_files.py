@@ -49,7 +49,9 @@ def write_files(order: Order, reporter: Reporter) -> Iterator[str]:
         for step, words in arguments.items():
             # What an earlier engine left would be taken for this one's.
             stale = ["profile.json", "timing.json", "profile.log", "profile.metadata.json", "graph.json.svg"]
-            for suffix in stale + ["graph.json", "build.metadata.json"] * (step == "build"):
+            if step == "build":
+                stale += ["graph.json", "build.metadata.json"]
+            for suffix in stale:
                 beside(engine, suffix).unlink(missing_ok=True)
             purpose = "building" if step == "build" else "profiling"
             reporter.say(f"{purpose} on {platform.device.name}")

@@ -61,7 +61,7 @@ class Gate(NamedTuple):
 
     def _read(self, series: Series, judged: Judged, result: Result) -> SeriesFinding:
         run, case, latency = judged.point.run, next(iter(judged.cases), None), judged.latency
-        check = next((one for one in result.checks if one.rule == self.rule), None)
+        check = next((check for check in result.checks if check.rule == self.rule), None)
         status: Status = check.status if check else "skipped"
         is_same = bool(case and case.is_unchanged)
         is_noisy = self.is_timed and not is_same and (status == "warn" or run.disturbed)

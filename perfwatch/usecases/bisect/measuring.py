@@ -9,9 +9,10 @@ from perfwatch.engine.stored import RunSummary
 from perfwatch.errors import InputError, PerfwatchError, UnavailableError
 from perfwatch.history.origin import in_ci
 from perfwatch.runners.child.side import Side
+from perfwatch.runners.protocol import Say
 from perfwatch.settings.project import is_within
 from perfwatch.usecases.measure.jobs import Request
-from perfwatch.usecases.measure.measurer import Measurer, Say, prefixed
+from perfwatch.usecases.measure.measurer import Measurer, prefixed
 from perfwatch.usecases.measure.pairs import paired, with_evidence
 from perfwatch.usecases.measure.record import describe_commit, make_run, record
 from perfwatch.usecases.workspace import Workspace

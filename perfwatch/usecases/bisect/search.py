@@ -14,11 +14,12 @@ from perfwatch.gate.verdict import Judgement
 from perfwatch.history.commit_range import commits_after
 from perfwatch.history.git import SHALLOW_ADVICE
 from perfwatch.metrics import RULES
+from perfwatch.runners.protocol import Say
 from perfwatch.usecases.bisect.findings import Gate, SeriesFinding
 from perfwatch.usecases.bisect.measuring import Partners, Suspect, stored_runs
 from perfwatch.usecases.judge import compare
 from perfwatch.usecases.measure import jobs
-from perfwatch.usecases.measure.measurer import Measurer, Say
+from perfwatch.usecases.measure.measurer import Measurer
 from perfwatch.usecases.measure.old_commit import repository_of
 from perfwatch.usecases.workspace import Workspace
 from perfwatch.views.verdict.wording import short_commit
@@ -118,16 +119,16 @@ class _Search:
             raise UnavailableError(
                 f"{end} cannot be measured, so there is nothing to search. {error}"
             ) from error
-        if any(one.status == "fail" for one in findings):
+        if any(finding.status == "fail" for finding in findings):
             self._bad_statuses = {"fail"}
-        bad = [one for one in findings if one.status in self._bad_statuses]
+        bad = [finding for finding in findings if finding.status in self._bad_statuses]
         # A series that only BAD has cannot have got worse.
-        shared = [one for one in findings if one.series in {run.series for run in fresh}]
+        shared = [finding for finding in findings if finding.series in {run.series for run in fresh}]
         if self._note(last, bad or shared or findings) == "skipped":
             raise UnavailableError(f"BAD cannot be compared with GOOD: {self._trials[-1].reason}.")
-        self._suspects = {one.series for one in bad if one in shared}
+        self._suspects = {finding.series for finding in bad if finding in shared}
         with self._workspace.history() as history:
-            names = {one.series.model for one in bad}
+            names = {finding.series.model for finding in bad}
             self._models = [name for name in self._models if history.current_names(name, None)[0] in names]
         return bool(bad)
 
@@ -146,13 +147,13 @@ class _Search:
     def _judge(self, at: int, runs: list[RunSummary]) -> list[SeriesFinding]:
         self._runs[at] = runs
         findings = list(self._gate.findings(self._runs[0], runs))
-        return [one for one in findings if one.series in self._suspects] or findings
+        return [finding for finding in findings if finding.series in self._suspects] or findings
 
     def _measure(self, at: int) -> list[SeriesFinding]:
         """Once more, where the gate finds it too noisy to tell."""
         for _ in range(2):
             findings = self._judge(at, self._suspect(at).measure(self._models, self._partners(0)))
-            if not any(one.is_noisy for one in findings):
+            if not any(finding.is_noisy for finding in findings):
                 break
         return findings
 
@@ -163,7 +164,9 @@ class _Search:
         latest = {run.series: run for run in runs if run.series in self._suspects}
         findings = self._judge(at, list(latest.values())) if latest else []
         usable = [
-            one for one in findings if one.status != "skipped" and (one.is_paired or not self._gate.is_timed)
+            finding
+            for finding in findings
+            if finding.status != "skipped" and (finding.is_paired or not self._gate.is_timed)
         ]
         if usable and len(usable) == len(self._suspects):
             self._progress("using the stored runs")
@@ -174,15 +177,17 @@ class _Search:
         if self._gate.is_timed:
             # Near the threshold, one setup could fall on both sides, and a commit that kept it be blamed.
             findings = [
-                one if one.reason else self._by_setup.setdefault((one.series, one.run.setup_key), one)
-                for one in findings
+                finding
+                if finding.reason
+                else self._by_setup.setdefault((finding.series, finding.run.setup_key), finding)
+                for finding in findings
             ]
-        bad = [one for one in findings if one.status in self._bad_statuses]
-        reason = failure or next((one.reason for one in findings if one.reason), None)
+        bad = [finding for finding in findings if finding.status in self._bad_statuses]
+        reason = failure or next((finding.reason for finding in findings if finding.reason), None)
         if not reason and len(findings) < len(self._suspects):
             reason = "it lacks a series that is bad at BAD"
         standing: CommitStatus = "bad" if bad else "skipped" if reason else "good"
-        worst = max(bad or findings, key=lambda one: one.ratio or 0, default=None)
+        worst = max(bad or findings, key=lambda finding: finding.ratio or 0, default=None)
         commit, ratio = self._line[at], worst and worst.ratio
         self._trials.append(
             BisectionStep(
@@ -221,9 +226,15 @@ class _Search:
         own = self._suspects or {run.series for run in self._runs[at]}
         asked = compare.CompareRequest(before.sha, commit.sha, overrides=self._request.overrides)
         judgement = Judgement.of(
-            one
-            for one in compare.compare(self._workspace, asked).comparisons
-            if (one.result.model, one.result.gpu, one.result.backend, one.result.shapes) in own
+            comparison
+            for comparison in compare.compare(self._workspace, asked).comparisons
+            if (
+                comparison.result.model,
+                comparison.result.gpu,
+                comparison.result.backend,
+                comparison.result.shapes,
+            )
+            in own
         )
         return Found(self._result([commit], list(self._beside(at, judgement)), judgement), judgement)
 
@@ -245,7 +256,7 @@ class _Search:
     def _beside(self, at: int, judgement: Judgement) -> Iterator[str]:
         """Where the first bad commit is not the whole story."""
         last = len(self._line) - 1
-        good, first, bad = (short_commit(self._line[one].sha) for one in (0, at, last))
+        good, first, bad = (short_commit(self._line[position].sha) for position in (0, at, last))
         checks = [check for result in judgement.verdict.results for check in result.checks]
         own = [check for check in checks if check.rule == self._gate.rule]
         if at > 1 and own and all(check.status == "pass" and not check.accepted for check in own):
@@ -254,7 +265,7 @@ class _Search:
                 f"passes against its parent. To see each step: `perfwatch run --commits {good}..{bad}`"
             )
         later = self._gate.findings(self._runs[0], self._runs[at], self._runs[last]) if at < last else ()
-        if any(one.status == "fail" for one in later):
+        if any(finding.status == "fail" for finding in later):
             yield f"{bad} is worse again than {first}. To find out why, bisect once more from {first}."
 
     def _result(

@@ -10,11 +10,10 @@ from msgspec.structs import replace
 from perfwatch.errors import InputError, UnavailableError
 from perfwatch.gate.experiment.builds import compare_builds
 from perfwatch.gate.experiment.findings import Builds
-from perfwatch.runners.protocol import Job
+from perfwatch.runners.protocol import Job, Say
 from perfwatch.usecases.experiment.trials import Trial, Trials, overall_ratio, with_settings
 from perfwatch.usecases.experiment.values import setting_for
 from perfwatch.usecases.experiment.variant_jobs import varied
-from perfwatch.usecases.measure.measurer import Say
 
 
 class Rebuilt(NamedTuple):
@@ -39,8 +38,8 @@ def build_afresh(trials: Trials, count: int, timing_cache: Path | None, say: Say
     )
     built = dict(enumerate(filter(None, attempts), 1))
     notes = [f"The budget allowed {len(built)} of {count} builds."] if len(built) < count else []
-    measured = {number: one for number, one in built.items() if one.engines}
-    right = [at for at, one in measured.items() if all(v.accuracy != "fail" for v in one.variants)]
+    measured = {number: trial for number, trial in built.items() if trial.engines}
+    right = [at for at, trial in measured.items() if all(v.accuracy != "fail" for v in trial.variants)]
     quickest = min(right, key=lambda number: overall_ratio(built[number]), default=None)
     pinned = None
     if timing_cache:
@@ -48,14 +47,14 @@ def build_afresh(trials: Trials, count: int, timing_cache: Path | None, say: Say
             pinned = _pin(trials, built.get(quickest or 0), timing_cache, say)
         except (UnavailableError, OSError) as error:
             notes.append(f"No timing cache was saved: {error}")
-    for one in measured.values():  # nothing will ask for them again
-        if engine := cache.find(_key(one)):
+    for trial in measured.values():  # nothing will ask for them again
+        if engine := cache.find(_key(trial)):
             cache.discard(engine)
     by_shape = [
         replace(
             compare_builds(
-                [one.variants[at] for one in built.values()],
-                {number: one.engines[at] for number, one in measured.items()},
+                [trial.variants[at] for trial in built.values()],
+                {number: trial.engines[at] for number, trial in measured.items()},
                 quickest,
             ),
             timing_cache=pinned.variants[at].settings["timing_cache"] if pinned else None,

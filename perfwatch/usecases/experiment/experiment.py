@@ -18,7 +18,7 @@ from perfwatch.gate.explain.ranking import CauseGroup, is_only_tactics, shown_ca
 from perfwatch.gate.policy import Policy
 from perfwatch.gate.verdict import Result
 from perfwatch.runners.build.unwrap import split
-from perfwatch.runners.protocol import Job
+from perfwatch.runners.protocol import Job, Say
 from perfwatch.settings.model import ModelSettings
 from perfwatch.usecases.experiment.adoption import adoption_of
 from perfwatch.usecases.experiment.builds import Rebuilt, build_afresh, check_can_rebuild
@@ -27,8 +27,8 @@ from perfwatch.usecases.experiment.values import parse_budget, parse_variations
 from perfwatch.usecases.experiment.variant_jobs import is_as_it_stands, job_of_variant, why_ignored
 from perfwatch.usecases.judge import compare
 from perfwatch.usecases.measure import jobs
-from perfwatch.usecases.measure.measurer import Measurer, Say, prefixed
-from perfwatch.usecases.measure.models import Outcome
+from perfwatch.usecases.measure.measurer import Measurer, prefixed
+from perfwatch.usecases.measure.models import ModelOutcome
 from perfwatch.usecases.workspace import Workspace
 
 _MOST_BUILDS = 100
@@ -51,12 +51,12 @@ class _Planned(NamedTuple):
 
 def try_variants(
     workspace: Workspace, request: TryRequest, progress: Say
-) -> tuple[Experiment, list[Outcome]]:
+) -> tuple[Experiment, list[ModelOutcome]]:
     """With an outcome for each model that could not be measured as it stands. Raises for bad arguments."""
     deadline = time.monotonic() + (math.inf if request.budget is None else parse_budget(request.budget))
     variations = parse_variations(request.vary, workspace.settings_dir)
     requests = jobs.split_request(workspace, request.models)
-    chosen = [job for one in requests for job in jobs.choose_jobs(workspace, one)]
+    chosen = [job for asked in requests for job in jobs.choose_jobs(workspace, asked)]
     chosen = [job for job in chosen if not job.model.is_program]
     if not chosen:
         raise InputError("`try` builds variants of engines, and a program has none. Name an engine's model.")
@@ -67,10 +67,10 @@ def try_variants(
     if request.timing_cache and len(chosen) > 1:
         raise InputError("--save-timing-cache names one file. Choose its model with --model NAME.")
     results: list[Findings] = []
-    failures: list[Outcome] = []
+    failures: list[ModelOutcome] = []
 
     def note_failure(job: Job, error: PerfwatchError) -> None:
-        failures.append(Outcome(job.name, (), error))
+        failures.append(ModelOutcome(job.name, (), error))
         failed = Variant(settings={}, status="failed", reason=str(error))
         results.append(Findings(model=job.name, gpu=request.models.gpu, variants=(failed,)))
 
@@ -107,7 +107,7 @@ class _OneModel:
         if request.builds:
             check_can_rebuild(job, request.timing_cache)
             self._say(f"will build it afresh {request.builds} times")
-        plan = [self._plan(one) for one in variations if self._differs(one)]
+        plan = [self._plan(variation) for variation in variations if self._differs(variation)]
         self._say("measuring the model as it stands")
         trials = Trials(self._measurer, job, self._policy, self._say, deadline)
         self._tried.append(trials.as_it_stands)
@@ -115,14 +115,14 @@ class _OneModel:
             plan = self._remedies(job, trials.as_it_stands.engines[0])
         for planned in plan:
             self._attempt(trials, planned)
-        if together := safe_gains_together([one for trial in self._tried for one in trial.variants]):
+        if together := safe_gains_together([variant for trial in self._tried for variant in trial.variants]):
             self._attempt(trials, self._plan(together, "each is a safe gain alone"))
         rebuilt = None
         if request.builds:
             rebuilt = build_afresh(trials, request.builds, request.timing_cache, self._say)
             self._tried += filter(None, [rebuilt.pinned])
             self._notes += rebuilt.notes
-        return [self._findings(at, one, rebuilt) for at, one in enumerate(trials.as_it_stands.engines)]
+        return [self._findings(at, engine, rebuilt) for at, engine in enumerate(trials.as_it_stands.engines)]
 
     def _policy(self, device: str | None) -> Policy:
         return Policy.of(self._workspace.settings, self._part.name, self._gpu or device)
@@ -154,7 +154,7 @@ class _OneModel:
         for remedy in remedies_for(engine, causes, cores):
             settings = {remedy.key: remedy.value}
             if not (why_ignored(job, remedy.key) or is_as_it_stands(self._whole, settings)):
-                cause = next((one.cause for one in causes if remedy.fits(one)), None)
+                cause = next((group.cause for group in causes if remedy.fits(group)), None)
                 plan.append(
                     self._plan(settings, f"{remedy.why} (the verdict has {cause})" if cause else remedy.why)
                 )
@@ -174,8 +174,8 @@ class _OneModel:
             results = compare.compare(self._workspace, asked).verdict.results
         except PerfwatchError:
             return None  # no git or no history: the engine's own findings remain
-        objecting = (one for one in results if any(check.objects for check in one.checks))
-        return next((one for one in objecting if one.backend == measured.workload), None)
+        objecting = (result for result in results if any(check.objects for check in result.checks))
+        return next((result for result in objecting if result.backend == measured.workload), None)
 
     def _attempt(self, trials: Trials, planned: _Planned) -> None:
         settings, job = planned

@@ -16,8 +16,8 @@ from perfwatch.gate.experiment.variants import across_shapes, judge_variant
 from perfwatch.gate.explain.profiles import retimed
 from perfwatch.gate.policy import Policy
 from perfwatch.runners.child.side import Side
-from perfwatch.runners.protocol import Job
-from perfwatch.usecases.measure.measurer import Measurer, Say, prefixed
+from perfwatch.runners.protocol import Job, Say
+from perfwatch.usecases.measure.measurer import Measurer, prefixed
 from perfwatch.usecases.measure.outputs import with_baselines_outputs
 
 
@@ -50,7 +50,7 @@ class Trials:
             say(error.for_log)
         engines = tuple(derive(side.measurement) for side in self._base)
         self._policy = policy_on(engines[0].measurement.device.name)
-        itself = [judge_variant(one, one, {}, Ratio(), self._policy) for one in engines]
+        itself = [judge_variant(engine, engine, {}, Ratio(), self._policy) for engine in engines]
         self.as_it_stands = Trial(itself, job, engines)
 
     def failed(self, settings: Varied, error: PerfwatchError) -> Trial:
@@ -76,7 +76,7 @@ class Trials:
             say(f"failed: {error.for_log}")
             return self.failed(settings, error)
         variants, engines = zip(*judged, strict=True)
-        shapes = [one.measurement.shapes for one in self.as_it_stands.engines]
+        shapes = [engine.measurement.shapes for engine in self.as_it_stands.engines]
         return Trial(across_shapes(variants, shapes), job, engines)
 
     def _judged(self, at: int, head: Side, settings: Varied, say: Say) -> tuple[Variant, Engine]:
@@ -101,8 +101,8 @@ class Trials:
 
 def overall_ratio(trial: Trial) -> float:
     """Over all shapes, for ranking."""
-    return math.prod(one.ratio or math.inf for one in trial.variants)
+    return math.prod(variant.ratio or math.inf for variant in trial.variants)
 
 
 def with_settings(trial: Trial, settings: Varied, job: Job) -> Trial:
-    return Trial([replace(one, settings=settings) for one in trial.variants], job, trial.engines)
+    return Trial([replace(variant, settings=settings) for variant in trial.variants], job, trial.engines)

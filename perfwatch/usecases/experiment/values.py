@@ -118,7 +118,7 @@ def _shape_sets(items: list[str]) -> Iterator[str]:
 
 def _typed(key: str, item: str, kinds: list[Type], settings_dir: Path) -> Any:
     def has(kind: type) -> bool:
-        return any(isinstance(one, kind) for one in kinds)
+        return any(isinstance(member, kind) for member in kinds)
 
     if key.endswith("shapes") and has(DictType):
         sizes = parse_shapes(item).items()
@@ -136,7 +136,7 @@ def _typed(key: str, item: str, kinds: list[Type], settings_dir: Path) -> Any:
             parse_format(value)
     elif has(LiteralType):
         values = [part.strip().lower() for word in words for part in word.split("+")]
-        choices = next(list(map(str, one.values)) for one in kinds if isinstance(one, LiteralType))
+        choices = next(list(map(str, member.values)) for member in kinds if isinstance(member, LiteralType))
         if wrong := [value for value in values if value not in choices]:
             raise InputError(f"`{key}` cannot be {wrong[0]!r}. Use one of: {', '.join(choices)}.")
     elif has(BoolType):
@@ -144,8 +144,8 @@ def _typed(key: str, item: str, kinds: list[Type], settings_dir: Path) -> Any:
             raise InputError(f"`{key}` cannot be {words[0]!r}. Use true or false.")
         values = [_BOOLEANS[words[0].lower()]]
     elif has(IntType):
-        values = [_number(key, words[0], next(one for one in kinds if isinstance(one, IntType)))]
-    only_lists = bool(kinds) and all(isinstance(one, ListType) for one in kinds)
+        values = [_number(key, words[0], next(member for member in kinds if isinstance(member, IntType)))]
+    only_lists = bool(kinds) and all(isinstance(member, ListType) for member in kinds)
     value = values if only_lists or len(values) != 1 else values[0]
     try:
         msgspec.convert({} if key == TRTEXEC else {key: value}, ModelSettings)

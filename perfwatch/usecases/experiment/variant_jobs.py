@@ -6,10 +6,10 @@ from perfwatch.errors import InputError
 from perfwatch.gate.experiment.findings import Varied
 from perfwatch.runners.build.recipe import read_recipe
 from perfwatch.runners.build.unwrap import split
-from perfwatch.runners.protocol import Job
+from perfwatch.runners.protocol import Job, Say
 from perfwatch.runners.trtexec.program import find_trtexec
 from perfwatch.usecases.experiment.values import TRTEXEC
-from perfwatch.usecases.measure.measurer import Measurer, Say
+from perfwatch.usecases.measure.measurer import Measurer
 
 _WITHOUT_BUILDING = {
     *("engine", "backend", "input_data", "shapes", "plugins", "dla_core", TRTEXEC, "trtexec_args"),

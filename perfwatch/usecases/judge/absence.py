@@ -17,7 +17,10 @@ from perfwatch.usecases.judge.ancestors import Ancestors
 
 def gaps_of(ancestors: Ancestors, series: Series) -> list[Gap]:
     """What could not be read, and may hold a baseline of the series."""
-    history, keys = ancestors.history, {SeriesKey.of(one) for one in (series, series._replace(shapes=None))}
+    history, keys = (
+        ancestors.history,
+        {SeriesKey.of(known) for known in (series, series._replace(shapes=None))},
+    )
     return [
         gap
         for gap in history.gaps

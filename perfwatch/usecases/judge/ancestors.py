@@ -105,7 +105,7 @@ class Ancestors:
         for runs in self._measured(self.line.batches(), *next(iter(wanted))[:2]):
             found.append(runs)
             here = {run.series for run in runs}
-            counts.update(one for one in wanted if any(map(one.may_be, here)))
-            if all(counts[one] >= WINDOW for one in wanted):
+            counts.update(series for series in wanted if any(map(series.may_be, here)))
+            if all(counts[series] >= WINDOW for series in wanted):
                 break
         return found[::-1]

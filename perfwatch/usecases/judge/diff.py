@@ -40,9 +40,9 @@ def diff_engines(
             ("at different shapes", before.shapes, after.shapes),
             (
                 "with different numbers of inference streams",
-                *(_told(one, "inference_streams") for one in both),
+                *(_told(measured, "inference_streams") for measured in both),
             ),
-            ("at different batch sizes", *(_told(one, "implicit_batch") for one in both)),
+            ("at different batch sizes", *(_told(measured, "implicit_batch") for measured in both)),
             ("with different profiles", *map(_layer_times, both)),
         )
         if old and new and old != new

@@ -144,7 +144,7 @@ def unknown_names(workspace: Workspace, history: History) -> list[str]:
     warnings, series = [], history.series()
     for file, model, gpu in named:
         for at, name in enumerate(history.current_names(model, gpu)):
-            if name and name not in (known := {str(one[at]) for one in series}):
+            if name and name not in (known := {str(known_series[at]) for known_series in series}):
                 warnings.append(
                     f"Warning: {file} names the {('model', 'GPU')[at]} {name!r}, which no run has, so that "
                     f"entry has no effect. {nearest_name(name, sorted(known))}"

@@ -11,12 +11,12 @@ from perfwatch.errors import PerfwatchError, UnavailableError
 from perfwatch.history.commit_range import commits_in
 from perfwatch.history.origin import current_event, in_ci
 from perfwatch.runners.build.shapes import fits, written_shapes
-from perfwatch.runners.protocol import Job
+from perfwatch.runners.protocol import Job, Say
 from perfwatch.usecases.judge.ancestors import Ancestors
 from perfwatch.usecases.judge.compare import replay_up_to
 from perfwatch.usecases.measure.jobs import Request, split_request
-from perfwatch.usecases.measure.measurer import Measurer, Say, prefixed
-from perfwatch.usecases.measure.models import CommitRuns, Outcome
+from perfwatch.usecases.measure.measurer import Measurer, prefixed
+from perfwatch.usecases.measure.models import CommitRuns, ModelOutcome
 from perfwatch.usecases.measure.old_commit import OldCommit, repository_of
 from perfwatch.usecases.measure.record import describe_commit
 from perfwatch.usecases.workspace import Workspace
@@ -25,7 +25,7 @@ from perfwatch.views.text import counted
 
 def measure_commits(
     workspace: Workspace, written: str, every: int, request: Request, progress: Say
-) -> list[Outcome]:
+) -> list[ModelOutcome]:
     """`every` counts back from the range's last commit, which is always among them."""
     commits = commits_in(repository_of(workspace), written)[::-every][::-1]
     with Measurer(workspace) as measurer:
@@ -44,7 +44,7 @@ class _Backfill:
         self._devices: dict[tuple[str, int | None], str] = {}
         self._just_measured: set[str] = set()  # the models that the commit before got runs of
 
-    def run(self, commits: Sequence[Commit]) -> list[Outcome]:
+    def run(self, commits: Sequence[Commit]) -> list[ModelOutcome]:
         self._progress(f"Looking for the runs of {counted(len(commits), 'commit')}.")
         # Bad input shows now, and not once for each commit.
         for job, _ in self._jobs(OldCommit.unopened(self._workspace, commits[-1].sha)):
@@ -54,10 +54,10 @@ class _Backfill:
         waiting = {commit.sha for commit in commits if commit.sha not in measured or self._lacks_runs(commit)}
         if len(waiting) < len(commits):
             self._progress(f"{len(commits) - len(waiting)} of {len(commits)} commits have runs already.")
-        all_outcomes: list[Outcome] = []
+        all_outcomes: list[ModelOutcome] = []
         durations_s: list[float] = []
         for number, commit in enumerate(commits, 1):
-            outcomes: list[Outcome] = []
+            outcomes: list[ModelOutcome] = []
             if commit.sha in waiting or (self._just_measured and self._lacks_runs(commit)):
                 waiting.add(commit.sha)
                 left = f" ({_duration(mean(durations_s) * len(waiting))} left)" if durations_s else ""
@@ -81,8 +81,8 @@ class _Backfill:
         except PerfwatchError:
             return True
 
-    def _measure(self, commit: Commit) -> list[Outcome]:
-        outcomes: list[Outcome] = []
+    def _measure(self, commit: Commit) -> list[ModelOutcome]:
+        outcomes: list[ModelOutcome] = []
         try:
             old = self._measurer.check_out(commit.sha, self._progress)
             for job, request in self._jobs(old):
@@ -96,7 +96,7 @@ class _Backfill:
                 for outcome in runs.measure(job, is_wanted) if is_wanted(job) else ():
                     outcomes.append(outcome._replace(error=outcome.error and old.named(outcome.error)))
         except PerfwatchError as error:
-            outcomes.append(Outcome("", (), error))
+            outcomes.append(ModelOutcome("", (), error))
         self._measurer.release(but=[commit.sha])  # the next commit may need it as its baseline
         self._measurer.trim_cache()
         for outcome in outcomes:
@@ -121,8 +121,13 @@ class _Backfill:
                 if run.can_be_baseline(in_ci()) or (run.is_sound(in_ci()) and run.origin.event == event)
             ]
             measured = [history.load(run.run_id).measurement for run in runs]
-            inputs = [one.inputs for one in measured if one.backend == job.model.backend]
-            if not all(any(fits(shapes, one) for one in inputs) for shapes in written_shapes(job.model)):
+            inputs = [
+                measurement.inputs for measurement in measured if measurement.backend == job.model.backend
+            ]
+            if not all(
+                any(fits(shapes, measured_inputs) for measured_inputs in inputs)
+                for shapes in written_shapes(job.model)
+            ):
                 return False
             if job.name not in self._just_measured:
                 return True

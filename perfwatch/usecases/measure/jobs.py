@@ -102,7 +102,7 @@ def _known_as(workspace: Workspace, path: Path) -> list[str]:
 
 def _names(model: ModelSettings, file: Path, settings_dir: Path) -> bool:
     written = filter(None, (model.onnx, model.engine))
-    named = (_model_path(settings_dir / Path(one).expanduser()).resolve() for one in written)
+    named = (_model_path(settings_dir / Path(item).expanduser()).resolve() for item in written)
     return _model_path(file).resolve() in named
 
 

@@ -19,7 +19,7 @@ from perfwatch.runners.child.isolation import Child
 from perfwatch.runners.child.pairing import PairOrder, PairOutcome, time_pair
 from perfwatch.runners.child.side import Side
 from perfwatch.runners.output_store import OutputStore
-from perfwatch.runners.protocol import Job, Reporter
+from perfwatch.runners.protocol import Job, Reporter, Say
 from perfwatch.usecases.measure.jobs import Request
 from perfwatch.usecases.measure.old_commit import OldCommit, checked_out, fetch_if_missing
 from perfwatch.usecases.measure.preparing import Preparer, hash_sources
@@ -29,7 +29,6 @@ from perfwatch.usecases.workspace import Workspace
 
 A = TypeVar("A")
 R = TypeVar("R")
-Say = Callable[[str], None]
 
 
 class Measurer(ExitStack):

@@ -9,10 +9,10 @@ from perfwatch.engine.derive import derive
 from perfwatch.engine.run import PROPOSAL_EVENTS, Commit, Run
 from perfwatch.errors import InputError, PerfwatchError
 from perfwatch.runners.child.side import Side
-from perfwatch.runners.protocol import Job
+from perfwatch.runners.protocol import Job, Say
 from perfwatch.usecases.measure.baselines import baseline_at_other_shapes, unmeasured_baseline
 from perfwatch.usecases.measure.jobs import Request, choose_jobs, split_request
-from perfwatch.usecases.measure.measurer import Measurer, Say, prefixed
+from perfwatch.usecases.measure.measurer import Measurer, prefixed
 from perfwatch.usecases.measure.old_commit import OldCommit
 from perfwatch.usecases.measure.pairs import with_evidence
 from perfwatch.usecases.measure.record import (
@@ -26,7 +26,7 @@ from perfwatch.usecases.measure.record import (
 from perfwatch.usecases.workspace import Workspace
 
 
-class Outcome(NamedTuple):
+class ModelOutcome(NamedTuple):
     """What became of one model. It has both runs and an error where a later shape failed."""
 
     model: str
@@ -41,7 +41,7 @@ class Outcome(NamedTuple):
 
 def measure_models(
     workspace: Workspace, request: Request | None = None, progress: Say = lambda message: None
-) -> list[Outcome]:
+) -> list[ModelOutcome]:
     """Raises only where no model could be stored: bad settings, no commit, an unreadable history."""
     requests = split_request(workspace, request or Request())
     jobs = [(job, asked) for asked in requests for job in choose_jobs(workspace, asked)]
@@ -53,7 +53,7 @@ def measure_models(
         for job, asked in jobs:
             found = CommitRuns(measurer, checkout, asked, progress).measure(job, asked.names)
             outcomes += found or [
-                Outcome(job.name, (), InputError(f"it has no {asked.model!r}. Check --model."))
+                ModelOutcome(job.name, (), InputError(f"it has no {asked.model!r}. Check --model."))
             ]
             measurer.trim_cache()
     return outcomes
@@ -68,15 +68,15 @@ class CommitRuns(NamedTuple):
     progress: Say
     old: OldCommit | None = None  # unless it is the commit that is checked out
 
-    def measure(self, job: Job, is_wanted: Callable[[Job], bool] = lambda part: True) -> list[Outcome]:
+    def measure(self, job: Job, is_wanted: Callable[[Job], bool] = lambda part: True) -> list[ModelOutcome]:
         """An outcome for each of the model's engines."""
         try:
             parts = self.measurer.parts_of(job, prefixed(job.name, self.progress))
         except PerfwatchError as error:
-            return [Outcome(job.name, (), error)]
+            return [ModelOutcome(job.name, (), error)]
         return [self._measure_part(part) for part in parts if is_wanted(part)]
 
-    def _measure_part(self, part: Job) -> Outcome:
+    def _measure_part(self, part: Job) -> ModelOutcome:
         workspace, say = self.measurer.workspace, prefixed(part.name, self.progress)
         sides: list[Side] = []
         failure = None
@@ -100,7 +100,7 @@ class CommitRuns(NamedTuple):
             if is_judged:
                 run = with_evidence(self.measurer, run, side, self.request, say)
             recorded.append(record(workspace, run, derive(run.measurement)))
-        return Outcome(part.name, tuple(recorded), failure)
+        return ModelOutcome(part.name, tuple(recorded), failure)
 
     def _complete_baseline(self, part: Job, runs: list[Run], sides: list[Side], say: Say) -> None:
         workspace = self.measurer.workspace

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from perfwatch.errors import InputError, UnavailableError
 from perfwatch.metrics import Totals
-from perfwatch.usecases.measure.models import Outcome
+from perfwatch.usecases.measure.models import ModelOutcome
 from perfwatch.usecases.measure.record import Recorded
 
 
@@ -36,7 +36,7 @@ class MeasuredRun(Struct, frozen=True, kw_only=True):
         )
 
 
-def raise_failures(outcomes: Sequence[Outcome]) -> None:
+def raise_failures(outcomes: Sequence[ModelOutcome]) -> None:
     """One error that names every model that failed."""
     models_by_cause: dict[str, list[str]] = {}
     for outcome in outcomes:

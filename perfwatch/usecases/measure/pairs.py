@@ -16,11 +16,12 @@ from perfwatch.gate.series.acceptance import allowed_growth
 from perfwatch.gate.series.replay import Replay
 from perfwatch.runners.child.pairing import PairOutcome
 from perfwatch.runners.child.side import Side
+from perfwatch.runners.protocol import Say
 from perfwatch.usecases.judge.absence import with_predecessors
 from perfwatch.usecases.judge.ancestors import Ancestors
 from perfwatch.usecases.judge.compare import replay_up_to
 from perfwatch.usecases.measure.jobs import Request
-from perfwatch.usecases.measure.measurer import Measurer, Say
+from perfwatch.usecases.measure.measurer import Measurer
 from perfwatch.usecases.measure.outputs import with_baselines_outputs
 from perfwatch.usecases.workspace import Workspace
 

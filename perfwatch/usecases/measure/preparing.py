@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -16,9 +16,8 @@ from perfwatch.runners.build.cache import EngineCache
 from perfwatch.runners.build.plugins import find_plugins
 from perfwatch.runners.build.prepare import prepare
 from perfwatch.runners.build.source import hash_files, read_source
-from perfwatch.runners.protocol import Job
+from perfwatch.runners.protocol import Job, Say
 
-Say = Callable[[str], None]
 _BY_PRODUCT = re.compile(r"__pycache__/|\.egg-info/|(^|/)\.perfwatch/")
 _OUTSIDE = ".perfwatch-outside"
 

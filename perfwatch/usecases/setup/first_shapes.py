@@ -3,8 +3,8 @@
 import re
 from collections.abc import Mapping
 
+from perfwatch.engine.model_graph import Dims
 from perfwatch.readers.shapes import Axes
-from perfwatch.runners.protocol import Dims
 
 _CHANNELS, _SIDE, _LENGTH = 3, 224, 128
 _BY_NAME = {"batch": 1, "channel|^c$": _CHANNELS, "height|width|^[hw]$": _SIDE, "seq|token|len": _LENGTH}

@@ -3,6 +3,7 @@
 Each was made by `tests.runs`: on model `net`, a run of 1.0 ms, a voided one of 9.0 ms, and then one of
 1.5 ms with a reformat and a pair; a run of an ONNX model's costs; and an alias from `net` to `renamed`.
 From format 2, the two runs of `net` that stand have `OUTPUTS`, as outputs and as reference, and a score.
+From format 3 those are figures, and the pair has four launches.
 """
 
 import base64
@@ -25,7 +26,7 @@ FORMATS = Path(__file__).with_name("formats")
 OUTPUTS = {"y": np.arange(150_000) % 977 / 8, "ids": np.arange(70_000) % 13, "few": np.arange(5)}
 
 
-@pytest.fixture(params=sorted(folder.name for folder in FORMATS.iterdir()))
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
 def stored(request):
     return FORMATS / str(request.param)
 

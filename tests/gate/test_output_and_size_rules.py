@@ -18,6 +18,7 @@ Y = np.array([3.3, 4.4, 0.0])
 SAME = {"weights_hash": "a", "weights": (Weight(9, 1.0, 2.0, 23),)}
 ROUNDED = {"weights_hash": "b", "weights": (Weight(9, 1.001, 2.0001, 10),)}
 GROWN = {"weights_hash": "c", "weights": (*SAME["weights"], Weight(9, 5.0, 2.0, 23))}
+ADAPTED = {"weights_hash": "e", "weights": (*GROWN["weights"], Weight(6, 3.0, 2.0, 23))}
 RETRAINED = {"weights_hash": "d", "weights": (Weight(9, 1.001, 2.0001, 23),)}
 MIB = 2**20
 
@@ -90,6 +91,7 @@ def cold(seconds, **more):
         ("outputs", giving(Y, **SAME), giving(-Y, after=Y, inputs="others", **SAME), "fail"),
         ("outputs", giving(Y, **SAME), giving(-Y, after=Y, **ROUNDED), "fail"),
         ("outputs", giving(Y, **SAME), giving(-Y, after=Y, **GROWN), "fail"),
+        ("outputs", giving(Y, **SAME), giving(-Y, after=Y, **ADAPTED), "warn"),
         ("outputs", giving(Y, **SAME), giving(-Y, after=Y, **RETRAINED), "warn"),
         ("outputs", giving(Y, weights_hash="a"), giving(-Y, after=Y, **SAME), "fail"),
         ("outputs", giving(Y), giving(-Y, after=Y), "warn"),

@@ -292,6 +292,6 @@ def test_outputs_do_not_pass_against_a_baseline_that_cannot_be_run(repo, land): 
         assert repo.perfwatch("run").code == 0
     result = verdict(repo)[1]
     assert (check(result, "outputs")["status"], "set a `reference`" in " ".join(result["notes"])) == (
-        "skipped",
+        "warn",
         True,
     )

@@ -14,6 +14,7 @@ from perfwatch.gate.verdict import OutputFinding
 from perfwatch.metrics import Rule
 
 _PASSING_SHOWN = 5
+_ADAPTER_WEIGHTS = 2  # as LoRA adds; one alone is more likely a constant of the graph
 _STORED_DIGITS = 1e-7
 
 
@@ -114,7 +115,7 @@ def is_same_model(base: Measurement, head: Measurement) -> bool:
 
 
 def was_retrained(base: Measurement, head: Measurement) -> bool | None:
-    """Whether a weight took the place of another. None where the runs do not tell."""
+    """Whether a weight took the place of another, or an adapter came. None where the runs do not tell."""
     if is_same_model(base, head):
         return False
     old, new = base.outputs, head.outputs
@@ -124,18 +125,20 @@ def was_retrained(base: Measurement, head: Measurement) -> bool | None:
         return False
     if old.weights is None or new.weights is None:
         return True
-    return _has_other(old.weights, new.weights) and _has_other(new.weights, old.weights)
+    added = _count_others(new.weights, old.weights)
+    return added >= _ADAPTER_WEIGHTS or bool(added and _count_others(old.weights, new.weights))
 
 
-def _has_other(ours: Sequence[Weight], theirs: Sequence[Weight]) -> bool:
-    """Whether one of ours is not among theirs, even allowing for the rounding of the narrower type."""
+def _count_others(ours: Sequence[Weight], theirs: Sequence[Weight]) -> int:
+    """How many of ours are not among theirs, even allowing for the rounding of the narrower type."""
     ordered = sorted(theirs, key=lambda weight: (weight.count, weight.norm))
     keys = [(weight.count, weight.norm) for weight in ordered]
+    others = 0
     for weight in set(ours).difference(theirs):
         near = slice(*(bisect_left(keys, (weight.count, weight.norm * factor)) for factor in (0.99, 1.01)))
         if not any(_is_same(weight, other) for other in ordered[near]):
-            return True
-    return False
+            others += 1
+    return others
 
 
 def _is_same(ours: Weight, theirs: Weight) -> bool:

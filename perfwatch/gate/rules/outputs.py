@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from perfwatch.engine.measurement import Measurement
 from perfwatch.engine.outputs import (
     Difference,
     Differences,
@@ -20,6 +21,7 @@ from perfwatch.gate.rules.case import Case, Layers, MissingData, against, skippe
 from perfwatch.gate.rules.output_evidence import (
     describe_worst,
     findings_of,
+    is_same_model,
     same_inputs,
     was_retrained,
     what_changed,
@@ -45,7 +47,8 @@ def check_outputs(rule: Rule, case: Case, layers: Layers) -> Check:
         )
     differences = whole or _by_figures(base, head)
     if not (differences.by_output or differences.lost):
-        return skipped(rule, "the runs had other inputs")
+        is_unpaired = case.head.run.why_unpaired
+        return _unmet(rule, before, after) if is_unpaired else skipped(rule, "the runs had other inputs")
     limit = max(tolerance(rule, engine) for engine in (layers.base, layers.head))
     findings = findings_of(differences, limit)
     moved = {name: found for name, found in differences.by_output.items() if found.error > limit}
@@ -68,8 +71,14 @@ def check_outputs(rule: Rule, case: Case, layers: Layers) -> Check:
     if not check.objects and (differences.added or renames):
         return replace(check, status="warn")
     if not (check.objects or whole) and case.head.run.why_unpaired:
-        return skipped(rule, "the baseline could not be run, and figures alone vouch for nothing")
+        return _unmet(rule, before, after)
     return check
+
+
+def _unmet(rule: Rule, base: Measurement, head: Measurement) -> Check:
+    """A changed model must not pass unremarked."""
+    check = skipped(rule, "the baseline could not be run, and figures alone vouch for nothing")
+    return check if is_same_model(base, head) else replace(check, status="warn")
 
 
 def _is_fault(

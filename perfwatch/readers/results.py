@@ -18,6 +18,7 @@ from perfwatch.readers import json_text
 from perfwatch.textfile import peek_text, read_text
 
 _MARKS = re.compile(r'\A\s*\{(?s:.*?)"(?:latency_ms|stages|machine_info|benchmarks)"\s*:')
+_CREDENTIALS = re.compile(r"://\S*@")
 _EXAMPLE = '{"latency_ms": [12.1, 12.0], "stages": {"preprocess": [3.1, 3.0]}}'
 _LONGEST_MS = 7 * 24 * 3600 * 1000
 _OVERRUN = 1.5  # a stage may be timed in other calls than the whole, but cannot be so much longer
@@ -123,6 +124,7 @@ def _from_pytest(document: dict[str, Any]) -> Results:
         tests = list(document["benchmarks"])
         counts = Counter(test["name"] for test in tests)
         names = [str(test["name" if counts[test["name"]] == 1 else "fullname"]) for test in tests]
+        names = [_CREDENTIALS.sub("://", name) for name in names]  # a parameter may be a URL
         by_test: dict[str | None, Times] = {
             name: _of_test(name, test["stats"]) for name, test in zip(names, tests, strict=True)
         }

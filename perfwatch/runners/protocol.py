@@ -115,6 +115,7 @@ class Pace(NamedTuple):
     max_launches: int
     profiled_launches: int
     profiles: int = 1  # that each side takes in one process
+    min_per_turn: int = 3
 
 
 IN_PROCESS_PACE = Pace(rounds=5, turn_s=0.02, turns=24, min_launches=4, max_launches=8, profiled_launches=8)

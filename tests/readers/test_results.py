@@ -73,6 +73,12 @@ def test_nonsense_is_refused(repo, content, cause):
     assert count_runs(repo) == 0
 
 
+def test_a_urls_password_is_no_part_of_a_tests_name(repo):
+    test = {"name": "test_query[postgres://app:hunter2@db/x]", "stats": {"data": [0.001]}}
+    [run] = ingest(repo, {"benchmarks": [test]}, "--gpu", "L4", "--format", "json").json["runs"]
+    assert run["model"] == "camera/test_query[postgres://db/x]"
+
+
 def test_each_of_pytest_benchmarks_tests_is_a_model(repo, tmp_path):
     (tmp_path / "test_speed.py").write_text(TESTS)
     flags = ["--benchmark-max-time=0.01", "--benchmark-json=all.json", "--benchmark-save=short"]

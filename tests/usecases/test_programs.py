@@ -151,6 +151,27 @@ def test_a_slower_package_is_not_cleared_by_a_pair_that_shares_it(repo, tmp_path
     assert (code, "codec 1.0 to 2.0" in check(result, "latency")["note"]) == (1, True)
 
 
+def reporting(ms):
+    return f"echo '{{\"latency_ms\": {ms / 100}}}' >$PERFWATCH_RESULT"
+
+
+@pytest.mark.parametrize("prepare", ["cp bench.sh $PREFIX/bench", "true"], ids=["by prepare", "beforehand"])
+def test_a_program_that_is_installed_outside_is_never_paired_with_itself(repo, tmp_path, prepare):
+    settings = f'{QUICK}[models.camera]\nprepare = "{prepare}"\ncommand = "sh $PREFIX/bench"'
+    for ms in (1, 3):
+        (tmp_path / "bench").write_text(reporting(ms))
+        measure(repo, {"perfwatch.toml": settings, "bench.sh": reporting(ms)}, env={"PREFIX": str(tmp_path)})
+    assert (verdict(repo)[0], (tmp_path / "bench").read_text()) == (1, reporting(3))
+
+
+def test_the_files_that_its_command_names_are_always_among_its_sources(repo):
+    settings = f'{QUICK}[models.camera]\ncommand = "sh bench.sh"\nsources = ["notes"]'
+    for ms in (1, 3):
+        measure(repo, {"perfwatch.toml": settings, "notes": "", "bench.sh": reporting(ms)})
+    code, result = verdict(repo)
+    assert (code, check(result, "latency")["measure"]) == (1, "paired_ms")
+
+
 def test_a_stage_opens_into_its_engines_causes_or_says_that_it_is_not_the_engine(repo):
     dims = (1, 16, 64, 64)
     settings = CAMERA + '[models.net]\nonnx = "model.onnx"\nbackend = "onnxruntime"\n'

@@ -22,7 +22,6 @@ from perfwatch.runners.machine.nvml import Gpu, with_driver
 from perfwatch.runners.output_store import OutputStore
 from perfwatch.runners.protocol import Pace, Platform, Reporter, Round
 
-_MIN_PER_TURN = 3
 _ERRORS_BELOW = 2
 _FINE_ERROR = 0.01
 _ERROR_OF_CHANGE = 0.1  # a large change need not be known as finely
@@ -153,6 +152,7 @@ class _Pairing:
             launches.append(self._take_turns(pace, order))
             for side in self._sides:
                 side.mode = side.ask("mode")
+            self._require_head_as_measured()
             if len(launches) <= pace.profiled_launches:
                 self._profile_alternately(pace, order)
             is_last = self._is_enough(launches, pace, time.monotonic() - began)
@@ -163,9 +163,17 @@ class _Pairing:
                 return self._outcome(launches, pace)._replace(base_outputs=base_outputs)
             warm_up_s = self._machine.warmup_s * _LATER_WARM_UP
 
+    def _require_head_as_measured(self) -> None:
+        head = self._sides[1]
+        if head.side.job.model.is_program and differing_parts(head.side.measurement.tools, head.mode):
+            raise UnavailableError(
+                "the program now runs other files than when it was measured. If the baseline's `prepare` "
+                "replaced them, have it build in its own folder, and install nothing."
+            )
+
     def _take_turns(self, pace: Pace, order: Sequence[int]) -> Launch:
         seconds = pace.turn_s or self._machine.duration_s / pace.min_launches
-        count = _MIN_PER_TURN if pace.turn_s else math.ceil(FEWEST_SAMPLES / pace.min_launches)
+        count = pace.min_per_turn if pace.turn_s else math.ceil(FEWEST_SAMPLES / pace.min_launches)
         give_up = time.monotonic() + self._machine.duration_s
         times_ms: tuple[list[float], list[float]] = [], []
         for number in range(pace.turns):

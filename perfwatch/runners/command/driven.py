@@ -11,8 +11,9 @@ from perfwatch.engine.model_graph import Dims
 from perfwatch.engine.stages import stages_as_layers
 from perfwatch.errors import UnavailableError
 from perfwatch.runners.command.launch import Launch, Reply
+from perfwatch.runners.command.outside import tools_of_program
 from perfwatch.runners.command.own_code import require_own_code
-from perfwatch.runners.command.packages import packages_of, versions_of
+from perfwatch.runners.command.packages import packages_of
 from perfwatch.runners.protocol import IN_PROCESS_PACE, Inspection, Job, Round, rate_mode
 
 _TIDYING_S = 10.0  # GPU libraries are known to hang as the interpreter shuts down
@@ -22,7 +23,7 @@ class DrivenProgram:
     """It runs only while it is asked for something."""
 
     # The wall clock sees all that other work does to the machine, so the turns are shorter.
-    pace = IN_PROCESS_PACE._replace(turn_s=0.004, turns=64, profiles=8)
+    pace = IN_PROCESS_PACE._replace(turn_s=0.004, turns=64, profiles=8, min_per_turn=1)
     optimization_profile = 0
 
     def __init__(self, job: Job, launch: Launch) -> None:
@@ -36,7 +37,7 @@ class DrivenProgram:
         loaded = self._ask("code")["code"]
         packages = list(packages_of(loaded))
         require_own_code(job, loaded, packages)
-        self.tools = versions_of(packages)
+        self.tools = tools_of_program(job, loaded, packages, launch.began_at)
         self._start_schedule()
 
     def _ask(self, kind: str, **fields: object) -> Reply:

@@ -38,6 +38,7 @@ class Launch:
         self.peak_memory_bytes: int | None = None  # known once it has ended
         self.has_ended = False
         self._supervisor, self._pipes, self._log = supervisor, pipes, log
+        self.began_at = folder.stat().st_mtime  # by the clock that dates files
         self._began = time.monotonic()
 
     @property

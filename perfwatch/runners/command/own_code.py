@@ -2,12 +2,12 @@
 
 import filecmp
 import re
-import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from perfwatch.errors import UnavailableError
 from perfwatch.runners.build.cache import EngineCache
+from perfwatch.runners.command.outside import named_files
 from perfwatch.runners.command.packages import INSTALLED, Package
 from perfwatch.runners.protocol import Job, OldTree
 
@@ -34,19 +34,11 @@ def require_own_code(job: Job, loaded: Sequence[str], packages: Iterable[Package
             "the program of an earlier commit did not tell which code it ran. Have `command` add to "
             "PYTHONPATH instead of setting it, and start Python without -E, -I and -S."
         )
-    files = [*loaded, *_named_in(job)]
+    files = [*loaded, *named_files(job)]
     for path in (*_of_checkout(job.old_tree, files), *_installed_from_checkout(job.old_tree, files)):
         raise UnavailableError(
             f"the program of an earlier commit ran today's {path.as_posix()}, and not its own. {_REMEDY}"
         )
-
-
-def _named_in(job: Job) -> list[str]:
-    """All that can be told of a program in another language."""
-    words = re.findall(r"[^\s\"'=;&|()<>]+", job.model.command or "")
-    search_path = job.environment().get("PATH")
-    found = (word if "/" in word else shutil.which(word, path=search_path) for word in words)
-    return [file for file in found if file and file.startswith("/")]
 
 
 def _of_checkout(old: OldTree, files: list[str]) -> Iterator[Path]:

@@ -1,4 +1,4 @@
-"""The installed packages that a program loaded. Both sides of a pair share them, so they are its tools."""
+"""The installed packages that a program loaded."""
 
 import json
 import re
@@ -8,6 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote, urlparse
 
+from perfwatch.engine.run import digest
+
+_OF_THE_INSTALLATION = re.compile(r"^\.\./|\.dist-info/|\.pyc,")
 INSTALLED = re.compile(r"(.*/(?:site|dist)-packages)/(.+)")
 
 
@@ -15,6 +18,8 @@ class Package(NamedTuple):
     name: str
     version: str
     folder: Path | None  # that pip installed it from, if it is a project's own
+    loaded: list[str]
+    contents_hash: str
 
 
 def packages_of(loaded: Iterable[str]) -> Iterator[Package]:
@@ -24,17 +29,14 @@ def packages_of(loaded: Iterable[str]) -> Iterator[Package]:
         by_site[installed[1]].add(installed[2])
     for site, files in sorted(by_site.items()):
         for record in sorted(Path(site).glob("*.dist-info/RECORD")):
-            listed = (line.partition(",")[0] for line in record.read_text(errors="replace").splitlines())
-            if not files.isdisjoint(listed):
+            lines = record.read_text(errors="replace").splitlines()
+            if used := files.intersection(line.partition(",")[0] for line in lines):
                 name, _, version = record.parent.stem.partition("-")
-                yield Package(name, version, _source_folder(record.with_name("direct_url.json")))
+                folder = _source_folder(record.with_name("direct_url.json"))
+                contents = sorted(line for line in lines if not _OF_THE_INSTALLATION.search(line))
+                yield Package(name, version, folder, [f"{site}/{file}" for file in used], digest(contents))
 
 
 def _source_folder(direct_url: Path) -> Path | None:
     origin = json.loads(direct_url.read_bytes()) if direct_url.is_file() else {}
     return Path(unquote(urlparse(origin["url"]).path)) if "dir_info" in origin else None
-
-
-def versions_of(packages: Iterable[Package]) -> dict[str, str]:
-    """A project's own version may change with each commit, and its `sources` stand for it."""
-    return {package.name: package.version for package in packages if package.folder is None}

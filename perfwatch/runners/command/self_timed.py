@@ -12,8 +12,9 @@ from perfwatch.engine.stages import stages_as_layers
 from perfwatch.errors import InputError, UnavailableError
 from perfwatch.readers.results import Results, Times, parse_results
 from perfwatch.runners.command.launch import Launch, launched
+from perfwatch.runners.command.outside import tools_of_program
 from perfwatch.runners.command.own_code import require_own_code
-from perfwatch.runners.command.packages import packages_of, versions_of
+from perfwatch.runners.command.packages import packages_of
 from perfwatch.runners.protocol import Inspection, Job, Pace, Round, rate_mode
 from perfwatch.textfile import read_text
 
@@ -65,7 +66,7 @@ class SelfTimedProgram:
         self._unprofiled: list[Times] = []
         packages = list(packages_of(first.listed_code()))
         require_own_code(job, first.listed_code(), packages)
-        self.tools = versions_of(packages)
+        self.tools = tools_of_program(job, first.listed_code(), packages, first.began_at)
         self._last = self._times_of(first)
 
     def _times_of(self, launch: Launch) -> Times:

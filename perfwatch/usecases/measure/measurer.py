@@ -13,6 +13,7 @@ from perfwatch.engine.setup import fingerprint_of
 from perfwatch.errors import PerfwatchError, UnavailableError
 from perfwatch.metrics import P99_INFERENCES
 from perfwatch.runners.build.cache import CachedEngine, EngineCache, cache_folder
+from perfwatch.runners.build.prepare import prepare
 from perfwatch.runners.build.unwrap import split, unwrap
 from perfwatch.runners.child import checkup, tasks
 from perfwatch.runners.child.isolation import Child
@@ -173,6 +174,14 @@ class Measurer(ExitStack):
 
     def pair_with(self, run: Run, request: Request, head: Side, say: Say, threshold: float) -> PairOutcome:
         """Bring a stored run's setup back as wholly as can be, and pair it with the head."""
+        try:
+            return self._pair_with(run, request, head, say, threshold)
+        except PerfwatchError:
+            if head.job.model.is_program:  # the baseline's `prepare` may have installed over the head's files
+                prepare(head.job, say)
+            raise
+
+    def _pair_with(self, run: Run, request: Request, head: Side, say: Say, threshold: float) -> PairOutcome:
         cached = self.cached(run, request, head)
         if cached and not cached.borrowed:
             try:

@@ -16,6 +16,7 @@ from perfwatch.runners.build.cache import EngineCache
 from perfwatch.runners.build.plugins import find_plugins
 from perfwatch.runners.build.prepare import prepare
 from perfwatch.runners.build.source import hash_files, read_source
+from perfwatch.runners.command.outside import words_of
 from perfwatch.runners.protocol import Job, Say
 
 _BY_PRODUCT = re.compile(r"__pycache__/|\.egg-info/|(^|/)\.perfwatch/")
@@ -106,6 +107,14 @@ def hash_sources(job: Job) -> str:
         if not (found := repository.files(os.path.normpath(folder / pattern), with_new=True)):
             raise InputError(f"`sources` has {pattern!r}, which names no file of git's. Correct it.")
         names.update(found)
+    if names and job.model.is_program:  # whatever `sources` says, the files that its commands name count
+        commands = [job.model.command, *(workload.command for workload in job.model.workloads.values())]
+        named = {os.path.normpath(folder / word) for command in commands for word in words_of(command or "")}
+        names.update(
+            name
+            for name in repository.files(".")
+            if not named.isdisjoint((name, *map(str, Path(name).parents[:-1])))
+        )
     files = {name: repository.root / name for name in names or repository.files(".")}
     return digest({name: hash_files([path]) for name, path in files.items() if path.is_file()})
 

@@ -1,0 +1,55 @@
+"""What a program runs from outside its own folder. Both sides of a pair share that, as they do tools."""
+
+import re
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from string import Template
+
+import perfwatch
+from perfwatch.engine.run import digest
+from perfwatch.runners.build.source import hash_files
+from perfwatch.runners.command.packages import Package
+from perfwatch.runners.protocol import Job
+
+OUTSIDE_FILES = "files outside the checkout"
+# The system's libraries but for TensorRT, Python's own, and what compilers make as the program runs.
+_NOT_THE_PROGRAMS = re.compile(
+    r"^(/usr)?/lib(64)?/(?!.*(nvinfer|-packages/))|/lib(64)?/python[\d.]+t?/(?!\w+-packages/)"
+    r"|/(\.cache|\.triton|torchinductor[^/]*)/"
+)
+_HASHED_BYTES = 64 * 2**20  # a larger file counts by its size, since each launch would read it
+
+
+def words_of(command: str) -> list[str]:
+    """Those that may be files which it reads."""
+    return re.findall(r"[^\s\"'=;&|()<>]+", re.sub(r">\s*\S+", "", command))
+
+
+def named_files(job: Job) -> list[str]:
+    """By an absolute path, or by PATH. It is all that can be told of a program in another language."""
+    environment = job.environment()
+    words = words_of(Template(job.model.command or "").safe_substitute(environment))
+    found = (word if "/" in word else shutil.which(word, path=environment.get("PATH")) for word in words)
+    return [file for file in (str(Path(file).expanduser()) for file in found if file) if file.startswith("/")]
+
+
+def tools_of_program(
+    job: Job, loaded: Sequence[str], packages: Sequence[Package], began: float
+) -> dict[str, str]:
+    """A file that was written since the launch `began` is the program's output."""
+    packaged = {file for package in packages for file in package.loaded}
+    loose = [file for file in loaded if file not in packaged and not _NOT_THE_PROGRAMS.search(file)]
+    inside = [job.folder.resolve(), Path(perfwatch.__file__).resolve().parent]
+    if job.old_tree:
+        inside.append(job.old_tree.checkout.resolve() / job.folder.relative_to(job.old_tree.root))
+    # A project's own version may change with each commit, and its `sources` stand for it.
+    installed = [package for package in packages if package.folder is None]
+    contents = [package.contents_hash for package in installed]
+    for path in {Path(file).resolve() for file in (*named_files(job), *loose) if file.startswith("/")}:
+        if path.is_file() and not any(map(path.is_relative_to, inside)) and path.stat().st_mtime < began:
+            size = path.stat().st_size
+            contents.append(hash_files([path]) if size <= _HASHED_BYTES else str(size))
+    return {package.name: package.version for package in installed} | {
+        OUTSIDE_FILES: digest(sorted(contents))
+    }

@@ -5,8 +5,8 @@ import json
 from msgspec.structs import replace
 
 from perfwatch.engine.measurement import Build, Device, Health, Measurement, Profile, Timing
-from perfwatch.engine.pair import Launch, Pair
-from perfwatch.engine.run import Origin
+from perfwatch.runs.pair import Launch, Pair
+from perfwatch.runs.run import Origin
 from perfwatch.usecases.measure.record import Checkout, make_run, record
 from perfwatch.usecases.workspace import Workspace
 

@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from perfwatch.engine.derive import Engine
-from perfwatch.engine.label import Label
 from perfwatch.engine.outputs import OutputKind
 from perfwatch.metrics import Totals, Unit
+from perfwatch.runs.label import Label
 from perfwatch.settings.accepted import Allowance
 
 Outcome = Literal["fail", "unjudged", "pass", "new"]

@@ -6,9 +6,9 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from perfwatch.engine.run import PROPOSAL_EVENTS
 from perfwatch.errors import InputError
 from perfwatch.github.api import Api, ApiError
+from perfwatch.runs.run import PROPOSAL_EVENTS
 
 # These check out the default branch, whatever they are about, and hold a token that can write.
 _REFUSED = ("pull_request_target", "workflow_run")

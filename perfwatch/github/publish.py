@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 
-from perfwatch.engine.run import digest
 from perfwatch.gate.verdict import Verdict
 from perfwatch.github.annotations import annotate
 from perfwatch.github.api import Api, ApiError
@@ -12,6 +11,7 @@ from perfwatch.github.comment import COMMENT_BYTES, Comment, Stamp, keep_comment
 from perfwatch.github.credentials import redacted
 from perfwatch.github.event import fetch_pull_request
 from perfwatch.github.state import ActionState
+from perfwatch.runs.run import digest
 from perfwatch.views.experiment.markdown import render_experiment_markdown
 from perfwatch.views.verdict.bisection import headline, render_bisection_markdown
 from perfwatch.views.verdict.markdown import render_markdown

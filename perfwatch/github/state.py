@@ -4,7 +4,6 @@ from pathlib import Path
 
 import msgspec
 
-from perfwatch.engine.run import digest
 from perfwatch.gate.bisection import Bisection
 from perfwatch.gate.experiment.findings import Experiment
 from perfwatch.gate.verdict import Verdict
@@ -12,6 +11,7 @@ from perfwatch.github.credentials import redacted
 from perfwatch.github.event import WorkflowEvent, WorkflowJob
 from perfwatch.github.inputs import Inputs
 from perfwatch.github.legs import Problem
+from perfwatch.runs.run import digest
 
 _FILE = "state.json"
 

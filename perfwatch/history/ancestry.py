@@ -6,8 +6,8 @@ from functools import cache
 from itertools import chain, tee
 from typing import NamedTuple
 
-from perfwatch.engine.run import Commit
 from perfwatch.history.git import Repository
+from perfwatch.runs.run import Commit
 
 _FIRST_BATCH = 200
 _LARGEST_BATCH = 51_200

@@ -1,8 +1,8 @@
 """The first-parent commits between two, the oldest first."""
 
-from perfwatch.engine.run import Commit
 from perfwatch.errors import InputError, UnavailableError
 from perfwatch.history.git import SHALLOW_ADVICE, Repository
+from perfwatch.runs.run import Commit
 
 
 def commits_in(repository: Repository, written: str) -> list[Commit]:

@@ -8,8 +8,8 @@ from datetime import datetime, timezone
 from functools import cached_property
 from pathlib import Path
 
-from perfwatch.engine.run import Commit
 from perfwatch.errors import InputError, UnavailableError
+from perfwatch.runs.run import Commit
 
 FULL_SHA = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _LAST_STEP = re.compile(r"(.+)([~^])(\d{0,6})")

@@ -2,7 +2,7 @@
 
 import os
 
-from perfwatch.engine.run import LOCAL
+from perfwatch.runs.run import LOCAL
 
 
 def current_event() -> str:

@@ -14,9 +14,9 @@ from typing import Annotated, Any, Literal, NamedTuple
 import msgspec
 from msgspec import Struct
 
-from perfwatch.engine.run import LOCAL, Run, digest
-from perfwatch.engine.stored import Amendment, RunSummary, SeriesKey, Void
 from perfwatch.history.upgrades import to_format_3
+from perfwatch.runs.run import LOCAL, Run, digest
+from perfwatch.runs.stored import Amendment, RunSummary, SeriesKey, Void
 
 FORMAT_VERSION = 3
 # For each older version, the step that turns a record's JSON into the next version's.

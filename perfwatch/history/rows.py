@@ -11,11 +11,11 @@ from msgspec.structs import asdict, replace
 
 from perfwatch.engine.derive import Engine
 from perfwatch.engine.model_graph import ModelGraph
-from perfwatch.engine.pair import Pair
-from perfwatch.engine.run import Commit, Origin, Run, Series, digest
-from perfwatch.engine.setup import environment_of, fingerprint_of
-from perfwatch.engine.stored import RunSummary
 from perfwatch.metrics import METRICS, WHOLE_UNITS, Totals
+from perfwatch.runs.pair import Pair
+from perfwatch.runs.run import Commit, Origin, Run, Series, digest
+from perfwatch.runs.setup import environment_of, fingerprint_of
+from perfwatch.runs.stored import RunSummary
 
 T = TypeVar("T")
 # What the view `runs` shows besides the totals.

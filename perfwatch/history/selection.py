@@ -5,12 +5,12 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import islice
 from typing import NamedTuple
 
-from perfwatch.engine.stored import SeriesKey
 from perfwatch.history import records
 from perfwatch.history.ancestry import Ancestry, MainBranch
 from perfwatch.history.git import Repository
 from perfwatch.history.records import RunPath
 from perfwatch.history.remotes.base import Remote
+from perfwatch.runs.stored import SeriesKey
 
 
 class Selection(NamedTuple):

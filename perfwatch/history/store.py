@@ -11,10 +11,10 @@ import msgspec
 from msgspec.structs import replace
 
 from perfwatch.engine.derive import Engine, derive
-from perfwatch.engine.label import Label
-from perfwatch.engine.run import LOCAL, PROPOSAL_EVENTS, Run, Series, digest
-from perfwatch.engine.stored import Alias, Amendment, Gap, Pull, RunSummary, SeriesKey, Void, name_key
 from perfwatch.history import rows
+from perfwatch.runs.label import Label
+from perfwatch.runs.run import LOCAL, PROPOSAL_EVENTS, Run, Series, digest
+from perfwatch.runs.stored import Alias, Amendment, Gap, Pull, RunSummary, SeriesKey, Void, name_key
 
 
 @contextmanager

@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 
 from perfwatch.engine.model_graph import Dims
 from perfwatch.engine.outputs import MADE_UP
-from perfwatch.engine.run import digest
 from perfwatch.errors import InputError
 from perfwatch.readers import polygraphy
 from perfwatch.readers.onnx.file import load_without_weights
@@ -23,6 +22,7 @@ from perfwatch.runners import made_up_inputs
 from perfwatch.runners.build.shapes import DeclaredInput, input_dims
 from perfwatch.runners.build.source import check_file, declared_inputs, hash_files
 from perfwatch.runners.protocol import Job, Shapes
+from perfwatch.runs.run import digest
 
 # NumPy lacks the narrower floats, so their arrays hold bit patterns.
 _STORAGE = {"float": "float32", "double": "float64", "bfloat16": "uint16", "float8e4m3fn": "uint8"}

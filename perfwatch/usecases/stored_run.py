@@ -8,10 +8,10 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from perfwatch.engine.derive import Engine
-from perfwatch.engine.stored import RunSummary
 from perfwatch.errors import InputError
 from perfwatch.history.origin import in_ci
 from perfwatch.history.store import History
+from perfwatch.runs.stored import RunSummary
 from perfwatch.usecases.workspace import Workspace
 
 _SHORTEST_ID = 6

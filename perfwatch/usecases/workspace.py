@@ -7,11 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from perfwatch.engine.run import Commit
 from perfwatch.errors import InputError
 from perfwatch.history.ancestry import Ancestry, MainBranch
 from perfwatch.history.git import FULL_SHA, Repository, without_credentials
 from perfwatch.history.origin import commit_from_ci
+from perfwatch.runs.run import Commit
 from perfwatch.settings.accepted import ACCEPTED_FILE, Acceptance, AcceptedFile
 from perfwatch.settings.project import SETTINGS_FILE, Settings
 from perfwatch.settings.toml import parse_toml, read_toml

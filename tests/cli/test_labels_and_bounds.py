@@ -4,8 +4,8 @@ import re
 
 from msgspec.structs import replace
 
-from perfwatch.engine.run import Commit, Run
 from perfwatch.readers.export import read_export
+from perfwatch.runs.run import Commit, Run
 from tests.runners.test_named_shapes import TEXT
 from tests.usecases.old_commits import without_children
 

@@ -53,7 +53,7 @@ def test_a_mistyped_command_names_the_nearest():
 
 
 def test_an_internal_error_exits_3_and_shows_a_traceback_only_on_request(red, monkeypatch):
-    monkeypatch.setattr(compare, "judge", lambda case: 1 / 0)
+    monkeypatch.setattr(compare, "finish", lambda *given: 1 / 0)
     done = red.perfwatch("compare")
     assert (done.code, "Traceback" in done.err, "--debug" in done.err) == (3, False, True)
     for arguments in (("--debug", "compare"), ("compare", "--debug")):

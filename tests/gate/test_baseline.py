@@ -6,14 +6,14 @@ import numpy
 import pytest
 from msgspec.structs import replace
 
-from perfwatch.engine.run import Commit, Series
-from perfwatch.engine.stored import RunSummary
 from perfwatch.gate.policy import Policy
 from perfwatch.gate.rules.latency import check_latency
 from perfwatch.gate.series.baseline import noise_factor
 from perfwatch.gate.series.points import Point
 from perfwatch.gate.series.replay import Measured, Replay
 from perfwatch.metrics import Totals
+from perfwatch.runs.run import Commit, Series
+from perfwatch.runs.stored import RunSummary
 from tests.runs import pair_with
 
 

@@ -9,12 +9,12 @@ from types import SimpleNamespace
 import pytest
 
 from perfwatch.engine.measurement import Device, Measurement
-from perfwatch.engine.pair import Launch, estimate
 from perfwatch.runners.child.pairing import PairOrder, time_pair, typical_layer_times
 from perfwatch.runners.child.side import Side
 from perfwatch.runners.child.timing import time_in_rounds
 from perfwatch.runners.protocol import IN_PROCESS_PACE, Platform, Round
 from perfwatch.runners.trtexec.runner import TrtexecSession
+from perfwatch.runs.pair import Launch, estimate
 from perfwatch.settings.machine import MachineSettings
 from tests.runners.models import Steps, job_for
 

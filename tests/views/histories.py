@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from perfwatch.engine.derive import derive
 from perfwatch.engine.measurement import Build, Timing
-from perfwatch.engine.run import Run
+from perfwatch.runs.run import Run
 from perfwatch.usecases.workspace import Workspace
 from tests.gate.networks import chain
 from tests.runs import measurement

@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from perfwatch.engine.label import Label
 from perfwatch.gate.verdict import Cause
+from perfwatch.runs.label import Label
 
 Varied = dict[str, Any]  # the settings that differ, typed as in perfwatch.toml
 Accuracy = Literal["pass", "fail"]

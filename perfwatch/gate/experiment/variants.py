@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from perfwatch.engine.derive import Engine
-from perfwatch.engine.pair import Ratio
 from perfwatch.gate.experiment.accuracy import AccuracyJudgement, judge_outputs
 from perfwatch.gate.experiment.findings import Variant, Varied
 from perfwatch.gate.explain.changes import explain_changes
 from perfwatch.gate.explain.ranking import top_causes
 from perfwatch.gate.policy import Policy
+from perfwatch.runs.pair import Ratio
 
 
 def judge_variant(

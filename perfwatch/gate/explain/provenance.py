@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from perfwatch.backends import backend_named
 from perfwatch.engine.hints import caveats
 from perfwatch.engine.measurement import Measurement
-from perfwatch.engine.setup import environment_of, with_idle_time
 from perfwatch.gate.series.points import environment_changes
 from perfwatch.gate.verdict import Change, InputChange
+from perfwatch.runs.setup import environment_of, with_idle_time
 
 _HASHES = re.compile(r"[0-9a-f]{16,} → [0-9a-f]{16,}")
 _LONG_HASH = re.compile(r"\b([0-9a-f]{8})[0-9a-f]{16,}\b")

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from perfwatch.engine.derive import Engine
 from perfwatch.engine.measurement import Measurement
 from perfwatch.engine.outputs import Differences, Outputs, Weight, listed, remarks
-from perfwatch.engine.setup import fingerprint_of
 from perfwatch.gate.verdict import OutputFinding
 from perfwatch.metrics import Rule
+from perfwatch.runs.setup import fingerprint_of
 
 _PASSING_SHOWN = 5
 _ADAPTER_WEIGHTS = 2  # as LoRA adds; one alone is more likely a constant of the graph

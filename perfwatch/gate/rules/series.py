@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from perfwatch.engine.stored import RunSummary
 from perfwatch.gate.series.points import Point, time_of
 from perfwatch.gate.series.replay import Measured
 from perfwatch.gate.verdict import Check, Status
 from perfwatch.metrics import Rule
+from perfwatch.runs.stored import RunSummary
 
 
 def slowest_replaced(head: Point, commit: Measured) -> RunSummary | None:

@@ -8,7 +8,7 @@ from statistics import median
 from msgspec import Struct
 from msgspec.structs import replace
 
-from perfwatch.engine.pair import SIGMAS
+from perfwatch.runs.pair import SIGMAS
 
 _NOISE_NEIGHBOURS = 100
 _NOISE_MIN_RUNS = 10

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from msgspec import Struct
 from msgspec.structs import replace
 
-from perfwatch.engine.pair import Ratio
 from perfwatch.gate.series.points import Point
 from perfwatch.gate.series.ratios import Ratios
+from perfwatch.runs.pair import Ratio
 
 # The errors of pairs add up. After so many in a row, an older setup is worth timing.
 LINKS_TO_ANCHOR = 8

@@ -7,11 +7,11 @@ from statistics import median
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
-from perfwatch.engine.run import Commit
-from perfwatch.engine.setup import differing_parts
-from perfwatch.engine.stored import RunSummary
 from perfwatch.gate.verdict import InputChange
 from perfwatch.metrics import Totals
+from perfwatch.runs.run import Commit
+from perfwatch.runs.setup import differing_parts
+from perfwatch.runs.stored import RunSummary
 
 # What the latency rule can use, the better first. They are never compared with each other.
 TIMED_TOTALS = ("interval_ms", "latency_ms", "layer_sum_ms")

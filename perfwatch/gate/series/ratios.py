@@ -9,10 +9,10 @@ from collections.abc import Collection
 from functools import reduce
 from typing import NamedTuple
 
-from perfwatch.engine.pair import Pair, Ratio
-from perfwatch.engine.setup import differing_parts
-from perfwatch.engine.stored import RunSummary
 from perfwatch.gate.series.points import Point
+from perfwatch.runs.pair import Pair, Ratio
+from perfwatch.runs.setup import differing_parts
+from perfwatch.runs.stored import RunSummary
 
 
 class Paired(NamedTuple):

@@ -6,7 +6,6 @@ from statistics import median
 from msgspec import Struct
 from msgspec.structs import replace
 
-from perfwatch.engine.stored import RunSummary
 from perfwatch.gate.policy import Policy
 from perfwatch.gate.rules.case import Case
 from perfwatch.gate.rules.drift import check_drift, small_step
@@ -25,6 +24,7 @@ from perfwatch.gate.series.ratios import Ratios
 from perfwatch.gate.series.standing import Standing, standing_at
 from perfwatch.gate.series.steps import Regressions, Step
 from perfwatch.gate.verdict import Check, InputChange
+from perfwatch.runs.stored import RunSummary
 from perfwatch.settings.accepted import Acceptance
 
 # Measured commits that a verdict looks back on: the noise's hundred neighbours, and room for drift.

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from perfwatch.backends import EXPORTS_BACKEND
-from perfwatch.engine.run import Series
-from perfwatch.engine.stored import RunSummary
 from perfwatch.gate.series.replay import Measured
+from perfwatch.runs.run import Series
+from perfwatch.runs.stored import RunSummary
 
 
 def split_series(commits: Sequence[Sequence[RunSummary]]) -> dict[Series, list[Measured]]:

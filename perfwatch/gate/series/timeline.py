@@ -5,13 +5,13 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
-from perfwatch.engine.run import Series
-from perfwatch.engine.stored import RunSummary
 from perfwatch.gate.series.baseline import Band, Baseline
 from perfwatch.gate.series.points import TIMED_TOTALS, Point
 from perfwatch.gate.series.replay import Replay
 from perfwatch.gate.series.steps import State, Step
 from perfwatch.metrics import METRICS, TIMED_UNITS
+from perfwatch.runs.run import Series
+from perfwatch.runs.stored import RunSummary
 
 
 class Corrected(NamedTuple):

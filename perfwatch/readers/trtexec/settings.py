@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 
 from perfwatch.engine.measurement import MODE_DEFAULTS, Build, Device
-from perfwatch.engine.run import digest
 from perfwatch.readers.devices import device_name
+from perfwatch.runs.run import digest
 
 _MODES = {"CUDA Graph": "cuda_graph", "Spin-wait": "spin_wait", "Data transfers": "data_transfers"}
 _COUNTS = {

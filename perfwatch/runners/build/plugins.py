@@ -12,10 +12,10 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from perfwatch.engine.run import digest
-from perfwatch.engine.setup import PLUGIN_LIBRARIES, PLUGINS, TRTEXEC
 from perfwatch.runners.build.source import check_file, hash_files
 from perfwatch.runners.protocol import Job
+from perfwatch.runs.run import digest
+from perfwatch.runs.setup import PLUGIN_LIBRARIES, PLUGINS, TRTEXEC
 
 PLUGIN_FLAGS = ("--plugins", "--staticPlugins", "--dynamicPlugins", "--setPluginsToSerialize")
 _ORDER = "plugins.json"

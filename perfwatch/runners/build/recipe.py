@@ -7,7 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from perfwatch.engine.run import digest
 from perfwatch.errors import InputError
 from perfwatch.readers.onnx.file import load_without_weights
 from perfwatch.readers.onnx.graph_hash import hash_without_metadata
@@ -18,6 +17,7 @@ from perfwatch.runners.build.shapes import ShapePlan, format_shapes, plan_shapes
 from perfwatch.runners.build.source import check_file, declared_inputs, hash_files, read_source
 from perfwatch.runners.input_data import check_data, data_files
 from perfwatch.runners.protocol import Job, Platform
+from perfwatch.runs.run import digest
 from perfwatch.settings.conflicts import check_conflicts
 from perfwatch.settings.releases import has_precision_flags, release_of
 

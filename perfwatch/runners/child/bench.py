@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from perfwatch.engine.derive import derive
 from perfwatch.engine.measurement import Build, Health, Measurement, Timing
 from perfwatch.engine.model_graph import ModelGraph
-from perfwatch.engine.run import digest
 from perfwatch.errors import InputError, UnavailableError
 from perfwatch.readers.devices import device_name
 from perfwatch.readers.onnx.file import load_without_weights
@@ -27,6 +26,7 @@ from perfwatch.runners.machine.health import Monitor
 from perfwatch.runners.machine.lock import device_turn
 from perfwatch.runners.machine.nvml import Gpu, with_driver
 from perfwatch.runners.protocol import Job, ProgramSession, Reporter, Runner, Session, Shapes, tools_of
+from perfwatch.runs.run import digest
 
 
 class Bench:

@@ -9,8 +9,6 @@ from msgspec.structs import replace
 from perfwatch.engine.measurement import Measurement
 from perfwatch.engine.model_graph import Dims
 from perfwatch.engine.outputs import MADE_UP, Differences, Outputs
-from perfwatch.engine.run import digest
-from perfwatch.engine.setup import setup_of
 from perfwatch.engine.tensors.compare import IGNORED, compare_outputs
 from perfwatch.engine.tensors.figures import figures_of
 from perfwatch.engine.tensors.inferred import Hint, Inferred, Tensor, Tensors
@@ -22,6 +20,8 @@ from perfwatch.runners.child.reference import Reference
 from perfwatch.runners.input_data import Samples
 from perfwatch.runners.output_store import OutputStore, Packed
 from perfwatch.runners.protocol import Job, Reporter, Session, Shapes
+from perfwatch.runs.run import digest
+from perfwatch.runs.setup import setup_of
 
 _MOST_BYTES = 2**28  # of outputs; no more samples are inferred once there are so many
 _CAUSE_LENGTH = 500

@@ -10,8 +10,6 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from perfwatch.engine.measurement import Health, Timing
-from perfwatch.engine.pair import Launch, Pair, Ratio, estimate
-from perfwatch.engine.setup import differing_parts, environment_of
 from perfwatch.errors import PerfwatchError, UnavailableError
 from perfwatch.runners.child.isolation import Child
 from perfwatch.runners.child.side import Side, SideProcess
@@ -21,6 +19,8 @@ from perfwatch.runners.machine.lock import device_turn
 from perfwatch.runners.machine.nvml import Gpu, with_driver
 from perfwatch.runners.output_store import OutputStore
 from perfwatch.runners.protocol import Pace, Platform, Reporter, Round
+from perfwatch.runs.pair import Launch, Pair, Ratio, estimate
+from perfwatch.runs.setup import differing_parts, environment_of
 
 _ERRORS_BELOW = 2
 _FINE_ERROR = 0.01

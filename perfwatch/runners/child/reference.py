@@ -5,13 +5,13 @@ from pathlib import Path
 import numpy as np
 
 from perfwatch.engine.outputs import counterparts, listed, shape_text
-from perfwatch.engine.run import digest
 from perfwatch.engine.tensors.inferred import Inferred, Tensor
 from perfwatch.errors import InputError
 from perfwatch.runners.build.source import check_file, hash_files, read_source
 from perfwatch.runners.input_data import Samples, load_arrays
 from perfwatch.runners.output_store import OutputStore, Packed
 from perfwatch.runners.protocol import Job, Reporter
+from perfwatch.runs.run import digest
 
 _SAVED = (".npz", ".npy")
 

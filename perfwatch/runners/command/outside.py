@@ -7,10 +7,10 @@ from pathlib import Path
 from string import Template
 
 import perfwatch
-from perfwatch.engine.run import digest
 from perfwatch.runners.build.source import hash_files
 from perfwatch.runners.command.packages import Package
 from perfwatch.runners.protocol import Job
+from perfwatch.runs.run import digest
 
 OUTSIDE_FILES = "files outside the checkout"
 # The system's libraries but for TensorRT, Python's own, and what compilers make as the program runs.

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote, urlparse
 
-from perfwatch.engine.run import digest
+from perfwatch.runs.run import digest
 
 _OF_THE_INSTALLATION = re.compile(r"^\.\./|\.dist-info/|\.pyc,")
 INSTALLED = re.compile(r"(.*/(?:site|dist)-packages)/(.+)")

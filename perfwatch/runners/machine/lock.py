@@ -10,12 +10,12 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from perfwatch.engine.run import digest
 from perfwatch.errors import UnavailableError
 from perfwatch.runners.build.cache import make_folder
 from perfwatch.runners.machine.nvml import Gpu
 from perfwatch.runners.protocol import Job, Platform, Reporter
 from perfwatch.runners.trt.cuda import describe_device
+from perfwatch.runs.run import digest
 
 _HOLDER_LENGTH = 400
 

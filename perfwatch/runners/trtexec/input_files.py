@@ -7,7 +7,6 @@ from pathlib import Path
 
 from perfwatch.engine.model_graph import Dims
 from perfwatch.engine.network import unmarked
-from perfwatch.engine.run import digest
 from perfwatch.engine.tensors.inferred import Tensors
 from perfwatch.errors import InputError
 from perfwatch.readers.onnx.file import load_without_weights
@@ -19,6 +18,7 @@ from perfwatch.runners.output_store import OutputStore
 from perfwatch.runners.protocol import Job, Shapes
 from perfwatch.runners.trtexec import flags
 from perfwatch.runners.trtexec.program import Trtexec
+from perfwatch.runs.run import digest
 
 _ONNX_NAMES = {"fp32": "float", "fp16": "float16", "bf16": "bfloat16", "fp8": "float8e4m3fn"}
 _INT64_SINCE = (9, 0)

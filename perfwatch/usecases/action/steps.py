@@ -8,7 +8,6 @@ from pathlib import Path
 
 import msgspec
 
-from perfwatch.engine.run import digest
 from perfwatch.errors import InputError
 from perfwatch.gate.verdict import Comparison, Judgement, Verdict
 from perfwatch.github.api import Api, ApiError
@@ -18,6 +17,7 @@ from perfwatch.github.inputs import Inputs, read_inputs
 from perfwatch.github.legs import RUNS_FOLDER, Leg, Problem, read_legs, shortfalls
 from perfwatch.github.state import ActionState
 from perfwatch.history.remotes.advice import NO_CHECKOUT_ADVICE
+from perfwatch.runs.run import digest
 from perfwatch.usecases.action import bisecting, trying
 from perfwatch.usecases.action.checkout import ActionCheckout, find_workspace, open_workspace
 from perfwatch.usecases.share import transfer

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from perfwatch.engine.run import Series
-from perfwatch.engine.stored import RunSummary
 from perfwatch.gate.judge import judge
 from perfwatch.gate.policy import Overrides, Policy, under_current_names
 from perfwatch.gate.series.replay import Judged, Replay
 from perfwatch.gate.series.split import split_series
 from perfwatch.gate.verdict import Check, Result, Status
 from perfwatch.metrics import RULES, TIMED_UNITS
+from perfwatch.runs.run import Series
+from perfwatch.runs.stored import RunSummary
 from perfwatch.usecases.workspace import Workspace
 
 

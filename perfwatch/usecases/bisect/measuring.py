@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from perfwatch.engine.run import Commit, Run, Series
-from perfwatch.engine.setup import fingerprint_of
-from perfwatch.engine.stored import RunSummary
 from perfwatch.errors import InputError, PerfwatchError, UnavailableError
 from perfwatch.history.origin import in_ci
 from perfwatch.runners.child.side import Side
 from perfwatch.runners.protocol import Say
+from perfwatch.runs.run import Commit, Run, Series
+from perfwatch.runs.setup import fingerprint_of
+from perfwatch.runs.stored import RunSummary
 from perfwatch.settings.project import is_within
 from perfwatch.usecases.measure.jobs import Request
 from perfwatch.usecases.measure.measurer import Measurer, prefixed

@@ -4,8 +4,6 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import NamedTuple
 
-from perfwatch.engine.run import Commit, Series
-from perfwatch.engine.stored import RunSummary
 from perfwatch.errors import InputError, PerfwatchError, UnavailableError
 from perfwatch.gate.bisection import Bisection, BisectionStep, CommitStatus, next_position
 from perfwatch.gate.policy import Overrides
@@ -15,6 +13,8 @@ from perfwatch.history.commit_range import commits_after
 from perfwatch.history.git import SHALLOW_ADVICE
 from perfwatch.metrics import RULES
 from perfwatch.runners.protocol import Say
+from perfwatch.runs.run import Commit, Series
+from perfwatch.runs.stored import RunSummary
 from perfwatch.usecases.bisect.findings import Gate, SeriesFinding
 from perfwatch.usecases.bisect.measuring import Partners, Suspect, stored_runs
 from perfwatch.usecases.judge import compare

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from perfwatch.engine.derive import Engine, derive
-from perfwatch.engine.pair import Ratio
 from perfwatch.errors import PerfwatchError
 from perfwatch.gate.experiment.findings import Variant, Varied
 from perfwatch.gate.experiment.variants import across_shapes, judge_variant
@@ -17,6 +16,7 @@ from perfwatch.gate.explain.profiles import retimed
 from perfwatch.gate.policy import Policy
 from perfwatch.runners.child.side import Side
 from perfwatch.runners.protocol import Job, Say
+from perfwatch.runs.pair import Ratio
 from perfwatch.usecases.measure.measurer import Measurer, prefixed
 from perfwatch.usecases.measure.outputs import with_baselines_outputs
 

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from perfwatch.engine.run import PROPOSAL_EVENTS, Series
-from perfwatch.engine.stored import Gap, RunSummary, SeriesKey
 from perfwatch.gate.policy import under_current_names
 from perfwatch.gate.series.points import Point
 from perfwatch.gate.series.replay import Judged
 from perfwatch.gate.verdict import Outcome
 from perfwatch.history.git import SHALLOW_ADVICE
 from perfwatch.history.store import renamed_key
+from perfwatch.runs.run import PROPOSAL_EVENTS, Series
+from perfwatch.runs.stored import Gap, RunSummary, SeriesKey
 from perfwatch.usecases.judge.ancestors import Ancestors
 
 

@@ -3,8 +3,8 @@
 import getpass
 import os
 
-from perfwatch.engine.label import Label
 from perfwatch.errors import InputError, UnavailableError
+from perfwatch.runs.label import Label
 from perfwatch.settings.accepted import FILE_HEADER, Acceptance, AcceptedFile
 from perfwatch.settings.toml import parse_toml
 from perfwatch.textfile import read_text

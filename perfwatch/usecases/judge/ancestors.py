@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from perfwatch.engine.run import PROPOSAL_EVENTS, Commit, Series
-from perfwatch.engine.stored import RunSummary
 from perfwatch.errors import UnavailableError
 from perfwatch.gate.series.replay import WINDOW
 from perfwatch.history.git import SHALLOW_ADVICE
 from perfwatch.history.origin import current_event, in_ci
 from perfwatch.history.store import History
+from perfwatch.runs.run import PROPOSAL_EVENTS, Commit, Series
+from perfwatch.runs.stored import RunSummary
 from perfwatch.usecases.workspace import Workspace
 
 

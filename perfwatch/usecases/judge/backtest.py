@@ -6,13 +6,13 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from perfwatch.engine.label import Label
-from perfwatch.engine.run import Commit, Series
-from perfwatch.engine.stored import RunSummary
 from perfwatch.errors import InputError
 from perfwatch.gate.policy import Overrides, Policy
 from perfwatch.gate.series.replay import Measured, Replay
 from perfwatch.metrics import Totals
+from perfwatch.runs.label import Label
+from perfwatch.runs.run import Commit, Series
+from perfwatch.runs.stored import RunSummary
 from perfwatch.usecases.workspace import Workspace
 
 

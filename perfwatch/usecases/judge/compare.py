@@ -7,8 +7,6 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from perfwatch.engine.run import Commit, Series
-from perfwatch.engine.stored import RunSummary
 from perfwatch.errors import UnavailableError
 from perfwatch.gate.policy import Overrides
 from perfwatch.gate.series.points import by_environment
@@ -17,6 +15,8 @@ from perfwatch.gate.series.split import split_series
 from perfwatch.gate.verdict import Comparison, Judgement, Result
 from perfwatch.history.origin import in_ci
 from perfwatch.history.store import History
+from perfwatch.runs.run import Commit, Series
+from perfwatch.runs.stored import RunSummary
 from perfwatch.usecases.judge import missing
 from perfwatch.usecases.judge.ancestors import Ancestors, default_start
 from perfwatch.usecases.judge.commands import with_commands

@@ -6,13 +6,13 @@ from msgspec.structs import replace
 
 from perfwatch.engine.derive import Engine
 from perfwatch.engine.measurement import MODE_DEFAULTS, Measurement
-from perfwatch.engine.run import Commit, Series
-from perfwatch.engine.stored import RunSummary
 from perfwatch.gate.judge import judge, side
 from perfwatch.gate.policy import Policy
 from perfwatch.gate.rules.output_evidence import base_name, same_inputs
 from perfwatch.gate.series.replay import Measured, Replay
 from perfwatch.gate.verdict import Comparison, Judgement, Result
+from perfwatch.runs.run import Commit, Series
+from perfwatch.runs.stored import RunSummary
 from perfwatch.settings.model import ModelSettings
 from perfwatch.settings.project import Settings
 from perfwatch.settings.rules import RuleSetting

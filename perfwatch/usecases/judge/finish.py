@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from perfwatch.engine.run import Series
 from perfwatch.gate.judge import judge
 from perfwatch.gate.series.replay import Judged, Replay
 from perfwatch.gate.verdict import Comparison, Outcome, Result
+from perfwatch.runs.run import Series
 from perfwatch.usecases.judge import absence
 from perfwatch.usecases.judge.ancestors import Ancestors
 from perfwatch.usecases.judge.inner_engines import with_inner_engines

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from perfwatch.engine.run import Commit, Series
-from perfwatch.engine.stored import RunSummary, name_key
 from perfwatch.gate.policy import under_current_names
 from perfwatch.gate.verdict import Result
 from perfwatch.history.origin import in_ci
 from perfwatch.history.store import History, renamed_key
+from perfwatch.runs.run import Commit, Series
+from perfwatch.runs.stored import RunSummary, name_key
 from perfwatch.settings.accepted import ACCEPTED_FILE
 from perfwatch.settings.project import Settings
 from perfwatch.usecases.judge.absence import standing_of

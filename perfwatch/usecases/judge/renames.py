@@ -4,9 +4,9 @@ import re
 import shlex
 from typing import NamedTuple
 
-from perfwatch.engine.run import Series
-from perfwatch.engine.stored import RunSummary
 from perfwatch.gate.policy import under_current_names
+from perfwatch.runs.run import Series
+from perfwatch.runs.stored import RunSummary
 from perfwatch.usecases.judge.ancestors import Ancestors
 
 _BRANDS = {"nvidia", "tesla", "geforce", "quadro"}  # drivers have added and dropped these

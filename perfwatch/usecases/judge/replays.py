@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from perfwatch.engine.run import Series
 from perfwatch.gate.policy import Overrides, Policy, under_current_names
 from perfwatch.gate.series.replay import Measured, Replay
 from perfwatch.history.store import History
+from perfwatch.runs.run import Series
 from perfwatch.settings.accepted import Acceptance
 from perfwatch.usecases.workspace import Workspace
 

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from statistics import mean
 
-from perfwatch.engine.run import Commit
-from perfwatch.engine.stored import RunSummary
 from perfwatch.errors import PerfwatchError, UnavailableError
 from perfwatch.history.commit_range import commits_in
 from perfwatch.history.origin import current_event, in_ci
 from perfwatch.runners.build.shapes import fits, written_shapes
 from perfwatch.runners.protocol import Job, Say
+from perfwatch.runs.run import Commit
+from perfwatch.runs.stored import RunSummary
 from perfwatch.usecases.judge.ancestors import Ancestors
 from perfwatch.usecases.judge.compare import replay_up_to
 from perfwatch.usecases.measure.jobs import Request, split_request

@@ -3,11 +3,11 @@
 from contextlib import suppress
 
 from perfwatch.engine.derive import derive
-from perfwatch.engine.run import Commit, Run
-from perfwatch.engine.setup import fingerprint_of
-from perfwatch.engine.stored import RunSummary
 from perfwatch.errors import PerfwatchError
 from perfwatch.gate.series.points import time_of
+from perfwatch.runs.run import Commit, Run
+from perfwatch.runs.setup import fingerprint_of
+from perfwatch.runs.stored import RunSummary
 from perfwatch.usecases.judge.ancestors import Ancestors
 from perfwatch.usecases.workspace import Workspace
 

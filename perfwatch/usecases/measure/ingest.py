@@ -7,10 +7,10 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from perfwatch.engine.derive import Engine
-from perfwatch.engine.run import Commit, Run
 from perfwatch.errors import InputError
 from perfwatch.readers.export import read_export
 from perfwatch.readers.results import looks_like_results, read_programs
+from perfwatch.runs.run import Commit, Run
 from perfwatch.usecases.measure.record import (
     Checkout,
     Recorded,

@@ -8,8 +8,6 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from perfwatch.engine.measurement import Process
-from perfwatch.engine.run import Run, digest
-from perfwatch.engine.setup import fingerprint_of
 from perfwatch.errors import PerfwatchError, UnavailableError
 from perfwatch.metrics import P99_INFERENCES
 from perfwatch.runners.build.cache import CachedEngine, EngineCache, cache_folder
@@ -21,6 +19,8 @@ from perfwatch.runners.child.pairing import PairOrder, PairOutcome, time_pair
 from perfwatch.runners.child.side import Side
 from perfwatch.runners.output_store import OutputStore
 from perfwatch.runners.protocol import Job, Reporter, Say
+from perfwatch.runs.run import Run, digest
+from perfwatch.runs.setup import fingerprint_of
 from perfwatch.usecases.measure.jobs import Request
 from perfwatch.usecases.measure.old_commit import OldCommit, checked_out, fetch_if_missing
 from perfwatch.usecases.measure.preparing import Preparer, hash_sources

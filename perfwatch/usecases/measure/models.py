@@ -6,10 +6,10 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from perfwatch.engine.derive import derive
-from perfwatch.engine.run import PROPOSAL_EVENTS, Commit, Run
 from perfwatch.errors import InputError, PerfwatchError
 from perfwatch.runners.child.side import Side
 from perfwatch.runners.protocol import Job, Say
+from perfwatch.runs.run import PROPOSAL_EVENTS, Commit, Run
 from perfwatch.usecases.measure.baselines import baseline_at_other_shapes, unmeasured_baseline
 from perfwatch.usecases.measure.jobs import Request, choose_jobs, split_request
 from perfwatch.usecases.measure.measurer import Measurer, prefixed

@@ -7,8 +7,6 @@ from msgspec.structs import replace
 
 from perfwatch.engine.derive import derive
 from perfwatch.engine.measurement import Health, PairedProfiles
-from perfwatch.engine.run import Run
-from perfwatch.engine.stored import RunSummary
 from perfwatch.errors import PerfwatchError, explained
 from perfwatch.gate.rules.latency import is_beyond_a_slow_day
 from perfwatch.gate.rules.series import slowest_replaced
@@ -17,6 +15,8 @@ from perfwatch.gate.series.replay import Replay
 from perfwatch.runners.child.pairing import PairOutcome
 from perfwatch.runners.child.side import Side
 from perfwatch.runners.protocol import Say
+from perfwatch.runs.run import Run
+from perfwatch.runs.stored import RunSummary
 from perfwatch.usecases.judge.absence import with_predecessors
 from perfwatch.usecases.judge.ancestors import Ancestors
 from perfwatch.usecases.judge.compare import replay_up_to

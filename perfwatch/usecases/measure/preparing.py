@@ -9,7 +9,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from perfwatch.engine.run import digest
 from perfwatch.errors import InputError, PerfwatchError
 from perfwatch.history.git import Repository
 from perfwatch.runners.build.cache import EngineCache
@@ -18,6 +17,7 @@ from perfwatch.runners.build.prepare import prepare
 from perfwatch.runners.build.source import hash_files, read_source
 from perfwatch.runners.command.outside import words_of
 from perfwatch.runners.protocol import Job, Say
+from perfwatch.runs.run import digest
 
 _BY_PRODUCT = re.compile(r"__pycache__/|\.egg-info/|(^|/)\.perfwatch/")
 _OUTSIDE = ".perfwatch-outside"

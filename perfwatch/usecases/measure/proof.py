@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from perfwatch.engine.measurement import Build, Measurement
-from perfwatch.engine.run import Run
 from perfwatch.errors import InputError, UnavailableError
 from perfwatch.history.origin import in_ci
 from perfwatch.runners.protocol import Job
+from perfwatch.runs.run import Run
 from perfwatch.usecases.measure.old_commit import OldCommit
 from perfwatch.usecases.measure.preparing import Preparer, model_file
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from perfwatch.engine.derive import Engine, derive
 from perfwatch.engine.measurement import Measurement
-from perfwatch.engine.run import Commit, Origin, Run
 from perfwatch.errors import InputError
 from perfwatch.history.origin import branch_from_ci, current_event, in_ci
+from perfwatch.runs.run import Commit, Origin, Run
 from perfwatch.usecases.workspace import Workspace
 
 

@@ -11,14 +11,14 @@ from typing import Any
 from msgspec.structs import replace
 
 from perfwatch.engine.measurement import Measurement
-from perfwatch.engine.run import Run
-from perfwatch.engine.setup import BUILD_OPTIONS, PLUGINS, differing_parts, environment_of
 from perfwatch.errors import PerfwatchError
 from perfwatch.readers.shapes import parse_shapes
 from perfwatch.runners.build.cache import CachedEngine, EngineCache, kept_model, kept_plugins
 from perfwatch.runners.build.plugins import find_plugins, own_parts, with_kept_plugins
 from perfwatch.runners.child.side import Side
 from perfwatch.runners.protocol import Job, Shapes
+from perfwatch.runs.run import Run
+from perfwatch.runs.setup import BUILD_OPTIONS, PLUGINS, differing_parts, environment_of
 from perfwatch.usecases.measure.jobs import Request
 from perfwatch.usecases.measure.old_commit import OldCommit
 from perfwatch.usecases.workspace import Workspace

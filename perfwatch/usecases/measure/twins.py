@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 
 from perfwatch.engine.derive import Engine
 from perfwatch.engine.measurement import Measurement
-from perfwatch.engine.run import Run
 from perfwatch.history.store import History
+from perfwatch.runs.run import Run
 
 
 def with_ids(history: History, runs: Sequence[tuple[Run, Engine]]) -> list[tuple[Run, Engine, str]]:

@@ -3,8 +3,8 @@
 from datetime import datetime, timezone
 from typing import Literal
 
-from perfwatch.engine.stored import Alias, Void
 from perfwatch.errors import InputError
+from perfwatch.runs.stored import Alias, Void
 from perfwatch.usecases.stored_run import whole_run_id
 from perfwatch.usecases.workspace import Workspace
 

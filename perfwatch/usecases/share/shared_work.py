@@ -4,8 +4,8 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from perfwatch.engine.run import LOCAL, Run
-from perfwatch.engine.stored import RunSummary
+from perfwatch.runs.run import LOCAL, Run
+from perfwatch.runs.stored import RunSummary
 from perfwatch.usecases.workspace import Workspace
 
 

@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from perfwatch.engine.derive import Engine, derive
-from perfwatch.engine.run import Run
-from perfwatch.engine.stored import Gap, Pull, RunSummary, SeriesKey, Void, name_key
 from perfwatch.errors import InputError, UnavailableError
 from perfwatch.gate.series.replay import WINDOW
 from perfwatch.history import records
@@ -17,6 +15,8 @@ from perfwatch.history.records import AmendmentRecord, DamagedRecord, NewerRecor
 from perfwatch.history.remotes.base import Remote, open_remote
 from perfwatch.history.selection import Catalogue, RunsNeeded, Selection, select
 from perfwatch.history.store import renamed_key
+from perfwatch.runs.run import Run
+from perfwatch.runs.stored import Gap, Pull, RunSummary, SeriesKey, Void, name_key
 from perfwatch.usecases.judge.ancestors import default_start
 from perfwatch.usecases.share.shared_work import SharedWork
 from perfwatch.usecases.workspace import RemoteAddress, Workspace

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from perfwatch.engine.stored import RunSummary
 from perfwatch.errors import InputError
 from perfwatch.gate.series.timeline import Timeline
 from perfwatch.history.layer_times import summed_times
+from perfwatch.runs.stored import RunSummary
 from perfwatch.usecases.trends.lineage import KINDS, Lineage, Track, first_alike, layer_lists
 from perfwatch.usecases.workspace import Workspace
 from perfwatch.views.trend.lines import LayerTime, Line, Place, describe_kind, describe_type, layer_line

@@ -7,11 +7,11 @@ from typing import NamedTuple, get_args
 
 from perfwatch.engine.derive import Engine, derive
 from perfwatch.engine.layer import Kind
-from perfwatch.engine.stored import RunSummary
 from perfwatch.gate.matching.dataflow import Dataflow
 from perfwatch.gate.matching.match import Group, match_layers
 from perfwatch.history.layer_times import layer_columns, layer_list_keys
 from perfwatch.history.store import History
+from perfwatch.runs.stored import RunSummary
 from perfwatch.usecases.workspace import Workspace
 from perfwatch.views.trend.lines import Place
 

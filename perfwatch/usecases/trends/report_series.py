@@ -5,9 +5,9 @@ from itertools import chain, zip_longest
 from msgspec.structs import replace
 
 from perfwatch.engine.derive import derive
-from perfwatch.engine.run import digest
-from perfwatch.engine.stored import RunSummary
 from perfwatch.gate.verdict import Judgement, Result
+from perfwatch.runs.run import digest
+from perfwatch.runs.stored import RunSummary
 from perfwatch.usecases.trends.layer_history import load_layer_history
 from perfwatch.usecases.trends.report_folder import (
     CHART_LIBRARY,

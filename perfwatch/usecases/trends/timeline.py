@@ -6,12 +6,12 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from perfwatch.engine.stored import RunSummary
 from perfwatch.errors import UnavailableError
 from perfwatch.gate.series.split import split_series
 from perfwatch.gate.series.timeline import Timeline
 from perfwatch.history.origin import in_ci
 from perfwatch.history.store import History
+from perfwatch.runs.stored import RunSummary
 from perfwatch.settings.rules import RuleSetting
 from perfwatch.usecases.judge.ancestors import default_start
 from perfwatch.usecases.judge.replays import replay_all

@@ -1,6 +1,5 @@
 """A total or a layer through the history, a line a series; and the gate's verdict on a point of it."""
 
-from perfwatch.engine.stored import RunSummary, Void
 from perfwatch.errors import InputError, UnavailableError
 from perfwatch.gate.explain.changes import explain_changes
 from perfwatch.gate.explain.profiles import too_far_apart
@@ -8,6 +7,7 @@ from perfwatch.gate.explain.provenance import compare_provenance
 from perfwatch.gate.judge import side
 from perfwatch.gate.series.timeline import Timeline
 from perfwatch.gate.verdict import Check, Comparison, Result
+from perfwatch.runs.stored import RunSummary, Void
 from perfwatch.usecases.judge.ancestors import Ancestors, Start, default_start
 from perfwatch.usecases.judge.commands import with_accept_command_at, with_commands
 from perfwatch.usecases.judge.compare import CompareRequest

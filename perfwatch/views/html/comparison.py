@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from perfwatch.engine.derive import Engine
-from perfwatch.engine.run import Commit
 from perfwatch.gate.explain.ranking import latency_check
 from perfwatch.gate.rules.layer_latency import change_over_limit, names_in_note
 from perfwatch.gate.verdict import Change, Check, Comparison, Judgement, Result, Side, Verdict
+from perfwatch.runs.run import Commit
 from perfwatch.views.html.layer_links import LONGEST_IN_A_LIST, LONGEST_IN_A_TABLE, LinkedLayer, linked_layer
 from perfwatch.views.html.page import MOST_ROWS, PageLinks, render
 from perfwatch.views.html.waterfall import Waterfall, waterfall

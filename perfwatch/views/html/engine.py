@@ -7,9 +7,9 @@ from markupsafe import Markup
 
 from perfwatch.engine.derive import Engine
 from perfwatch.engine.layer import Layer
-from perfwatch.engine.run import Commit
 from perfwatch.engine.work import work_of
 from perfwatch.gate.explain.lint_groups import by_remedy, group_findings
+from perfwatch.runs.run import Commit
 from perfwatch.views.engine.lint import describe_extent
 from perfwatch.views.graph.coloring import choose_coloring
 from perfwatch.views.graph.labels import describe_time, source_nodes

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from perfwatch.engine.run import Series
+from perfwatch.runs.run import Series
 from perfwatch.views.html.page import PageLinks, render
 from perfwatch.views.trend.lines import Line, Mark, series_labels
 from perfwatch.views.trend.standing import SeriesStatus, slowdowns

@@ -5,14 +5,14 @@ from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
-from perfwatch.engine.label import Label
-from perfwatch.engine.run import Series
 from perfwatch.gate.series.baseline import Band
 from perfwatch.gate.series.points import Point
 from perfwatch.gate.series.steps import State
 from perfwatch.gate.series.timeline import Course, Timeline
 from perfwatch.gate.verdict import InputChange
 from perfwatch.metrics import METRICS, SCALES, Totals, Unit
+from perfwatch.runs.label import Label
+from perfwatch.runs.run import Series
 from perfwatch.views.text import UNKNOWN, units
 from perfwatch.views.verdict.wording import short_commit
 

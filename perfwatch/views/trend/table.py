@@ -6,9 +6,9 @@ from statistics import median
 
 import click
 
-from perfwatch.engine.run import PROPOSAL_EVENTS, Commit, Series
-from perfwatch.engine.stored import RunSummary, Void
 from perfwatch.gate.series.points import Point
+from perfwatch.runs.run import PROPOSAL_EVENTS, Commit, Series
+from perfwatch.runs.stored import RunSummary, Void
 from perfwatch.views.text import UNKNOWN, count, milliseconds, percent_change, sparkline, table
 from perfwatch.views.text.wrapping import wrap
 from perfwatch.views.trend.lines import Line, Shift, describe_change, describe_state, state_word

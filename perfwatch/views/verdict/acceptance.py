@@ -1,8 +1,8 @@
 """An acceptance in words."""
 
-from perfwatch.engine.label import Label
 from perfwatch.engine.outputs import listed
 from perfwatch.metrics import METRICS, RULES
+from perfwatch.runs.label import Label
 from perfwatch.settings.accepted import Acceptance, Allowance
 from perfwatch.views.text.units import with_symbol
 

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from html import escape
 
-from perfwatch.engine.label import Label
 from perfwatch.gate.explain.ranking import is_gain, latency_check
 from perfwatch.gate.verdict import Verdict
+from perfwatch.runs.label import Label
 from perfwatch.views.text import UNKNOWN, count, milliseconds, printable, short_names, shorten, sparkline
 from perfwatch.views.text.markdown import NAME_WIDTH, code, paragraph, prose, row
 from perfwatch.views.verdict import wording

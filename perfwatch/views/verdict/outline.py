@@ -7,9 +7,9 @@ Names come back as they are. Each view escapes them for its own medium.
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from perfwatch.engine.label import Label
 from perfwatch.gate.explain.ranking import NEGLIGIBLE_MS, is_gain, is_only_tactics, total_ms
 from perfwatch.gate.verdict import Check, Outcome, Result, Status
+from perfwatch.runs.label import Label
 from perfwatch.views.text import milliseconds
 from perfwatch.views.verdict import wording
 

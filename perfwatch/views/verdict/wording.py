@@ -5,7 +5,6 @@ from math import fsum
 from typing import NamedTuple
 
 from perfwatch.backends import backend_named
-from perfwatch.engine.label import Label
 from perfwatch.gate.explain.ranking import (
     NEGLIGIBLE_MS,
     CauseGroup,
@@ -15,6 +14,7 @@ from perfwatch.gate.explain.ranking import (
 )
 from perfwatch.gate.verdict import Cause, Change, Check, InnerEngine, Regression, Result
 from perfwatch.metrics import RULES
+from perfwatch.runs.label import Label
 from perfwatch.views.text import UNKNOWN, milliseconds, percent_change, units
 
 _CAUSE_LABELS: dict[Cause | None, str] = {

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from perfwatch.engine.label import Label
 from perfwatch.engine.measurement import Measurement, Observed
-from perfwatch.engine.pair import Pair
+from perfwatch.runs.label import Label
+from perfwatch.runs.pair import Pair
 
 LOCAL = "local"
 # Events whose commit is a proposal, and so is never the main branch's baseline.

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from perfwatch.engine.measurement import MODE_DEFAULTS, Measurement
-from perfwatch.engine.run import digest
+from perfwatch.runs.run import digest
 
 # The parts that are no tool's version and no timing mode.
 MODEL = "model"

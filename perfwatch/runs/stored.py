@@ -8,12 +8,12 @@ from msgspec.structs import replace
 
 from perfwatch.backends import EXPORTS_BACKEND
 from perfwatch.engine.derive import Engine
-from perfwatch.engine.label import Label
 from perfwatch.engine.measurement import Observed, may_have_overlapped
-from perfwatch.engine.pair import Pair
-from perfwatch.engine.run import LOCAL, PROPOSAL_EVENTS, Commit, Origin, Run, Series, digest
-from perfwatch.engine.setup import BUILD_OPTIONS, MACHINES_TOOLS, SetupParts, environment_of, fingerprint_of
 from perfwatch.metrics import Totals
+from perfwatch.runs.label import Label
+from perfwatch.runs.pair import Pair
+from perfwatch.runs.run import LOCAL, PROPOSAL_EVENTS, Commit, Origin, Run, Series, digest
+from perfwatch.runs.setup import BUILD_OPTIONS, MACHINES_TOOLS, SetupParts, environment_of, fingerprint_of
 
 
 class Void(Observed, frozen=True, kw_only=True, tag="void", tag_field="kind"):

@@ -15,6 +15,7 @@ from perfwatch.program.stages import NO_STAGE
 # An engine explains its stage where it accounts for this share of the stage's change.
 _ENGINES_SHARE = 0.5
 _MOST_CAUSES = 3
+_WANDER = 1.05  # a stage that grew by less is not worth a look
 
 
 def stage_changes(base: Engine, head: Engine) -> tuple[Change, ...]:
@@ -34,7 +35,7 @@ def stage_changes(base: Engine, head: Engine) -> tuple[Change, ...]:
                 base_positions=old,
                 head_positions=new,
                 detail=f"{before_ms:.4f} → {after_ms:.4f} ms" if before and after else one_sided,
-                advice=_advice(stage.name) if after_ms > before_ms else None,
+                advice=_advice(stage.name) if after_ms > before_ms * _WANDER else None,
                 model=model_of(stage),
             )
         )
@@ -75,7 +76,7 @@ def _opened(stage: Change, engines: Sequence[tuple[str, Result]]) -> Change:
         explains=explains,
         causes=tuple(map(_inner_cause, causes[:_MOST_CAUSES])),
     )
-    if sign < 0:
+    if not stage.advice:
         return replace(stage, engine=engine)
     if not explains:
         advice = f"Look at what {stage.head[0]} does around the engine: copies, conversions, its options."

@@ -94,7 +94,8 @@ def test_gates_in_a_reusable_workflow_keep_a_comment_and_a_report_each(team, tmp
 
     trigger = team.pull_request()
     legs = [called(team, trigger, ingest=export, model="resnet") for export in (team.slow, other)]
-    assert [(one.code, one.results[0]["gpu"]) for one in legs] == [(1, GPUS[0]), (0, other_gpu)]
+    code = 0 if other_gpu == GPUS[0] else 3  # that GPU has no baseline
+    assert [(one.code, one.results[0]["gpu"]) for one in legs] == [(1, GPUS[0]), (code, other_gpu)]
     assert failing() == [True, False]
     assert len(list(trigger.artifacts.iterdir())) == 2
 

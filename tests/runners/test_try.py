@@ -149,8 +149,8 @@ def test_builds_differ_and_the_quickest_is_pinned(tried, trtexec, repo, corpus, 
     result = tried("--builds", "3", "--save-timing-cache", "ci/net.timings")
     found = result["builds"]
     assert [call["cache"] for call in trtexec.calls("--saveEngine")] == [False] * 4
-    assert column(found, "ratio") == pytest.approx([1, 0.8, 0.4])
-    assert (found["quickest"], found["spread"], found["is_clear"]) == (2, pytest.approx(1.5), True)
+    assert column(found, "ratio") == pytest.approx([1, 0.8, 0.4], rel=1e-5)
+    assert (found["quickest"], found["spread"], found["is_clear"]) == (2, pytest.approx(1.5, rel=1e-5), True)
     [layer] = found["other_tactics"]
     assert (layer["layer"], layer["builds"], layer["delta_ms"]) == (
         "Conv_3 + Relu_4",

@@ -25,6 +25,12 @@ class Series(NamedTuple):
     backend: str  # a measurement's `workload`
     shapes: str | None
 
+    @property
+    def input_values(self) -> int:
+        """How many its inputs hold together; 0 where that is unknown."""
+        inputs = (dims.split("x") for dims in (self.shapes or "").split(","))
+        return sum(math.prod(map(int, dims)) for dims in inputs if all(map(str.isdecimal, dims)))
+
     def may_be(self, other: "Series") -> bool:
         """The same, as far as their shapes are known."""
         return self[:3] == other[:3] and (self.shapes == other.shapes or None in (self.shapes, other.shapes))

@@ -264,3 +264,44 @@ def test_trtexec_takes_them_in_a_run_of_its_own_on_the_references_inputs(
     assert call["inputs"] == {"input.1": fed.tobytes().hex()}
     assert call not in trtexec.calls("--exportTimes")
     assert measured.measurement.outputs.reference_error < 1e-5
+
+
+def test_a_normalisation_that_is_added_is_no_retraining(tmp_path):
+    def weights(nodes, **more):
+        content = models.serialized(nodes, {"x": [1, 8]}, {"w": (8, 8), **more})
+        (tmp_path / "model.onnx").write_bytes(content)
+        return read_weights(tmp_path / "model.onnx").each
+
+    plain = weights([node("MatMul", ["x", "w"], ["y"])])
+    normalising = [node("Sub", ["x", "mean"], ["a"]), node("Div", ["a", "std"], ["b"])]
+    assert weights([*normalising, node("MatMul", ["b", "w"], ["y"])], mean=(8,), std=(1, 8)) == plain
+    assert (
+        len(weights([node("MatMul", ["x", "w"], ["a"]), node("MatMul", ["a", "head"], ["y"])], head=(8, 1)))
+        == 2
+    )
+
+
+def activated(operator):
+    nodes = [node("MatMul", ["x", "w"], ["a"]), node(operator, ["a"], ["y"])]
+    return models.serialized(nodes, {"x": [4, 8]}, {"w": (8, 8)})
+
+
+def test_undoing_an_accepted_fix_fails(land, repo):
+    for operator in ("Tanh", "Relu"):
+        land(activated(operator))
+    assert repo.perfwatch("accept", "--reason", "the fix").code == 0
+    repo.git("add", "perfwatch-accepted.toml")
+    _, code, result = land(activated("Tanh"))
+    assert (code, check(result, "outputs")["status"]) == (1, "fail")
+
+
+def test_a_changed_graph_whose_baseline_cannot_be_run_is_unjudged(land, repo, tmp_path, monkeypatch):
+    land(activated("Relu"))
+    repo.git("rm", "-q", "--cached", "model.onnx")
+    for job, operator in enumerate(("Relu", "LeakyRelu")):
+        monkeypatch.setenv("PERFWATCH_CACHE_DIR", str(tmp_path / f"fresh-{job}"))
+        (repo.path / "model.onnx").write_bytes(activated(operator))
+        repo.commit()
+        assert repo.perfwatch("run").code == 0
+    code, result = verdict(repo)
+    assert (code, "could not be run to compare outputs" in result["reason"]) == (3, True)

@@ -357,3 +357,17 @@ def test_a_damaged_baseline_is_unjudged_in_every_command(repo, tmp_path):
     repo.perfwatch("report", "-o", "site")
     assert (verdict(repo)[0], series["verdict"]) == (3, "unjudged")
     assert "could not be read" in (repo.path / "site/index.html").read_text()
+
+
+@pytest.mark.parametrize(("layers", "code"), [(2, 0), (6, 1)])
+def test_a_smaller_batch_fails_only_with_more_work_for_each_value(repo, layers, code):
+    def at_batch(batch, layers):
+        info = layer_info(names=[f"conv{at}" for at in range(layers)])
+        for layer in info["Layers"]:
+            for tensor in layer["Inputs"] + layer["Outputs"]:
+                tensor["Dimensions"][0] = batch
+        return {"layer_info": json.dumps(info), "profile": None, "inputs": {"t0": (batch, 8, 16, 16)}}
+
+    land(repo, 4.0, **at_batch(32, 2))
+    land(repo, 3.0, **at_batch(8, layers))
+    assert verdict(repo)[0] == code

@@ -28,6 +28,7 @@ class Case(Struct, frozen=True):
     baselines: Mapping[str, Baseline]  # by timed total
     latency_rule: Rule
     earlier: Sequence[Point]  # the oldest first
+    since_outputs_accepted: Sequence[Point]  # outputs from before these were given up on purpose
     upgrades: tuple[InputChange, ...]  # of the tools and the timing mode
     drift: float | None  # the baseline over what it was when last accepted, steps aside
     chained_drift: float | None  # the same by pairs alone, as far back as they reach

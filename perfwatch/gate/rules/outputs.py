@@ -62,7 +62,7 @@ def check_outputs(rule: Rule, case: Case, layers: Layers) -> Check:
     retrained = was_retrained(before, after)
     faults = [name for name, found in moved.items() if _is_fault(name, found, retrained, base, head, limit)]
     is_wrong = bool(faults or differences.lost)
-    if is_wrong and (earlier := _restored(case.earlier, case.head)):
+    if is_wrong and (earlier := _restored(case.since_outputs_accepted, case.head)):
         notes.append(f"these are the outputs of {earlier.sha[:7]} again")
         is_wrong = False
     if case.is_unchanged or not is_wrong:
@@ -76,7 +76,13 @@ def check_outputs(rule: Rule, case: Case, layers: Layers) -> Check:
 
 
 def _unmet(rule: Rule, base: Measurement, head: Measurement) -> Check:
-    """A changed model must not pass unremarked."""
+    """A changed model must not pass unremarked, nor at all where the rule could have failed it."""
+    has_reference = head.outputs and head.outputs.reference_error is not None
+    if not (is_same_model(base, head) or has_reference) and was_retrained(base, head) is False:
+        raise MissingData(
+            "The graph changed but not the weights, and the baseline could not be run to compare outputs. "
+            "Have `prepare` make the model, keep the cache between jobs, or set a `reference`."
+        )
     check = skipped(rule, "the baseline could not be run, and figures alone vouch for nothing")
     return check if is_same_model(base, head) else replace(check, status="warn")
 
@@ -90,7 +96,9 @@ def _is_fault(
     is_right = head.reference_error is not None and head.reference_error <= limit
     if found.was_blank or (old and old.broken_samples) or (was_wrong and is_right):
         return False
-    if found.is_blanked and found.kind not in ("detections", "labels"):
+    new = head.figures.get(name)
+    is_emptied = bool(old and new and old.count and not new.count)
+    if is_emptied or (found.is_blanked and found.kind not in ("detections", "labels")):
         return not retrained
     return retrained is False
 

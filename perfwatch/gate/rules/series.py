@@ -8,6 +8,8 @@ from perfwatch.gate.verdict import Check, Status
 from perfwatch.metrics import Rule
 from perfwatch.runs.stored import RunSummary
 
+_MORE_WORK = 1.25
+
 
 def slowest_replaced(head: Point, commit: Measured) -> RunSummary | None:
     """Of the series on the same device that gave way to the head's."""
@@ -26,9 +28,22 @@ def check_series(rule: Rule, head: Point, commit: Measured, threshold: float) ->
             base_ms, head_ms = pair.base_ms, pair.base_ms * pair.ratio.value
             allowed = max(allowed, pair.ratio.noise_factor)
     is_slower = bool(replaced and base_ms and head_ms and head_ms > base_ms * allowed)
+    is_slower = is_slower or bool(replaced and _costs_more_for_each_value(replaced, head.run))
     level = rule.level if is_slower else rule.leniently.level
     status: Status = "fail" if level == "fail" else "warn"
-    return Check(rule=rule.name, status=status, base=base_ms, head=head_ms, note=_note(head.run, commit.gone))
+    note = _note(head.run, commit.gone)
+    if replaced and _costs_more_for_each_value(replaced, head.run):
+        note += ", with more work and more time for each input value"
+    return Check(rule=rule.name, status=status, base=base_ms, head=head_ms, note=note)
+
+
+def _costs_more_for_each_value(old: RunSummary, new: RunSummary) -> bool:
+    """Smaller shapes are less efficient, so a longer time for each input value counts only with more work."""
+    sizes = old.series.input_values, new.series.input_values
+    growths = [(old.totals.flops, new.totals.flops), (time_of(old), time_of(new))]
+    return all(sizes) and all(
+        before and after and after / sizes[1] > _MORE_WORK * before / sizes[0] for before, after in growths
+    )
 
 
 def _note(head: RunSummary, gone: Sequence[RunSummary]) -> str:

@@ -74,6 +74,7 @@ class _Past(Struct, frozen=True):
     drift: float = 1.0  # the part of `slowdown` that came in moves too small to be steps
     own_drift: float = 1.0  # `drift`, for the point's own time instead of the baseline
     accepted_at: int = 0
+    outputs_accepted_at: int = 0
     unpaired_after: int | None = None  # the point before, unless the ratio to it is known
     standing: Sequence[Standing] = ()
 
@@ -183,6 +184,7 @@ class Replay:
             baselines=past.baselines,
             latency_rule=self._rule,
             earlier=self.points[first:end],
+            since_outputs_accepted=self.points[max(first, past.outputs_accepted_at) : end],
             upgrades=environment_changes(past.environment, point.environment),
             drift=past.drift / anchor if past.position else None,
             chained_drift=past.drift / self._pasts[max(since, link.start)].drift if link else None,
@@ -210,6 +212,7 @@ class Replay:
             elif total in self._totals:
                 baselines[total] = _moved(baselines[total], ms, case, ratio)
         is_accepted = any("latency" in entry.rules or "drift" in entry.rules for entry in case.accepted)
+        accepts_outputs = any("outputs" in entry.rules for entry in case.accepted)
         then = _Past(
             position=position,
             commit=commit,
@@ -219,6 +222,7 @@ class Replay:
             drift=past.drift,
             own_drift=past.drift * (small_step(case, check) if check else 1),
             accepted_at=position if is_accepted else past.accepted_at,
+            outputs_accepted_at=position if accepts_outputs else past.outputs_accepted_at,
             unpaired_after=None if ratio else past.position,
         )
         return self._note_step(past, then, case, check, ratio) if check and not head.run.disturbed else then

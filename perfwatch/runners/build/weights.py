@@ -16,6 +16,7 @@ from perfwatch.runners.build.source import read_blocks
 from perfwatch.runners.input_data import from_bytes
 
 _FRACTION_BITS = {"float": 23, "double": 23, "float16": 10, "bfloat16": 7, "int8": 23, "uint8": 23}
+_ELEMENTWISE = ("Add", "Sub", "Mul", "Div")
 _MOST_CONSTANTS = 4  # a scale or a mean for each colour belongs to the graph
 
 
@@ -28,12 +29,12 @@ def read_weights(path: Path) -> Weights:
     import onnx
 
     model = onnx.load(path, format="protobuf", load_external_data=False)
-    hashes, each = [], []
+    hashes, each, offsets = [], [], _offsets_and_scales(model.graph)
     for tensor in (*stored_tensors(model), *_in_attributes(model.graph)):
         count, dtype = math.prod(tensor.dims), onnx.TensorProto.DataType.Name(tensor.data_type).lower()
         if count <= 1 or dtype == "int64":
             continue
-        is_weight = count > _MOST_CONSTANTS and dtype in _FRACTION_BITS
+        is_weight = count > _MOST_CONSTANTS and dtype in _FRACTION_BITS and tensor.name not in offsets
         hashed, total, squares, low, high = hashlib.sha256(), 0.0, 0.0, 0.0, 0.0
         for block in _blocks(tensor, path.parent):
             hashed.update(block)
@@ -49,6 +50,19 @@ def read_weights(path: Path) -> Weights:
             norm = float(f"{math.sqrt(squares):.8g}")
             each.append(Weight(count, float(f"{total:.8g}"), norm, _FRACTION_BITS[dtype]))
     return Weights(hashlib.sha256(b"".join(sorted(hashes))).hexdigest()[:32], tuple(each))
+
+
+def _offsets_and_scales(graph: Any) -> set[str]:
+    """Vectors that are only added or multiplied, as a normalisation's are. Training moves matrices too."""
+    tensors = {tensor.name: tensor for tensor in graph.initializer}
+    for node in graph.node:
+        if node.op_type == "Constant" and node.attribute[0].HasField("t"):
+            node.attribute[0].t.name = node.output[0]
+            tensors[node.output[0]] = node.attribute[0].t
+    vectors = {name for name, tensor in tensors.items() if sum(size > 1 for size in tensor.dims) <= 1}
+    if vectors == tensors.keys():
+        return set()
+    return vectors - {name for node in graph.node if node.op_type not in _ELEMENTWISE for name in node.input}
 
 
 def _in_attributes(graph: Any) -> Iterator[Any]:

@@ -3,16 +3,18 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from perfwatch.errors import UnavailableError
 from perfwatch.gate.series.replay import WINDOW
 from perfwatch.history.git import SHALLOW_ADVICE
 from perfwatch.history.origin import current_event, in_ci
-from perfwatch.history.store import History
 from perfwatch.runs.run import PROPOSAL_EVENTS, Commit, Series
 from perfwatch.runs.stored import RunSummary
 from perfwatch.usecases.workspace import Workspace
+
+if TYPE_CHECKING:  # `diff` needs no DuckDB
+    from perfwatch.history.store import History
 
 
 class Start(NamedTuple):
@@ -22,7 +24,7 @@ class Start(NamedTuple):
     on_main: bool = False  # by default, with the head on the main branch
 
 
-def default_start(workspace: Workspace, history: History, head: Commit) -> Start:
+def default_start(workspace: Workspace, history: "History", head: Commit) -> Start:
     """The merge base with the main branch, and on that branch what it was before."""
     repository = workspace.repository
     if repository is None:
@@ -59,7 +61,7 @@ class Ancestors:
     def __init__(
         self,
         workspace: Workspace,
-        history: History,
+        history: "History",
         head: Commit,
         base: Commit | None,
         start: Start | None = None,

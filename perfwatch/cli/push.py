@@ -26,5 +26,5 @@ def command(remote: str | None, private: bool, output_format: str) -> None:
     result = {"runs": sent.runs, "amendments": sent.amendments, "left_out": sent.left_out}
     sentence = f"Pushed {sent.runs} run(s) and {sent.amendments} amendment(s)."
     if sent.left_out:
-        sentence += f" Left out {sent.left_out} run(s) of uncommitted edits or unpushed commits."
+        sentence += f" Left out {sent.left_out} run(s) of uncommitted work or unpushed commits."
     print_result(output_format, result, sentence)

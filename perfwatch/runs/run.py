@@ -52,6 +52,7 @@ class Origin(Observed, frozen=True, kw_only=True):
     event: str = LOCAL  # else the CI event: push, pull_request, schedule, ...
     branch: str | None = None
     dirty: bool = False
+    is_private: bool = False  # of a model that its commit neither holds nor names in its settings
     baseline_of: str | None = None  # the commit whose job measured this one, for want of a baseline
 
 

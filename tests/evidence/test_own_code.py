@@ -140,3 +140,43 @@ def test_an_outside_model_that_nothing_prepares_is_not_stored_as_an_old_commits(
     project.land()
     done = project.perfwatch("run", "--commits", f"{between}~..{between}")
     assert (done.code, "may be today's model" in done.err, project.verdict()[0]) == (3, True, 1)
+
+
+@pytest.fixture
+def pinned(exported, repo):
+    """A project whose model depends on a package that each job installs, and a way to change that."""
+    project = exported()
+    project.settings["sources"] = ["export.py", "requirements.txt"]
+
+    def pin(activation):
+        (exported.site / "mynet.py").write_text(code(activation))
+        project.files["requirements.txt"] = activation
+
+    pin("Relu")
+    project.base = project.land()
+    return project, pin
+
+
+def test_a_rejected_rebuild_is_not_kept_for_its_sources(pinned, repo, tmp_path):
+    project, pin = pinned
+    shutil.rmtree(tmp_path / "cache")
+    repo.git("switch", "-qc", "bump")
+    pin("Sigmoid")
+    project.commit()
+    project.run("pull_request")
+    repo.git("switch", "-q", "main")
+    pin("Relu")
+    project.land()
+    assert project.verdict()[0] == 0
+
+
+def test_todays_package_is_not_stored_as_the_model_of_an_unmeasured_commit(pinned, repo, tmp_path):
+    project, pin = pinned
+    project.commit()
+    shutil.rmtree(tmp_path / "cache")
+    repo.git("switch", "-qc", "bump")
+    pin("Sigmoid")
+    project.commit()
+    project.run("pull_request")
+    status, result = project.verdict("pull_request")
+    assert (status, result["base"]["commit"]) == (1, project.base)

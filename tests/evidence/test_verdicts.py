@@ -178,3 +178,14 @@ def test_stalls_that_the_median_does_not_see_fail(project, monkeypatch):
     project.set_model(weights_cost=1.001)
     project.land()
     assert failed_rules(project.verdict()[1]) == ["stalls"]
+
+
+def test_push_leaves_out_a_model_that_was_never_committed(project, repo, tmp_path):
+    (repo.path / "prototype.onnx").write_bytes(made_up.model(seed=1))
+    assert repo.perfwatch("run", "prototype.onnx", "--backend", "trtexec").code == 0
+    assert repo.perfwatch("alias", "prototype", "secret").code == 0
+    assert repo.perfwatch("push", tmp_path / "remote").code == 0
+    assert [len(list((tmp_path / "remote").glob(f"{folder}/*"))) for folder in ("runs-*", "amendments")] == [
+        1,
+        0,
+    ]

@@ -22,7 +22,6 @@ from tests.runners import models
 from tests.runners.models import Steps, job_for, node
 from tests.runners.standins import nvml, world
 from tests.runs import check, verdict
-from tests.support import ROOT, require
 from tests.usecases.old_commits import without_children
 
 SETTINGS = """runner = { warmup_s = 0.001, duration_s = 0.01, cache_dir = "../cache" }
@@ -192,13 +191,11 @@ def test_a_command_that_gives_no_score_is_unjudged_and_its_output_is_not_stored(
     assert (result["head"]["totals"]["latency_ms"], "`evaluate`" in result["notes"][0]) == (1, True)
 
 
-def test_minilm_quantised_against_its_reference(tmp_path):
-    folder = ROOT / ".tools/all-MiniLM-L6-v2"
-    require((folder / "model_quantized.onnx").is_file(), "needs MiniLM: run ci/test")
+def test_minilm_quantised_against_its_reference(tmp_path, minilm):
     ids = np.random.default_rng(0).integers(1000, 30_000, (2, 64))
     feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
     np.savez(tmp_path / "tokens.npz", **feed)
-    paths = [str(folder / name) for name in ("model.onnx", "model_quantized.onnx")]
+    paths = [str(minilm(name)) for name in ("model.onnx", "model_quantized.onnx")]
     settings = {"shapes": dict.fromkeys(feed, "2x64"), "input_data": "tokens.npz", "backend": "onnxruntime"}
     [measured] = tasks.measure(job_for(tmp_path, onnx=paths[1], reference=paths[0], **settings), Steps())
     right, quantised = (onnxruntime.InferenceSession(path).run(None, feed)[0] for path in paths)

@@ -290,8 +290,8 @@ def test_outputs_do_not_pass_against_a_baseline_that_cannot_be_run(repo, land): 
         repo.commit(files={".gitignore": "model.onnx", "perfwatch.toml": SETTINGS})
         (repo.path / "model.onnx").write_bytes(embedder(gain))
         assert repo.perfwatch("run").code == 0
-    result = verdict(repo)[1]
-    assert (check(result, "outputs")["status"], "set a `reference`" in " ".join(result["notes"])) == (
-        "warn",
+    code, result = verdict(repo)
+    assert (code, "set a `reference`" in result["reason"]) == (
+        3,
         True,
     )

@@ -245,6 +245,7 @@ def test_a_teams_pytest_benchmarks_are_gated_unedited(repo):
     command = f"{PYTHON} -m pytest test_speed.py --benchmark-max-time=0.05 --benchmark-json=$PERFWATCH_RESULT"
     settings = f'{QUICK}[models.speed]\ncommand = "{command}"'
     plugins = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_PLUGINS": "pytest_benchmark.plugin"}
+    plugins["PYTEST_XDIST_WORKER"] = None  # pytest-benchmark switches itself off under xdist
     measure(repo, {"perfwatch.toml": settings, "test_speed.py": tests.format(0.001)}, env=plugins)
     measure(repo, {"test_speed.py": tests.format(0.01)}, env=plugins)
     found = results(repo, "--model", "speed")

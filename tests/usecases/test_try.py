@@ -144,7 +144,7 @@ def test_without_outputs_only_the_same_arithmetic_is_advised(repo, machine, monk
 @pytest.mark.parametrize(
     ("ms", "scatter", "luck", "is_advised"),
     [
-        (9.9, [1], {}, False),
+        (9.95, [1], {}, False),
         (9.5, [1], {}, True),
         (9.5, [0.8, 1, 1.25], {}, False),
         (10, [1], {4: 0.95}, False),  # the fourth load is the variant's in the first pair
@@ -160,7 +160,7 @@ def test_a_gain_inside_its_uncertainty_is_none(repo, machine, ms, scatter, luck,
 
 def test_a_setting_that_adds_nothing_to_the_best_is_left_out(repo, machine):
     machine.factors = {("threads", 2): 0.5}
-    machine.time = lambda session, time=machine.time: Round([max(time(session).samples_ms[0], 4.95)], 1)
+    machine.time = lambda session, time=machine.time: Round([max(time(session).samples_ms[0], 4.98)], 1)
     result = tried(repo, "--vary", "onnx=other.onnx", "--vary", "threads=2", other=model(8))
     assert (len(result["variants"]), result["best"]) == (4, {"threads": 2})
 
@@ -245,8 +245,8 @@ def test_the_table_and_the_plot_with_no_settings_and_no_git(tmp_path, machine, s
     arguments = "model.onnx", "--backend=onnxruntime", "--vary=onnx=$q^$.onnx,wrong.onnx", f"-oa/try.{suffix}"
     done = perfwatch("try", *arguments, "--config=quick.toml", cwd=tmp_path, env={"COLUMNS": "80"})
     rows = [line.split()[:5] for line in done.out.splitlines()]
-    assert ["onnx=$q^$.onnx", "best", "5.0000", "0.500", "±0.010"] in rows
-    assert ["onnx=wrong.onnx", "wrong", "1.0000", "0.100", "±0.002"] in rows
+    assert ["onnx=$q^$.onnx", "best", "5.0000", "0.500", "±0.004"] in rows
+    assert ["onnx=wrong.onnx", "wrong", "1.0000", "0.100", "±0.001"] in rows
     assert '    [models.model]\n    onnx = "$q^$.onnx"\n    backend = "onnxruntime"\n' in done.out
     assert max(map(len, done.out.splitlines())) <= 80
     start = b"\x89PNG" if suffix == "png" else b"onnx=$q^$.onnx (best)"

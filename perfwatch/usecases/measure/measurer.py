@@ -24,7 +24,7 @@ from perfwatch.runs.setup import fingerprint_of
 from perfwatch.usecases.measure.jobs import Request
 from perfwatch.usecases.measure.old_commit import OldCommit, checked_out, fetch_if_missing
 from perfwatch.usecases.measure.preparing import Preparer, hash_sources
-from perfwatch.usecases.measure.proof import require_own_model
+from perfwatch.usecases.measure.proof import measured_ancestor_to_check, require_own_model
 from perfwatch.usecases.measure.stored_side import cached_side, rebuilt_side, with_todays_plugins
 from perfwatch.usecases.workspace import Workspace
 
@@ -45,6 +45,7 @@ class Measurer(ExitStack):
         self._preparer = Preparer(self.cache)
         self._checkouts: dict[str, tuple[OldCommit, ExitStack]] = {}
         self._rebuilt: dict[tuple[str, str], tuple[Job, CachedEngine]] = {}  # by commit and model
+        self._vouched: set[tuple[str, str]] = set()  # commits and models that today's tools make rightly
         self._tests: dict[tuple[Path, str], list[str]] = {}  # by folder and program
 
     def trim_cache(self) -> None:
@@ -96,7 +97,23 @@ class Measurer(ExitStack):
             job = replace(job, min_inferences=P99_INFERENCES)
         if old:
             require_own_model(old, job, self._preparer, say)
+            if ancestor := measured_ancestor_to_check(old, job):
+                self._require_same_today(ancestor, job, say)
+            self._vouched.add((old.sha, job.name))
         return job
+
+    def _require_same_today(self, run: Run, later: Job, say: Say) -> None:
+        sha = run.commit.sha
+        if (sha, later.name) in self._vouched:
+            return
+        say(f"checking that {sha[:7]} still gives the model that was measured")
+        old = self.check_out(sha, say)
+        with old.naming_errors():
+            table = old.table_of(later.name)
+            whole = old.job(table, Request(backend=run.measurement.backend))
+            for part in self.parts_of(replace(whole, model=replace(whole.model, sources=[])), say):
+                if part.name == later.name:
+                    self.ready(part, say, old)
 
     # One setup.
 

@@ -9,12 +9,13 @@ from perfwatch.engine.derive import derive
 from perfwatch.errors import InputError, PerfwatchError
 from perfwatch.runners.child.side import Side
 from perfwatch.runners.protocol import Job, Say
-from perfwatch.runs.run import PROPOSAL_EVENTS, Commit, Run
+from perfwatch.runs.run import LOCAL, PROPOSAL_EVENTS, Commit, Run
 from perfwatch.usecases.measure.baselines import baseline_at_other_shapes, unmeasured_baseline
 from perfwatch.usecases.measure.jobs import Request, choose_jobs, split_request
 from perfwatch.usecases.measure.measurer import Measurer, prefixed
 from perfwatch.usecases.measure.old_commit import OldCommit
 from perfwatch.usecases.measure.pairs import with_evidence
+from perfwatch.usecases.measure.preparing import model_file
 from perfwatch.usecases.measure.record import (
     Checkout,
     Recorded,
@@ -87,7 +88,7 @@ class CommitRuns(NamedTuple):
             failure = error
         sides = [self.measurer.with_process(side, say) for side in sides]
         runs = [
-            make_run(workspace, part.name, side.measurement, self.request.gpu, self.checkout)
+            make_run(workspace, part.name, side.measurement, self.request.gpu, self._checkout_of(part))
             for side in sides
         ]
         if runs and not self.old:
@@ -101,6 +102,17 @@ class CommitRuns(NamedTuple):
                 run = with_evidence(self.measurer, run, side, self.request, say)
             recorded.append(record(workspace, run, derive(run.measurement)))
         return ModelOutcome(part.name, tuple(recorded), failure)
+
+    def _checkout_of(self, part: Job) -> Checkout:
+        commit, origin = self.checkout
+        workspace, file = self.measurer.workspace, model_file(part)
+        if self.old or origin.event != LOCAL or not (file and workspace.repository):
+            return self.checkout
+        settings = workspace.settings_at(commit.sha)
+        is_named = settings and settings.table_of(part.name) in settings.models
+        file = file.parent.resolve() / file.name
+        is_tracked = file.is_relative_to(workspace.root) and workspace.repository.files(f":(literal){file}")
+        return Checkout(commit, replace(origin, is_private=not (is_named or is_tracked)))
 
     def _complete_baseline(self, part: Job, runs: list[Run], sides: list[Side], say: Say) -> None:
         workspace = self.measurer.workspace

@@ -41,7 +41,8 @@ class Preparer:
         if command not in self._began_ns or (job.old_tree and _lies_outside(job)):
             self._as_written[command] = job
             job = self._run(job, say)
-        if kept and not kept.is_dir():
+        # An old commit's ran with today's packages, so it may not be what its sources stand for.
+        if kept and not kept.is_dir() and not job.old_tree:
             self._keep_products(job, kept)
         return replace(job, was_left_in_place=self._was_left_in_place(job))
 

@@ -54,10 +54,27 @@ def require_own_model(
         raise _another_model(run)
 
 
+def measured_ancestor_to_check(old: OldCommit, job: Job) -> Run | None:
+    """For a commit without a run whose `prepare` gives another model than was last measured before it.
+
+    Either the commits between changed it, or today's packages did. Preparing that ancestor again tells.
+    """
+    from perfwatch.runners.build.recipe import read_recipe
+
+    if job.model.is_program or not job.model.prepare:
+        return None
+    with old.workspace.history() as history:
+        line = list(old.workspace.ancestry(history, old.sha))
+    run = _latest_run(old, job.name, line)
+    if run is None or run.commit.sha == old.sha or _is_model_of(read_recipe(job), run.measurement.build):
+        return None
+    return run
+
+
 def _another_model(run: Run) -> UnavailableError:
     return UnavailableError(
         f"commit {run.commit.sha[:7]} now gives another model than the one that was measured. Check that "
-        "`prepare` uses that commit's files and tools, or retract the run with `perfwatch void`."
+        "`prepare` uses that commit's files and packages, or retract the run with `perfwatch void`."
     )
 
 

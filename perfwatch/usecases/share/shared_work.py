@@ -4,6 +4,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
+from perfwatch.history.store import History
 from perfwatch.runs.run import LOCAL, Run
 from perfwatch.runs.stored import RunSummary
 from perfwatch.usecases.workspace import Workspace
@@ -13,10 +14,12 @@ class SharedWork:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._repository = workspace, workspace.repository
 
-    def holds(self, run: RunSummary) -> bool:
+    def holds(self, run: RunSummary, history: History) -> bool:
         """CI measures only what reached the server, though no branch may hold it, as with a trial merge."""
         if run.pulled or run.origin.event != LOCAL:
             return True
+        if run.fingerprint and history.load(run.run_id).origin.is_private:
+            return False
         return not run.origin.dirty and (self._commits is None or run.commit.sha in self._commits)
 
     def without_private_branch(self, run: Run) -> Run:

@@ -55,8 +55,11 @@ def push(workspace: Workspace, remote: str, commit: str | None = None, private: 
         amendments = (
             {} if sha else {records.amendment_path(amendment): amendment for amendment in history.amendments}
         )
+        unshared = {run.run_id for run in stored if not (private or shared.holds(run, history))}
     runs = list(map(RunPath.of, stored))
-    unshared = {run.run_id for run in stored if not (private or shared.holds(run))}
+    private_models = {run.series.model for run in stored} - {
+        run.series.model for run in stored if run.run_id not in unshared
+    }
     with open_remote(remote, workspace.repository, create=True) as target:
         listed = set(target.files([records.SERIES, records.AMENDMENTS, *{run.folder for run in runs}]))
         present = listed - set(_damaged(target, sorted(listed & {*amendments, *(run.path for run in runs)})))
@@ -66,7 +69,12 @@ def push(workspace: Workspace, remote: str, commit: str | None = None, private: 
         new_amendments = [
             path
             for path, amendment in amendments.items()
-            if path not in present and not (isinstance(amendment, Void) and amendment.run_id in left_out)
+            if path not in present
+            and not (
+                amendment.run_id in left_out
+                if isinstance(amendment, Void)
+                else amendment.old in private_models
+            )
         ]
         new_runs = [run for run in runs if run.path not in present]
 

@@ -79,7 +79,8 @@ def test_a_urls_password_is_no_part_of_a_tests_name(repo):
     assert run["model"] == "camera/test_query[postgres://db/x]"
 
 
-def test_each_of_pytest_benchmarks_tests_is_a_model(repo, tmp_path):
+def test_each_of_pytest_benchmarks_tests_is_a_model(repo, tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)  # which switches pytest-benchmark off
     (tmp_path / "test_speed.py").write_text(TESTS)
     flags = ["--benchmark-max-time=0.01", "--benchmark-json=all.json", "--benchmark-save=short"]
     subprocess.run([sys.executable, "-m", "pytest", "test_speed.py", *flags], cwd=tmp_path, check=True)

@@ -61,7 +61,7 @@ def test_other_shapes_that_are_slower_fail_with_both_times_until_accepted(repo):
 
 def test_other_shapes_that_are_quicker_only_warn(repo):
     land(repo, 9.0, inputs=BATCH_32)
-    land(repo, 1.0, inputs=BATCH_1)
+    land(repo, 0.3, inputs=BATCH_1)
     code, result = verdict(repo)
     assert (code, result["verdict"], check(result, "series")["status"]) == (0, "new", "warn")
     assert verdict(repo, "--level", "series=fail")[0] == 1

@@ -28,11 +28,11 @@ def check_series(rule: Rule, head: Point, commit: Measured, threshold: float) ->
             base_ms, head_ms = pair.base_ms, pair.base_ms * pair.ratio.value
             allowed = max(allowed, pair.ratio.noise_factor)
     is_slower = bool(replaced and base_ms and head_ms and head_ms > base_ms * allowed)
-    is_slower = is_slower or bool(replaced and _costs_more_for_each_value(replaced, head.run))
-    level = rule.level if is_slower else rule.leniently.level
+    costs_more = bool(replaced and _costs_more_for_each_value(replaced, head.run))
+    level = rule.level if is_slower or costs_more else rule.leniently.level
     status: Status = "fail" if level == "fail" else "warn"
     note = _note(head.run, commit.gone)
-    if replaced and _costs_more_for_each_value(replaced, head.run):
+    if costs_more:
         note += ", with more work and more time for each input value"
     return Check(rule=rule.name, status=status, base=base_ms, head=head_ms, note=note)
 

@@ -33,9 +33,9 @@ def command(onnx: Path, outdir: Path, trtexec_args: tuple[str, ...], print_only:
     """
     from perfwatch.errors import UnavailableError
     from perfwatch.runners.advice import NoBackendError
-    from perfwatch.usecases.measure.process import Step, process
+    from perfwatch.usecases.measure.process import ProcessStep, process
 
-    steps = [step for step in get_args(Step) if given[step]] or get_args(Step)
+    steps = [step for step in get_args(ProcessStep) if given[step]] or get_args(ProcessStep)
     try:
         lines = process(current_workspace(), onnx, outdir, trtexec_args, steps, note, print_only)
     except NoBackendError as error:  # only trtexec writes these files

@@ -40,7 +40,7 @@ from perfwatch.gate.rules.totals import check_budget, check_growth
 from perfwatch.gate.series import acceptance
 from perfwatch.gate.series.points import Point
 from perfwatch.gate.series.replay import Judged, Replay
-from perfwatch.gate.verdict import Check, Comparison, Outcome, Regression, Result, Side, severity
+from perfwatch.gate.verdict import Check, CommitTotals, Comparison, Outcome, Regression, Result, severity
 from perfwatch.metrics import RULES, TIMED_UNITS, Rule
 
 # Any other rule of the table is a threshold on its total's growth.
@@ -135,7 +135,7 @@ def _compare(
     layers: Layers | None,
     otherwise: tuple[Outcome, str | None] = ("pass", None),
 ) -> Comparison:
-    point, doubts, asides = judged.point, [], list[str]()
+    point, doubts, mild_failures = judged.point, [], list[str]()
     head = as_held_against(head, layers.base if layers else None)
     layers = layers and layers._replace(head=as_held_against(layers.head, layers.base))
     if point.run.disturbed:
@@ -156,7 +156,7 @@ def _compare(
                 else None
             )
         if failure := failure_of(rule, head.measurement):
-            (doubts if rule.level == "fail" else asides).append(failure)
+            (doubts if rule.level == "fail" else mild_failures).append(failure)
         if not (case or rule in policy.budgets or rule.name == "accuracy"):
             return None
         if rule.unit in TIMED_UNITS and point.run.disturbed:
@@ -210,7 +210,7 @@ def _compare(
                 else ()
             ),
             *caveats(head.measurement, "The new run"),
-            *asides,
+            *mild_failures,
             *notes_on_outputs(layers.base.measurement if layers else None, head.measurement),
             *acceptance.explain_used(checks, used),
         ),
@@ -232,8 +232,8 @@ def _are_two(case: Case | None) -> bool:
     return bool(case and case.base.sha != case.head.sha)
 
 
-def side(point: Point) -> Side:
-    return Side(commit=point.sha or None, totals=point.totals, run_ids=point.run_ids)
+def side(point: Point) -> CommitTotals:
+    return CommitTotals(commit=point.sha or None, totals=point.totals, run_ids=point.run_ids)
 
 
 def _has_evidence(checks: Sequence[Check], policy: Policy) -> bool:
@@ -270,7 +270,7 @@ def _explained(result: Result, case: Case, layers: Layers) -> Result:
     )
 
 
-def _with_times(shown: Side | None, engine: Engine) -> Side | None:
+def _with_times(shown: CommitTotals | None, engine: Engine) -> CommitTotals | None:
     """With the totals of the profile that the changes come from."""
     times = {name: getattr(engine.totals, name) for name in ("layer_sum_ms", "reformat_ms", "cost_coverage")}
     return shown and replace(shown, totals=replace(shown.totals, **times))

@@ -123,7 +123,7 @@ class Regression(Struct, frozen=True, kw_only=True):
     state: Literal["open", "accepted", "mended"]
 
 
-class Side(Struct, frozen=True, kw_only=True):
+class CommitTotals(Struct, frozen=True, kw_only=True):
     commit: str | None
     totals: Totals
     run_ids: tuple[str, ...] = ()
@@ -140,8 +140,8 @@ class Result(Struct, frozen=True, kw_only=True):
     dimensions: str | None = None  # the same by name, as `batch_size=8, sequence_length=128`; only a label
     verdict: Outcome
     reason: str | None = None  # of `unjudged` and `new`: the one of the notes that decided
-    base: Side | None = None
-    head: Side | None = None
+    base: CommitTotals | None = None
+    head: CommitTotals | None = None
     checks: tuple[Check, ...] = ()
     changes: tuple[Change, ...] = ()  # the largest slowdown first
     input_changes: tuple[InputChange, ...] = ()

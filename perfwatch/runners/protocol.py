@@ -18,7 +18,7 @@ from perfwatch.settings.machine import MachineSettings
 from perfwatch.settings.model import ModelSettings
 
 if TYPE_CHECKING:
-    from perfwatch.engine.tensors.inferred import Tensor, Tensors
+    from perfwatch.engine.tensors.inferred import Array, Tensors
     from perfwatch.runners.build.shapes import DeclaredInput
 
 Shapes = Mapping[str, Dims]
@@ -172,7 +172,7 @@ class Session(Protocol):
     def fed(self) -> Mapping[str, "DeclaredInput"]:
         """The inputs that `infer` takes. Any others get values from the backend or the program itself."""
 
-    def infer(self, feed: "Tensors") -> Mapping[str, "Tensor | None"]:
+    def infer(self, feed: "Tensors") -> Mapping[str, "Array | None"]:
         """One inference's whole outputs; None for one that cannot be read. `feed` may have other types."""
 
 

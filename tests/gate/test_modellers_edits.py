@@ -11,7 +11,7 @@ from perfwatch.gate.experiment.remedies import remedies_for
 from perfwatch.gate.explain.changes import explain_changes
 from perfwatch.gate.explain.provenance import compare_provenance
 from perfwatch.gate.explain.ranking import top_causes
-from perfwatch.gate.verdict import Change, Check, Result, Side
+from perfwatch.gate.verdict import Change, Check, CommitTotals, Result
 from perfwatch.metrics import Totals
 from perfwatch.readers.export import read_export
 from perfwatch.readers.onnx.model import read_model_graph
@@ -166,7 +166,7 @@ def test_a_longer_search_is_for_another_tactic_and_not_for_another_type(corpus):
 
 
 def outline(verdict, *changes):
-    side = Side(commit=None, totals=Totals(layer_sum_ms=1.0))
+    side = CommitTotals(commit=None, totals=Totals(layer_sum_ms=1.0))
     check = Check(rule="layer_latency", status="warn" if verdict == "pass" else "fail")
     return outline_of(
         Result(model=None, gpu=None, verdict=verdict, base=side, head=side, checks=(check,), changes=changes)

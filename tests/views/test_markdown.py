@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perfwatch.gate.verdict import Change, Check, Result, Side, Verdict
+from perfwatch.gate.verdict import Change, Check, CommitTotals, Result, Verdict
 from perfwatch.metrics import Totals
 from perfwatch.views.text.markdown import paragraph, prose
 from perfwatch.views.verdict.markdown import render_markdown
@@ -18,8 +18,8 @@ def result(name="resnet", verdict="fail", **fields):
             "model": name,
             "gpu": name,
             "verdict": verdict,
-            "base": Side(commit="a" * 40, totals=Totals(latency_ms=1.0, reformat_count=2)),
-            "head": Side(commit="b" * 40, totals=Totals(latency_ms=head_ms, reformat_count=3)),
+            "base": CommitTotals(commit="a" * 40, totals=Totals(latency_ms=1.0, reformat_count=2)),
+            "head": CommitTotals(commit="b" * 40, totals=Totals(latency_ms=head_ms, reformat_count=3)),
             "checks": (Check(rule="latency", status=verdict, base=1.0, head=head_ms, limit=1.05),),
             "changes": (change,),
             "recent_ms": (1.0, 1.0, head_ms),

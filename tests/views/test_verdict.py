@@ -4,7 +4,16 @@ import click
 import pytest
 from msgspec.structs import replace
 
-from perfwatch.gate.verdict import Change, Check, Comparison, Judgement, Regression, Result, Side, Verdict
+from perfwatch.gate.verdict import (
+    Change,
+    Check,
+    CommitTotals,
+    Comparison,
+    Judgement,
+    Regression,
+    Result,
+    Verdict,
+)
 from perfwatch.metrics import Totals
 from perfwatch.views.html.comparison import comparison_page
 from perfwatch.views.verdict.markdown import render_markdown
@@ -25,8 +34,8 @@ PASSED = Result(
     model="resnet",
     gpu="A100",
     verdict="pass",
-    base=Side(commit="a" * 40, totals=Totals()),
-    head=Side(commit="b" * 40, totals=Totals()),
+    base=CommitTotals(commit="a" * 40, totals=Totals()),
+    head=CommitTotals(commit="b" * 40, totals=Totals()),
     checks=(latency("pass", 1.01),),
     changes=(change("stem", 0.01, "same_kernel", "Check the machine."),),
     input_summary="Nothing changed.",

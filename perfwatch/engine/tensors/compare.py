@@ -17,10 +17,10 @@ from perfwatch.engine.tensors.detection_outputs import find_detections
 from perfwatch.engine.tensors.detections import compare_detections
 from perfwatch.engine.tensors.fill import SMALLEST_FILL, fill_of
 from perfwatch.engine.tensors.inferred import (
+    Array,
     Hint,
     Inferred,
     OutputError,
-    Tensor,
     by_sample,
     is_constant,
     is_whole,
@@ -157,7 +157,7 @@ def _gap(name: str, old: Inferred, new: Inferred, hint: Hint, declared: str | No
     return max(reversed(gaps), key=lambda gap: gap.error)
 
 
-def _compare(expected: Tensor, found: Tensor, kind: OutputKind, hint: Hint) -> OutputError:
+def _compare(expected: Array, found: Array, kind: OutputKind, hint: Hint) -> OutputError:
     if np.array_equal(expected, found):
         return OutputError(0.0, kind)
     if kind == "labels":
@@ -167,7 +167,7 @@ def _compare(expected: Tensor, found: Tensor, kind: OutputKind, hint: Hint) -> O
     return compare_values(expected, found, kind, is_concat=hint.made_by == "concat")
 
 
-def _kind(expected: Tensor, found: Tensor, hint: Hint, declared: str | None) -> OutputKind:
+def _kind(expected: Array, found: Array, hint: Hint, declared: str | None) -> OutputKind:
     choices: Sequence[OutputKind] = ("values", "probabilities", "picture", "labels")
     if chosen := next((kind for kind in choices if kind == declared), None):
         return chosen

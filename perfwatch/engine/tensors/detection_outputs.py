@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perfwatch.engine.tensors.inferred import Hint, Tensor, Tensors, is_whole
+from perfwatch.engine.tensors.inferred import Array, Hint, Tensors, is_whole
 
 MOST_ROWS = 4096  # more are a detector's raw candidates, which keep their places
 MOST_COLUMNS = 128
@@ -80,16 +80,16 @@ def _fits(batch: Tensors, first: Tensors, names: Sequence[str], row_axis: int) -
     )
 
 
-def _is_count(tensor: Tensor) -> bool:
+def _is_count(tensor: Array) -> bool:
     return tensor.shape[1:] in ((), (1,)) and is_whole(tensor)
 
 
-def _are_scores(tensor: Tensor, row_axis: int) -> bool:
+def _are_scores(tensor: Array, row_axis: int) -> bool:
     is_column = tensor.shape[row_axis + 1 :] in ((), (1,))
     return is_column and (not tensor.size or score_column(tensor.reshape(-1, 1)) is not None)
 
 
-def _is_packed(tensor: Tensor, varies: bool) -> bool:
+def _is_packed(tensor: Array, varies: bool) -> bool:
     """Whether each row holds a box and a score."""
     if tensor.ndim < 2 or not _PACKED_COLUMNS[0] <= tensor.shape[-1] <= MOST_COLUMNS:
         return False
@@ -106,7 +106,7 @@ def _is_packed(tensor: Tensor, varies: bool) -> bool:
     )
 
 
-def score_column(table: Tensor) -> int | None:
+def score_column(table: Array) -> int | None:
     """Of the columns that lie between 0 and 1, the one that falls most steadily. Padding may be -1."""
     columns = [
         column

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from perfwatch.engine.tensors.detection_outputs import MOST_COLUMNS, DetectionOutputs, score_column
-from perfwatch.engine.tensors.inferred import OutputError, Tensor, Tensors, is_whole, number
+from perfwatch.engine.tensors.inferred import Array, OutputError, Tensors, is_whole, number
 from perfwatch.engine.tensors.labels import compare_labels
 from perfwatch.engine.tensors.values import SCORE_FLOOR, compare_values
 
@@ -20,11 +20,11 @@ _RIVAL_OVERLAP = 0.4
 class _Rows(NamedTuple):
     """One sample's detections."""
 
-    parts: dict[str, Tensor]  # by output
-    table: Tensor  # the columns that they are matched by
-    numbers: Tensor  # each row's place in the outputs
+    parts: dict[str, Array]  # by output
+    table: Array  # the columns that they are matched by
+    numbers: Array  # each row's place in the outputs
 
-    def only(self, kept: Tensor) -> "_Rows":
+    def only(self, kept: Array) -> "_Rows":
         parts = {name: part[kept] for name, part in self.parts.items()}
         return _Rows(parts, self.table[kept], self.numbers[kept])
 
@@ -47,7 +47,7 @@ def _rows(outputs: DetectionOutputs, batch: Tensors, sample: int) -> _Rows:
     return _Rows(parts, table, np.arange(len(table)))
 
 
-def _columns(part: Tensor) -> Tensor:
+def _columns(part: Array) -> Array:
     width = int(np.prod(part.shape[1:]))
     columns = part.reshape(len(part), width)
     return columns[:, : _MATCHED_COLUMNS if width <= MOST_COLUMNS else 0].astype(np.float64)
@@ -75,7 +75,7 @@ def _compare(old: _Rows, new: _Rows, thresholds: tuple[float, ...]) -> dict[str,
     return gaps
 
 
-def _label_columns(old: _Rows, new: _Rows) -> Tensor:
+def _label_columns(old: _Rows, new: _Rows) -> Array:
     """Whole numbers are classes or indices, unless an output has enough of them to be boxes."""
     flags: list[bool] = []
     for name, part in old.parts.items():
@@ -86,17 +86,17 @@ def _label_columns(old: _Rows, new: _Rows) -> Tensor:
     return np.array(flags, bool)
 
 
-def _scales(table: Tensor) -> Tensor:
+def _scales(table: Array) -> Array:
     """Each column's usual size. A box at the picture's edge is held to the size of its other coordinates."""
     sizes = np.maximum(np.sqrt(np.square(table).mean(axis=0)), SCORE_FLOOR)
     is_pixels = np.abs(table).max(axis=0) > 2
     if table.shape[1] >= 4:
         sizes[:4] = np.where(is_pixels[:4] | ~is_pixels[:4].any(), sizes[:4].max(), sizes[:4])
-    scales: Tensor = sizes
+    scales: Array = sizes
     return scales
 
 
-def _match(old: Tensor, new: Tensor, is_label: Tensor) -> tuple[Tensor, Tensor]:
+def _match(old: Array, new: Array, is_label: Array) -> tuple[Array, Array]:
     """The nearest rows first."""
     if not (len(old) and len(new)):
         return np.zeros(0, int), np.zeros(0, int)
@@ -117,7 +117,7 @@ def _match(old: Tensor, new: Tensor, is_label: Tensor) -> tuple[Tensor, Tensor]:
     return np.array(list(matches), int), np.array(list(matches.values()), int)
 
 
-def _of_matches(old: _Rows, new: _Rows, is_label: Tensor) -> dict[str, OutputError]:
+def _of_matches(old: _Rows, new: _Rows, is_label: Array) -> dict[str, OutputError]:
     """The worst column of each output, by relative L2."""
     gaps, start, scales = {}, 0, _scales(old.table)
     for name, part in old.parts.items():
@@ -142,7 +142,7 @@ def _of_matches(old: _Rows, new: _Rows, is_label: Tensor) -> dict[str, OutputErr
 
 
 def _of_unmatched(
-    old: _Rows, new: _Rows, alone: list[Tensor], score: int | None, thresholds: tuple[float, ...]
+    old: _Rows, new: _Rows, alone: list[Array], score: int | None, thresholds: tuple[float, ...]
 ) -> OutputError:
     """As in an L2 distance, the root of their share. Surer detections weigh more."""
     most = max(len(old.table), len(new.table))
@@ -194,7 +194,7 @@ def _is_at_cut(row: int, own: _Rows, other: _Rows, column: int, thresholds: tupl
     return is_round or (score <= _USUAL_THRESHOLD and len(scores) >= 10)
 
 
-def _has_rival(row: Tensor, others: Tensor, score: int) -> bool:
+def _has_rival(row: Array, others: Array, score: int) -> bool:
     """Whether suppression may have kept an overlapping box of at least that score in its place."""
     if len(row) < 5 or score < 4 or not len(others):
         return False
@@ -207,11 +207,11 @@ def _has_rival(row: Tensor, others: Tensor, score: int) -> bool:
     return bool((overlaps & is_surer).any() and not is_twin.any())
 
 
-def _nearest_text(row: Tensor, others: Tensor) -> str:
+def _nearest_text(row: Array, others: Array) -> str:
     if not len(others):
         return "nothing"
     return _row_text(others[(np.abs(others - row) / _scales(others)).sum(axis=1).argmin()])
 
 
-def _row_text(row: Tensor) -> str:
+def _row_text(row: Array) -> str:
     return f"({', '.join(f'{value:.4g}' for value in row[:_MATCHED_COLUMNS])})"

@@ -7,7 +7,7 @@ import numpy as np
 
 from perfwatch.engine.outputs import Figures, hides_values
 from perfwatch.engine.tensors.fill import fill_of
-from perfwatch.engine.tensors.inferred import Hint, Inferred, Tensor, by_sample, is_constant, is_whole
+from perfwatch.engine.tensors.inferred import Array, Hint, Inferred, by_sample, is_constant, is_whole
 
 
 def figures_of(inferred: Inferred, is_made_up: bool, hints: Mapping[str, Hint] = {}) -> dict[str, Figures]:
@@ -40,11 +40,11 @@ def _figures(inferred: Inferred, name: str, hint: Hint, is_made_up: bool) -> Fig
     )
 
 
-def _count_broken(samples: Tensor) -> int:
+def _count_broken(samples: Array) -> int:
     return int((~np.isfinite(samples).reshape(len(samples), -1).any(axis=1)).sum()) if samples.size else 0
 
 
-def _rms(values: Tensor, is_made_up: bool) -> float | None:
+def _rms(values: Array, is_made_up: bool) -> float | None:
     if not values.size:
         return None
     peak = max(abs(float(values.min())), abs(float(values.max())))

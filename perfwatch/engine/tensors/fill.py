@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from perfwatch.engine.tensors.inferred import Tensor
+from perfwatch.engine.tensors.inferred import Array
 
 SMALLEST_FILL = 9000  # BERT's -10,000, with a logit added
 _LARGEST_LOGIT = 1000
 _MOST_FILLS = 4  # masks that are added up give a few
 
 
-def fill_of(tensor: Tensor) -> Tensor | None:
+def fill_of(tensor: Array) -> Array | None:
     """Where the fill is, if the tensor has one beside values of an ordinary size."""
     if tensor.dtype.kind != "f" or not tensor.size:
         return None

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from perfwatch.engine.outputs import OutputKind, Shape
 
-Tensor = NDArray[Any]
-Tensors = Mapping[str, Tensor]
+Array = NDArray[Any]
+Tensors = Mapping[str, Array]
 
 
 class Inferred(NamedTuple):
@@ -20,7 +20,7 @@ class Inferred(NamedTuple):
 
     @classmethod
     def of(
-        cls, batches: Sequence[Mapping[str, Tensor | None]], batch_size: int = 1, is_typed: bool = True
+        cls, batches: Sequence[Mapping[str, Array | None]], batch_size: int = 1, is_typed: bool = True
     ) -> "Inferred":
         """None stands for an output whose values the backend did not give."""
         names = dict.fromkeys(name for batch in batches for name in batch)
@@ -35,7 +35,7 @@ class Inferred(NamedTuple):
     def shapes(self) -> dict[str, Shape]:
         return {name: tensor.shape for name, tensor in self.batches[0].items()}
 
-    def of_output(self, name: str) -> list[Tensor]:
+    def of_output(self, name: str) -> list[Array]:
         return [batch[name] for batch in self.batches]
 
 
@@ -59,25 +59,25 @@ class OutputError(NamedTuple):
     values: tuple[str, str] | None = None  # expected and found
 
 
-def by_sample(tensor: Tensor, batch_size: int) -> Tensor:
+def by_sample(tensor: Array, batch_size: int) -> Array:
     """With the samples on the first axis. An output that has no such axis counts as one sample."""
     return tensor if tensor.shape[:1] == (batch_size,) else tensor[None]
 
 
-def is_whole(tensor: Tensor) -> bool:
+def is_whole(tensor: Array) -> bool:
     if tensor.dtype.kind != "f":
         return True
     # Nearly every tensor of floats gives itself away in its first values.
     return all(np.array_equal(part, np.trunc(part)) for part in (tensor.flat[:64], tensor))
 
 
-def is_constant(tensor: Tensor) -> bool:
+def is_constant(tensor: Array) -> bool:
     first = tensor.flat[:64]
     return tensor.size > 1 and bool((first == first[0]).all() and (tensor == first[0]).all())
 
 
 def gap_at(
-    error: float, kind: OutputKind, index: Sequence[int], expected: Tensor, found: Tensor
+    error: float, kind: OutputKind, index: Sequence[int], expected: Array, found: Array
 ) -> OutputError:
     """`index` starts with the sample."""
     sample, *place = (int(position) for position in index)

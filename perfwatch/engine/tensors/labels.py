@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from perfwatch.engine.tensors.inferred import OutputError, Tensor, gap_at
+from perfwatch.engine.tensors.inferred import Array, OutputError, gap_at
 
 _SMALLEST_SIDE = 8  # of a map
 _EDGE_WEIGHT = 0.1  # rounding moves an object's outline by a pixel here and there
@@ -12,7 +12,7 @@ _SMALLEST_CLASS = 200  # pixels; one stray pixel is not a lost class
 _LONGEST_REACH = 64  # pixels from the part of an object that was kept
 
 
-def compare_labels(expected: Tensor, found: Tensor) -> OutputError:
+def compare_labels(expected: Array, found: Array) -> OutputError:
     differs = expected != found
     if not differs.any():
         return OutputError(0.0, "labels")
@@ -28,7 +28,7 @@ def compare_labels(expected: Tensor, found: Tensor) -> OutputError:
     return gap_at(error, "labels", [sample, *place], expected, found)
 
 
-def _share(expected: Tensor, found: Tensor, differs: Tensor) -> float:
+def _share(expected: Array, found: Array, differs: Array) -> float:
     """Of the labels that differ. A label that most places have is the background, and does not count."""
     labels, counts = np.unique(expected, return_counts=True)
     if 2 * counts.max() <= expected.size:
@@ -37,7 +37,7 @@ def _share(expected: Tensor, found: Tensor, differs: Tensor) -> float:
     return float(differs.sum() / ((expected != background) | (found != background)).sum())
 
 
-def _compare_maps(expected: Tensor, found: Tensor, axes: list[int]) -> tuple[float, list[int]]:
+def _compare_maps(expected: Array, found: Array, axes: list[int]) -> tuple[float, list[int]]:
     """1 - IoU of the worst class, or 100% for an object that only one side has."""
     differs = expected != found
     for labels in (expected, found):
@@ -55,13 +55,13 @@ def _compare_maps(expected: Tensor, found: Tensor, axes: list[int]) -> tuple[flo
     return max(float(errors[worst]), float(weights.sum()) / expected.size), place.tolist()
 
 
-def _core_of_missing(labels: Tensor, differs: Tensor, axes: list[int]) -> Tensor:
+def _core_of_missing(labels: Array, differs: Array, axes: list[int]) -> Array:
     """The inner pixels of this side's objects that the other side has no pixel of."""
     missing = differs
     is_same = [neighbour == labels for neighbour in _neighbours(labels, axes)]
-    is_inner: Tensor = np.all(is_same, axis=0)
+    is_inner: Array = np.all(is_same, axis=0)
     for _ in range(_LONGEST_REACH):
-        core: Tensor = is_inner & np.all(list(_neighbours(missing, axes)), axis=0)
+        core: Array = is_inner & np.all(list(_neighbours(missing, axes)), axis=0)
         kept = (same & ~gone for same, gone in zip(is_same, _neighbours(missing, axes), strict=True))
         joined = missing & np.any(list(kept), axis=0)
         if not (core.any() and joined.any()):
@@ -70,12 +70,12 @@ def _core_of_missing(labels: Tensor, differs: Tensor, axes: list[int]) -> Tensor
     return core
 
 
-def _is_near(labels: Tensor, other: Tensor, axes: list[int]) -> Tensor:
-    near: Tensor = np.any([neighbour == labels for neighbour in _neighbours(other, axes)], axis=0)
+def _is_near(labels: Array, other: Array, axes: list[int]) -> Array:
+    near: Array = np.any([neighbour == labels for neighbour in _neighbours(other, axes)], axis=0)
     return near
 
 
-def _neighbours(pixels: Tensor, axes: list[int]) -> Iterator[Tensor]:
+def _neighbours(pixels: Array, axes: list[int]) -> Iterator[Array]:
     """The map, shifted to each place of a 3x3 window."""
     padded = np.pad(pixels, [(1, 1) if axis in axes else (0, 0) for axis in range(pixels.ndim)], "edge")
     for offsets in np.ndindex(3, 3):

@@ -7,7 +7,7 @@ import numpy as np
 
 from perfwatch.engine.outputs import OutputKind
 from perfwatch.engine.tensors.fill import SMALLEST_FILL, fill_of
-from perfwatch.engine.tensors.inferred import OutputError, Tensor, gap_at
+from perfwatch.engine.tensors.inferred import Array, OutputError, gap_at
 
 _LARGEST_ERROR = 1e6
 # Scores that are all next to nothing differ widely by rounding alone, so none counts as smaller than this.
@@ -22,12 +22,12 @@ _PICTURE_FLOOR = 8  # levels
 
 
 def compare_values(
-    expected: Tensor, found: Tensor, kind: OutputKind = "values", is_concat: bool = False
+    expected: Array, found: Array, kind: OutputKind = "values", is_concat: bool = False
 ) -> OutputError:
     """A fill, and parts on different scales, are told from `expected`."""
     wide: type[np.floating[Any]] = np.float32 if max(expected.itemsize, found.itemsize) <= 4 else np.float64
     old, new = (np.asarray(tensor, wide) for tensor in (expected, found))
-    is_wrong: Tensor = np.zeros((), bool)  # where no distance can say how wrong
+    is_wrong: Array = np.zeros((), bool)  # where no distance can say how wrong
     if (fill := fill_of(old)) is not None:
         kind, is_filled = "masked logits", np.where(old < 0, new <= -SMALLEST_FILL, new >= SMALLEST_FILL)
         is_wrong = (fill & ~is_filled) | (~fill & np.isfinite(old) & (np.abs(new) >= SMALLEST_FILL))
@@ -50,7 +50,7 @@ def compare_values(
     return gap_at(error, kind, index, expected, found)
 
 
-def _of_logarithms(old: Tensor, new: Tensor) -> tuple[float, list[int]] | None:
+def _of_logarithms(old: Array, new: Array) -> tuple[float, list[int]] | None:
     """The probability of a rare event is next to nothing, and matters all the same."""
     if np.median(_norms(old)) >= SCORE_FLOOR:
         return None
@@ -58,7 +58,7 @@ def _of_logarithms(old: Tensor, new: Tensor) -> tuple[float, list[int]] | None:
     return _worst(_norms(before), after - before, 0)
 
 
-def _without_offset(old: Tensor, distance: Tensor) -> tuple[float, list[int]] | None:
+def _without_offset(old: Array, distance: Array) -> tuple[float, list[int]] | None:
     """Values that lie close together far from zero, as kelvins do, are held to their spread."""
     axes, norms = tuple(range(1, old.ndim)), _norms(old)
     means = old.mean(axes, np.float64)
@@ -69,7 +69,7 @@ def _without_offset(old: Tensor, distance: Tensor) -> tuple[float, list[int]] | 
     return _worst(sizes, distance - distance.mean(axes, keepdims=True), 0)
 
 
-def compare_pictures(expected: Tensor, found: Tensor) -> OutputError:
+def compare_pictures(expected: Array, found: Array) -> OutputError:
     """Against the picture's contrast. A level either way is rounding."""
     old, new = (np.asarray(tensor, np.float32) for tensor in (expected, found))
     if not (np.isfinite(old).all() and np.isfinite(new).all()):
@@ -81,13 +81,13 @@ def compare_pictures(expected: Tensor, found: Tensor) -> OutputError:
     return gap_at(error, "picture", index, expected, found)
 
 
-def _norms(samples: Tensor) -> Tensor:
+def _norms(samples: Array) -> Array:
     flat = samples.reshape(len(samples), -1)
-    norms: Tensor = np.sqrt(np.einsum("si,si->s", flat, flat, dtype=np.float64))
+    norms: Array = np.sqrt(np.einsum("si,si->s", flat, flat, dtype=np.float64))
     return norms
 
 
-def _worst(norms: Tensor, distance: Tensor, floor: float) -> tuple[float, list[int]]:
+def _worst(norms: Array, distance: Array, floor: float) -> tuple[float, list[int]]:
     """A sample that is near zero by chance is held to the size of a usual one."""
     sizes = np.maximum(norms, max(float(np.median(norms)), floor))
     lengths = _norms(distance)
@@ -97,14 +97,14 @@ def _worst(norms: Tensor, distance: Tensor, floor: float) -> tuple[float, list[i
     return min(_LARGEST_ERROR, float(errors[sample])), [sample, *map(int, place)]
 
 
-def _worst_of_channels(old: Tensor, distance: Tensor, axis: int, channels: Tensor) -> tuple[float, list[int]]:
+def _worst_of_channels(old: Array, distance: Array, axis: int, channels: Array) -> tuple[float, list[int]]:
     part = old.take(channels, axis)
     error, index = _worst(_norms(part), distance.take(channels, axis), SCORE_FLOOR * part[0].size ** 0.5)
     index[axis] = int(channels[index[axis]])
     return error, index
 
 
-def _split(old: Tensor, is_concat: bool) -> tuple[int, list[Tensor]] | None:
+def _split(old: Array, is_concat: bool) -> tuple[int, list[Array]] | None:
     """The axis on which small channels lie beside large ones, and the channels of each scale."""
     if not is_concat and max(old.max(), -old.min()) < _SMALLEST_COORDINATES:
         return None

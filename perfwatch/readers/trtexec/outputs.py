@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from perfwatch.engine.network import unmarked
-from perfwatch.engine.tensors.inferred import Tensor
+from perfwatch.engine.tensors.inferred import Array
 from perfwatch.readers import json_text
 
 _FINAL_SHAPE = r"Final shape is (.*?) reported by the output allocator\."
@@ -45,7 +45,7 @@ def with_bytes_as_numbers(content: bytes) -> bytes:
     return b"".join([*parts, content[done:]])
 
 
-def parse_outputs(text: str) -> dict[str, Tensor | None]:
+def parse_outputs(text: str) -> dict[str, Array | None]:
     """None for an output whose values trtexec left out."""
     lists: list[re.Match[str]] = []
 
@@ -64,9 +64,9 @@ def parse_outputs(text: str) -> dict[str, Tensor | None]:
     return dict(sorted(tensors.items()))
 
 
-def parse_dumped(dumped: Sequence[tuple[str, str, Sequence[str]]]) -> dict[str, Tensor | None]:
+def parse_dumped(dumped: Sequence[tuple[str, str, Sequence[str]]]) -> dict[str, Array | None]:
     """From each output's name, its dimensions and the two lines of the log after them."""
-    tensors: dict[str, Tensor | None] = {}
+    tensors: dict[str, Array | None] = {}
     for name, dimensions, lines in dumped:
         final_shape = re.match(_FINAL_SHAPE, lines[0])
         written = lines[-1] if final_shape else lines[0]
@@ -83,7 +83,7 @@ def _shape(written: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"-?\d{1,18}", written)))
 
 
-def _tensor(name: str, dimensions: str, written: str, separator: str) -> Tensor | None:
+def _tensor(name: str, dimensions: str, written: str, separator: str) -> Array | None:
     shape, values = _shape(dimensions), _numbers(written, separator, name)
     if min(shape, default=0) < 0:  # before 10.4, a size that depends on the data
         return values.reshape(shape) if values.size and shape.count(-1) == 1 else None
@@ -92,7 +92,7 @@ def _tensor(name: str, dimensions: str, written: str, separator: str) -> Tensor 
     return values.reshape(shape)
 
 
-def _numbers(written: str, separator: str, name: str) -> Tensor:
+def _numbers(written: str, separator: str, name: str) -> Array:
     """jq, if the file went through it, has made null of each NaN."""
     written = _WINDOWS_NAN.sub("", written).replace("null", "nan").strip()
     try:

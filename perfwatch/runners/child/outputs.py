@@ -11,7 +11,7 @@ from perfwatch.engine.model_graph import Dims
 from perfwatch.engine.outputs import MADE_UP, Differences, Outputs
 from perfwatch.engine.tensors.compare import IGNORED, compare_outputs
 from perfwatch.engine.tensors.figures import figures_of
-from perfwatch.engine.tensors.inferred import Hint, Inferred, Tensor, Tensors
+from perfwatch.engine.tensors.inferred import Array, Hint, Inferred, Tensors
 from perfwatch.errors import InputError, UnavailableError, explained
 from perfwatch.runners.build.shapes import DeclaredInput
 from perfwatch.runners.build.source import hash_files
@@ -114,7 +114,7 @@ def _take(
 
 
 def _infer(session: Session, feeds: Iterable[Tensors], batch_size: int) -> Inferred:
-    batches: list[Mapping[str, Tensor | None]] = []
+    batches: list[Mapping[str, Array | None]] = []
     size = 0
     for feed in feeds:
         given = session.infer(feed).items()

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from perfwatch.engine.outputs import counterparts, listed, shape_text
-from perfwatch.engine.tensors.inferred import Inferred, Tensor
+from perfwatch.engine.tensors.inferred import Array, Inferred
 from perfwatch.errors import InputError
 from perfwatch.runners.build.source import check_file, hash_files, read_source
 from perfwatch.runners.input_data import Samples, load_arrays
@@ -106,7 +106,7 @@ class Reference:
         ]
         return Inferred(batches, found.batch_size)
 
-    def _rows(self, name: str, array: Tensor, number: int, found: Tensor | None) -> Tensor:
+    def _rows(self, name: str, array: Array, number: int, found: Array | None) -> Array:
         """What one inference should give. Samples repeat to fill a batch, as the inputs do."""
         samples = self._samples
         if array.dtype.kind not in "biuf":

@@ -10,7 +10,7 @@ from perfwatch.engine.measurement import Process
 from perfwatch.engine.model_graph import Dims
 from perfwatch.engine.stages import stages_as_layers
 from perfwatch.errors import UnavailableError
-from perfwatch.runners.command.launch import Launch, Reply
+from perfwatch.runners.command.launch import Reply, RunningProgram
 from perfwatch.runners.command.outside import tools_of_program
 from perfwatch.runners.command.own_code import require_own_code
 from perfwatch.runners.command.packages import packages_of
@@ -26,7 +26,7 @@ class DrivenProgram:
     pace = IN_PROCESS_PACE._replace(turn_s=0.004, turns=64, profiles=8, min_per_turn=1)
     optimization_profile = 0
 
-    def __init__(self, job: Job, launch: Launch) -> None:
+    def __init__(self, job: Job, launch: RunningProgram) -> None:
         self._first_answer_s = launch.age_s
         self._job, self._launch = job, launch
         self.inputs: dict[str, Dims] = {}

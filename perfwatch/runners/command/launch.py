@@ -26,7 +26,7 @@ _NOT_FOUND = 127
 Reply = dict[str, Any]
 
 
-class Launch:
+class RunningProgram:
     def __init__(
         self,
         supervisor: "subprocess.Popen[bytes]",
@@ -105,7 +105,7 @@ class Launch:
 
 
 @contextmanager
-def launched(job: Job, variables: Mapping[str, str]) -> Iterator[Launch]:
+def launched(job: Job, variables: Mapping[str, str]) -> Iterator[RunningProgram]:
     with ExitStack() as held:
         folder = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="perfwatch-")))
         pipes = {}
@@ -124,7 +124,7 @@ def launched(job: Job, variables: Mapping[str, str]) -> Iterator[Launch]:
                 stderr=log,
             )
         )
-        launch = Launch(supervisor, folder, pipes, log)
+        launch = RunningProgram(supervisor, folder, pipes, log)
         held.callback(launch.resume)
         yield launch
 

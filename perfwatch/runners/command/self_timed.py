@@ -11,7 +11,7 @@ from perfwatch.engine.model_graph import Dims
 from perfwatch.engine.stages import stages_as_layers
 from perfwatch.errors import InputError, UnavailableError
 from perfwatch.readers.results import Results, Times, parse_results
-from perfwatch.runners.command.launch import Launch, launched
+from perfwatch.runners.command.launch import RunningProgram, launched
 from perfwatch.runners.command.outside import tools_of_program
 from perfwatch.runners.command.own_code import require_own_code
 from perfwatch.runners.command.packages import packages_of
@@ -37,7 +37,7 @@ def launch_variables(job: Job, seconds: float) -> dict[str, str]:
     return variables
 
 
-def results_of(launch: Launch) -> Results:
+def results_of(launch: RunningProgram) -> Results:
     """Of a launch that has ended."""
     if not launch.result_file.exists():
         raise launch.failure(
@@ -57,7 +57,7 @@ class SelfTimedProgram:
     pace = _LAUNCH_PACE
     optimization_profile = 0
 
-    def __init__(self, job: Job, first: Launch) -> None:
+    def __init__(self, job: Job, first: RunningProgram) -> None:
         self._job = job
         self.inputs: dict[str, Dims] = {}
         self.fed: dict[str, Any] = {}
@@ -69,7 +69,7 @@ class SelfTimedProgram:
         self.tools = tools_of_program(job, first.listed_code(), packages, first.began_at)
         self._last = self._times_of(first)
 
-    def _times_of(self, launch: Launch) -> Times:
+    def _times_of(self, launch: RunningProgram) -> Times:
         age_s, job = launch.age_s, self._job
         times = results_of(launch).by_test.get(job.part)
         if times is None:

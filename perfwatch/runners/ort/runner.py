@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, helper
 
-from perfwatch.engine.tensors.inferred import Tensor, Tensors
+from perfwatch.engine.tensors.inferred import Array, Tensors
 from perfwatch.errors import PerfwatchError, UnavailableError
 from perfwatch.program.schedule import time_flat_out
 from perfwatch.readers.onnx.file import load_without_weights
@@ -206,7 +206,7 @@ def _as_written(path: Path) -> Any:
     return ort.InferenceSession(str(path), options, providers=_PROVIDERS)
 
 
-def _infer(session: Any, feed: Tensors) -> dict[str, Tensor]:
+def _infer(session: Any, feed: Tensors) -> dict[str, Array]:
     """A ZipMap's probabilities become a table, and a sequence one long tensor. Strings are left out."""
     tensors = {}
     for output, value in zip(session.get_outputs(), session.run(None, feed), strict=True):

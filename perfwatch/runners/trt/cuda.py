@@ -14,7 +14,7 @@ from perfwatch.readers.trtexec.log_results import enqueue_bound
 from perfwatch.runners.advice import NoBackendError, drivers_cuda, install_advice
 from perfwatch.runners.protocol import Round
 
-Launch = Callable[[], None]
+Enqueue = Callable[[], None]
 
 # Enough work is queued to cover this long a pause in Python.
 _QUEUE_MS = 4.0
@@ -120,8 +120,8 @@ class Stream:
             for _ in range(max(_QUEUE_DEPTHS))
         ]
         self._depth = min(_QUEUE_DEPTHS)
-        self._uploads: list[Launch] = []
-        self._downloads: list[Launch] = []
+        self._uploads: list[Enqueue] = []
+        self._downloads: list[Enqueue] = []
         self._sent = 0
         self._times = _Times([], [], [])
         self.handle = int(self._stream)
@@ -165,7 +165,7 @@ class Stream:
         copies, arguments = (self._uploads, up) if is_input else (self._downloads, down)
         copies.append(lambda: _checked(cuda.cudaMemcpyAsync(*arguments)))
 
-    def capture(self, enqueue: Callable[[], bool]) -> Launch | None:
+    def capture(self, enqueue: Callable[[], bool]) -> Enqueue | None:
         """What `enqueue` does, as a CUDA graph; None where it does something that a graph cannot hold."""
         cuda, stream = self._cuda, self._stream
         _checked(
@@ -185,16 +185,16 @@ class Stream:
         cuda.cudaGetLastError()
         return None
 
-    def time(self, launch: Launch, seconds: float, min_count: int) -> Round:
+    def time(self, launch: Enqueue, seconds: float, min_count: int) -> Round:
         return time_streams([(self, launch)], seconds, min_count)
 
-    def answer(self, launch: Launch) -> None:
+    def answer(self, launch: Enqueue) -> None:
         """One inference with its copies, to its end."""
         for step in (*self._uploads, launch, *self._downloads):
             step()
         self.synchronize()
 
-    def send(self, launch: Launch) -> None:
+    def send(self, launch: Enqueue) -> None:
         """An event on each side of the launch, with several launches in flight.
 
         The GPU reaches a start event only when the launch behind it is already queued, so Python's
@@ -238,7 +238,7 @@ class Stream:
         return _Times(times.compute_ms[1:], times.host_ms[1:], times.enqueue_ms[1:])
 
 
-def time_streams(launches: Sequence[tuple[Stream, Launch]], seconds: float, min_count: int) -> Round:
+def time_streams(launches: Sequence[tuple[Stream, Enqueue]], seconds: float, min_count: int) -> Round:
     sent, began = 0, time.perf_counter()
     while sent <= min_count or time.perf_counter() - began < seconds:
         for stream, launch in launches:

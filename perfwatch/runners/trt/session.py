@@ -21,7 +21,7 @@ from perfwatch.runners.protocol import (
     schedule_of,
 )
 from perfwatch.runners.trt.buffers import Buffers
-from perfwatch.runners.trt.cuda import Launch, Stream, time_streams
+from perfwatch.runners.trt.cuda import Enqueue, Stream, time_streams
 from perfwatch.runners.trt.library import Library
 
 _PROFILE_WARM_UP = 3
@@ -57,7 +57,7 @@ class _Context:
         if not self.trt.execute_async_v3(self.stream.handle):
             raise self._lib.failure("an inference failed", "Check `shapes` and `input_data`.")
 
-    def capture(self) -> Launch | None:
+    def capture(self) -> Enqueue | None:
         graph = self.stream.capture(lambda: bool(self.trt.execute_async_v3(self.stream.handle)))
         self._lib.forget_errors()
         return graph
@@ -140,7 +140,7 @@ class TensorRTSession:
         context.trt.profiler = self._profiler = Profiler()
         context.trt.enqueue_emits_profile = False
 
-        def once(launch: Launch) -> Rows:
+        def once(launch: Enqueue) -> Rows:
             rows.clear()
             launch()
             context.stream.synchronize()

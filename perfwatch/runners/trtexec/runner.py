@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from perfwatch.engine.model_graph import Dims
 from perfwatch.engine.network import unmarked
-from perfwatch.engine.tensors.inferred import Tensor, Tensors
+from perfwatch.engine.tensors.inferred import Array, Tensors
 from perfwatch.errors import UnavailableError
 from perfwatch.readers.parts import Parts
 from perfwatch.readers.trtexec import layer_info_text
@@ -146,7 +146,7 @@ class TrtexecSession:
                 device_memory_bytes=parts.sizes.get("device_memory_bytes"),
             )
 
-    def infer(self, feed: Tensors) -> Mapping[str, Tensor | None]:
+    def infer(self, feed: Tensors) -> Mapping[str, Array | None]:
         """A launch of its own, with copies."""
         model, timed = self._job.model, (self._job, self._warm_up_ms, self._setup_ms, self.mode)
         kept = [

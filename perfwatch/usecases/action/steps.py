@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -17,13 +17,12 @@ from perfwatch.github.inputs import Inputs, read_inputs
 from perfwatch.github.legs import RUNS_FOLDER, Leg, Problem, read_legs, shortfalls
 from perfwatch.github.state import ActionState
 from perfwatch.history.remotes.advice import NO_CHECKOUT_ADVICE
+from perfwatch.runners.protocol import Say
 from perfwatch.runs.run import digest
 from perfwatch.usecases.action import bisecting, trying
 from perfwatch.usecases.action.checkout import ActionCheckout, find_workspace, open_workspace
 from perfwatch.usecases.share import transfer
 from perfwatch.usecases.workspace import Workspace
-
-Say = Callable[[str], None]
 
 _UNFINISHED = Problem("Measuring did not finish. See the log of the step Measure.")
 

@@ -56,8 +56,8 @@ def parse_variations(written: Sequence[str], settings_dir: Path) -> list[Varied]
     kinds = {field.name: _kinds(field.type) for field in info.fields}
     kinds[TRTEXEC] = []
     variations: list[Varied] = []
-    for one in written:
-        key, _, text = (part.strip() for part in one.partition("="))
+    for argument in written:
+        key, _, text = (part.strip() for part in argument.partition("="))
         key = key.lower().replace("-", "_")
         try:
             _check_key(key, kinds.keys() - _NOT_OF_ENGINES)

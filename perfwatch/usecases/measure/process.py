@@ -21,7 +21,7 @@ from perfwatch.settings.model import ModelSettings
 from perfwatch.usecases.workspace import Workspace
 from perfwatch.views.graph import draw_engine
 
-Step = Literal["build", "profile", "draw"]
+ProcessStep = Literal["build", "profile", "draw"]
 
 
 def process(
@@ -29,7 +29,7 @@ def process(
     model: Path,
     folder: Path,
     trtexec_args: Sequence[str],
-    steps: Collection[Step],
+    steps: Collection[ProcessStep],
     progress: Callable[[str], None],
     print_only: bool = False,
 ) -> list[str]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from perfwatch.engine.derive import Engine
 from perfwatch.gate.explain.ranking import latency_check
 from perfwatch.gate.rules.layer_latency import change_over_limit, names_in_note
-from perfwatch.gate.verdict import Change, Check, Comparison, Judgement, Result, Side, Verdict
+from perfwatch.gate.verdict import Change, Check, CommitTotals, Comparison, Judgement, Result, Verdict
 from perfwatch.runs.run import Commit
 from perfwatch.views.html.layer_links import LONGEST_IN_A_LIST, LONGEST_IN_A_TABLE, LinkedLayer, linked_layer
 from perfwatch.views.html.page import MOST_ROWS, PageLinks, render
@@ -133,7 +133,7 @@ class _Halves:
         )
 
     def _half(
-        self, names: Sequence[str], positions: Sequence[int], engine: Engine | None, side: Side | None
+        self, names: Sequence[str], positions: Sequence[int], engine: Engine | None, side: CommitTotals | None
     ) -> Half:
         layers = [engine.layers[position] for position in positions] if engine else []
         times = [layer.latency_ms for layer in layers if layer.latency_ms is not None]

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from perfwatch.engine.measurement import Device
 from perfwatch.gate.explain.changes import explain_changes
-from perfwatch.gate.verdict import Change, Comparison, Judgement, Result, Side
+from perfwatch.gate.verdict import Change, CommitTotals, Comparison, Judgement, Result
 from perfwatch.metrics import Totals
 from perfwatch.readers.export import read_export
 from perfwatch.views.html import comparison, engine_charts
@@ -21,7 +21,8 @@ from tests.gate.networks import chain, conv, pointwise
 def result(base, head, **deltas_ms):
     changes = tuple(Change(base=(), head=(), delta_ms=ms, cause=cause) for cause, ms in deltas_ms.items())
     base, head = (
-        Side(commit=None, totals=Totals(latency_ms=ms, layer_sum_ms=total)) for ms, total in (base, head)
+        CommitTotals(commit=None, totals=Totals(latency_ms=ms, layer_sum_ms=total))
+        for ms, total in (base, head)
     )
     return Result(model=None, gpu=None, verdict="fail", base=base, head=head, changes=changes)
 

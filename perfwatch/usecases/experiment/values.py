@@ -67,7 +67,7 @@ def parse_variations(written: Sequence[str], settings_dir: Path) -> list[Varied]
                 if (varied := {key: _typed(key, item, kinds[key], settings_dir)}) not in variations:
                     variations.append(varied)
         except InputError as error:
-            raise InputError(f"--vary {one[:200]}: {error}") from error
+            raise InputError(f"--vary {argument[:200]}: {error}") from error
     return variations
 
 

@@ -1,5 +1,7 @@
 """What this process can tell of itself."""
 
+import gc
+import os
 import re
 import sys
 from pathlib import Path
@@ -18,6 +20,14 @@ def loaded_code() -> list[str]:
     modules = {file for names in namespaces if isinstance(file := names.get("__file__"), str)}
     libraries = re.findall(r"^\S+ r.x. \S+ \S+ \S+ +(/.*)$", _own_file("maps"), re.MULTILINE)
     return sorted(modules.union(libraries))
+
+
+def session_models() -> list[str]:
+    """The files of its ONNX Runtime sessions, which Python never opens."""
+    session_type = getattr(sys.modules.get("onnxruntime"), "InferenceSession", None)
+    sessions = gc.get_referrers(session_type) if session_type else []
+    paths = (vars(found).get("_model_path") for found in sessions if type(found) is session_type)
+    return [os.path.abspath(path) for path in paths if path]
 
 
 def _modules() -> list[object]:

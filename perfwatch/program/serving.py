@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from perfwatch.program.process import loaded_code, peak_memory_bytes
+from perfwatch.program.process import loaded_code, peak_memory_bytes, session_models
 from perfwatch.program.returned import save_outputs
 from perfwatch.program.schedule import Schedule
 from perfwatch.program.timed import TimedFunction
@@ -53,6 +53,8 @@ def _serve(timed: TimedFunction, folder: Path) -> None:
                 reply(peak_memory_bytes=peak_memory_bytes())
             elif kind == "code":
                 reply(code=loaded_code())
+            elif kind == "files":
+                reply(files=loaded_code() + session_models())
 
 
 def _saved(returned: object, folder: Path) -> dict[str, object]:

@@ -1,5 +1,7 @@
 """Pairing every change costs time on the GPU, so nothing else may be done twice."""
 
+import sys
+
 import pytest
 
 from tests.evidence.project import PREPARE, Project
@@ -46,6 +48,30 @@ def test_a_commit_that_touches_no_source_runs_no_prepare(repo, machine, counted)
     project.set_library("libkernels.so", "slow")
     project.land()
     assert (prepared(), project.verdict()[0]) == (2, 1)
+
+
+@pytest.mark.parametrize("changed", ["helper.py", "config.yaml", "package"])
+def test_what_prepare_uses_counts_though_its_sources_lack_it(repo, machine, tmp_path, changed):
+    log, site = tmp_path / "prepared", tmp_path / "site-packages"
+    (site / "codec-1.dist-info").mkdir(parents=True)
+    (site / "codec-1.dist-info/RECORD").write_text("codec.py,one,\n")
+    (site / "codec.py").touch()
+    prepare = f"echo >> {log}; {sys.executable} -B export.py; {PREPARE}"
+    project = Project(repo, machine, is_prepared=True, prepare=prepare)
+    project.settings["sources"] = ["sources/"]
+    export = f"import sys; sys.path.append({str(site)!r}); import codec, helper; open('config.yaml')"
+    project.files |= {"export.py": export, "helper.py": "", "config.yaml": ""}
+    project.land()
+    project.files["README"] = "words"
+    project.land()
+    assert len(log.read_text()) == 1
+    if changed == "package":
+        (site / "codec-1.dist-info/RECORD").write_text("codec.py,two,\n")
+    else:
+        project.files[changed] = "# changed"
+    project.land()
+    project.land()
+    assert len(log.read_text()) == 2
 
 
 def test_a_source_that_names_no_file_is_refused(counted):

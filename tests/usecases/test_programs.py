@@ -114,8 +114,8 @@ BY_SEARCH_PATH = "import sys\nsys.path.insert(0, 'CHECKOUT')\nimport camera, per
     ("prefix", "bench", "refusal"),
     [
         ("", BY_SEARCH_PATH + "perfwatch.benchmark(camera.frame)", None),
-        ("", BY_PATH + "perfwatch.benchmark(camera.frame)", "ran today's camera.py"),
-        ("", BY_PATH + SELF_TIMED, "ran today's camera.py"),
+        ("", BY_PATH + "perfwatch.benchmark(camera.frame)", "used today's camera.py"),
+        ("", BY_PATH + SELF_TIMED, "used today's camera.py"),
         (f"PYTHONPATH={ROOT} ", BY_SEARCH_PATH + SELF_TIMED, "which code it ran"),
     ],
     ids=["redirected", "benchmark", "result file", "unseen"],
@@ -170,6 +170,63 @@ def test_the_files_that_its_command_names_are_always_among_its_sources(repo):
         measure(repo, {"perfwatch.toml": settings, "notes": "", "bench.sh": reporting(ms)})
     code, result = verdict(repo)
     assert (code, check(result, "latency")["measure"]) == (1, "paired_ms")
+
+
+READING = "import time\nms = float(open({!r}).read())\ndef frame(): time.sleep(ms / 1000)"
+
+
+@pytest.mark.parametrize("changed", ["camera.py", "delay.yaml"])
+def test_a_file_that_it_uses_counts_though_its_sources_lack_it(repo, changed):
+    files = {"camera.py": READING.format("delay.yaml"), "delay.yaml": "1"}
+    start(repo, CAMERA + 'sources = ["bench.py"]', **files)
+    measure(repo, {"README.md": "words"})
+    assert check(verdict(repo)[1], "latency")["measure"] != "paired_ms"
+    measure(repo, {changed: {"camera.py": frame(infer=20), "delay.yaml": "20"}[changed]})
+    code, result = verdict(repo)
+    assert (code, check(result, "latency")["measure"]) == (1, "paired_ms")
+
+
+def test_sources_behind_a_link_to_a_folder_count(repo):
+    (repo.path / "linked").symlink_to("real")
+    repo.git("add", "linked")
+    settings = f'{QUICK}[models.camera]\ncommand = "cd linked; . ./bench"\nsources = ["linked"]'
+    for ms in (1, 3):
+        measure(repo, {"perfwatch.toml": settings, "real/bench": reporting(ms)})
+    code, result = verdict(repo)
+    assert (code, check(result, "latency")["measure"]) == (1, "paired_ms")
+
+
+def test_a_baseline_that_reads_todays_configuration_clears_nothing(repo):
+    start(repo, **{"camera.py": READING.format(str(repo.path / "delay.yaml")), "delay.yaml": "1"})
+    measure(repo, {"delay.yaml": "20"})
+    code, result = verdict(repo)
+    assert (code, "used today's delay.yaml" in check(result, "latency")["note"]) == (1, True)
+
+
+IN_A_SESSION = """
+import onnxruntime, time
+session = onnxruntime.InferenceSession({!r})
+def frame(): time.sleep(session.get_inputs()[0].shape[2] / 1000)
+"""
+
+
+@pytest.mark.parametrize("name", ["weights.pt", "model.onnx"])
+def test_a_model_outside_git_is_not_cleared_by_a_pair_that_shares_it(repo, tmp_path, name):
+    model, program = tmp_path / name, IN_A_SESSION if name.endswith("onnx") else READING
+    for ms in (4, 20):
+        model.write_bytes(convolutions(1, (1, 4, ms, 4)) if name.endswith("onnx") else b"%d" % ms)
+        start(repo, **{"camera.py": program.format(str(model)), "model.lock": str(ms)})
+    code, result = verdict(repo)
+    assert (code, "files outside the checkout" in check(result, "latency")["note"]) == (1, True)
+
+
+def test_todays_code_is_installed_again_after_an_old_commits(repo, tmp_path):
+    settings = CAMERA + f'prepare = "install camera.py {tmp_path}/installed"'
+    good = start(repo, settings)
+    repo.commit(files={"camera.py": frame(infer=20)})
+    repo.commit(files={"camera.py": frame(infer=21)})
+    assert repo.perfwatch("bisect", good).code in (0, 1)
+    assert (tmp_path / "installed").read_text() == frame(infer=21)
 
 
 def test_a_stage_opens_into_its_engines_causes_or_says_that_it_is_not_the_engine(repo):

@@ -11,11 +11,11 @@ from perfwatch.runners.child.processes import Clock, describe_exit, last_lines, 
 from perfwatch.runners.protocol import Job
 
 
-def prepare(job: Job, progress: Callable[[str], None]) -> None:
+def prepare(job: Job, progress: Callable[[str], None], variables: Mapping[str, str] = {}) -> None:
     if job.model.prepare:
         with tempfile.TemporaryFile() as log:
             try:
-                run_command(job, "prepare", progress, log, log)
+                run_command(job, "prepare", progress, log, log, variables)
             except UnavailableError as error:
                 raise UnavailableError(error.message, last_lines(log)) from None
 

@@ -10,6 +10,7 @@ from perfwatch.program.process import peak_memory_bytes
 from perfwatch.runners.backends import open_runner
 from perfwatch.runners.build.cache import CachedEngine
 from perfwatch.runners.child.side import Side
+from perfwatch.runners.command.usage import Survey
 from perfwatch.runners.protocol import Job, RefusedEngineError, Reporter, Shapes
 from perfwatch.settings.conflicts import check_conflicts
 
@@ -67,14 +68,14 @@ def first_answer(side: Side, reporter: Reporter) -> Iterator[Process]:
             yield Process(peak_memory_bytes=peak_memory_bytes(), first_answer_s=seconds)
 
 
-def tests_of(job: Job, reporter: Reporter) -> Iterator[str]:
+def survey(job: Job, reporter: Reporter) -> Iterator[Survey]:
     from perfwatch.runners.child.bench import open_bench
     from perfwatch.runners.command import runner
 
     check_conflicts(job.model)
     with open_bench(job, reporter):
         reporter.say("starting the program")
-        yield from runner.tests_of(job)
+        yield runner.survey(job)
 
 
 def build(job: Job, reporter: Reporter) -> Iterator[CachedEngine]:

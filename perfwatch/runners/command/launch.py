@@ -13,13 +13,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
-import perfwatch
 from perfwatch.errors import UnavailableError
 from perfwatch.program.serving import FOLDER_VARIABLE, REPLIES, REQUESTS
 from perfwatch.runners.child.processes import describe_exit, last_lines, process_group
+from perfwatch.runners.command.usage import STARTUP, listing_into
 from perfwatch.runners.protocol import Job
 
-_STARTUP = Path(__file__).parent / "startup"
 _SHELL_SIGNAL_BASE = 128
 _NOT_FOUND = 127
 
@@ -99,13 +98,9 @@ class RunningProgram:
         with suppress(ProcessLookupError):
             os.killpg(self._supervisor.pid, signal.SIGCONT)
 
-    def listed_code(self) -> list[str]:
-        """What its Pythons loaded, by the lists that `startup/sitecustomize.py` left."""
-        return [file for path in self.folder.glob("*.code") for file in json.loads(path.read_bytes() or "[]")]
-
 
 @contextmanager
-def launched(job: Job, variables: Mapping[str, str]) -> Iterator[RunningProgram]:
+def launched(job: Job, variables: Mapping[str, str], is_survey: bool = False) -> Iterator[RunningProgram]:
     with ExitStack() as held:
         folder = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="perfwatch-")))
         pipes = {}
@@ -116,9 +111,9 @@ def launched(job: Job, variables: Mapping[str, str]) -> Iterator[RunningProgram]
         log = held.enter_context(tempfile.TemporaryFile())
         supervisor = held.enter_context(
             process_group(
-                [sys.executable, "-I", "-S", str(_STARTUP / "supervisor.py"), job.model.command or ""],
+                [sys.executable, "-I", "-S", str(STARTUP / "supervisor.py"), job.model.command or ""],
                 cwd=job.folder,
-                env={**_environment(job, folder), **variables},
+                env={**_environment(job, folder, is_survey), **variables},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=log,
@@ -129,10 +124,7 @@ def launched(job: Job, variables: Mapping[str, str]) -> Iterator[RunningProgram]
         yield launch
 
 
-def _environment(job: Job, folder: Path) -> dict[str, str]:
-    """The program's Python finds this perfwatch, whatever it has installed, so both ends speak alike."""
-    (folder / "perfwatch").symlink_to(Path(perfwatch.__file__).parent)
-    (folder / "sitecustomize.py").symlink_to(_STARTUP / "sitecustomize.py")
+def _environment(job: Job, folder: Path, is_survey: bool) -> dict[str, str]:
     inherited = job.environment()
     if job.machine.device:  # the program's first GPU must be the one that is named, held and watched
         visible = inherited.get("CUDA_VISIBLE_DEVICES", "").split(",")
@@ -141,7 +133,7 @@ def _environment(job: Job, folder: Path) -> dict[str, str]:
             visible[job.machine.device] if is_listed else str(job.machine.device)
         )
     return inherited | {
-        "PYTHONPATH": os.pathsep.join(filter(None, (str(folder), inherited.get("PYTHONPATH")))),
+        **listing_into(folder, inherited, is_survey),
         "PERFWATCH_RESULT": str(folder / "result.json"),
         FOLDER_VARIABLE: str(folder),
     }

@@ -1,4 +1,4 @@
-"""What a program runs from outside its own folder. Both sides of a pair share that, as they do tools."""
+"""What a program uses from outside its own folder. Both sides of a pair share that, as they do tools."""
 
 import re
 import shutil
@@ -9,6 +9,7 @@ from string import Template
 import perfwatch
 from perfwatch.runners.build.source import hash_files
 from perfwatch.runners.command.packages import Package
+from perfwatch.runners.command.usage import holds_weights
 from perfwatch.runners.protocol import Job
 from perfwatch.runs.run import digest
 
@@ -18,6 +19,7 @@ _NOT_THE_PROGRAMS = re.compile(
     r"^(/usr)?/lib(64)?/(?!.*(nvinfer|-packages/))|/lib(64)?/python[\d.]+t?/(?!\w+-packages/)"
     r"|/(\.cache|\.triton|torchinductor[^/]*)/"
 )
+_COMPILED = re.compile(r"/(\.triton|torchinductor[^/]*)/")
 _HASHED_BYTES = 64 * 2**20  # a larger file counts by its size, since each launch would read it
 
 
@@ -40,6 +42,7 @@ def tools_of_program(
     """A file that was written since the launch `began` is the program's output."""
     packaged = {file for package in packages for file in package.loaded}
     loose = [file for file in loaded if file not in packaged and not _NOT_THE_PROGRAMS.search(file)]
+    loose += (str(file) for file in job.used_files if holds_weights(file) and not _COMPILED.search(str(file)))
     inside = [job.folder.resolve(), Path(perfwatch.__file__).resolve().parent]
     if job.old_tree:
         inside.append(job.old_tree.checkout.resolve() / job.folder.relative_to(job.old_tree.root))

@@ -9,11 +9,12 @@ from perfwatch.errors import UnavailableError
 from perfwatch.runners.build.cache import EngineCache
 from perfwatch.runners.command.outside import named_files
 from perfwatch.runners.command.packages import INSTALLED, Package
+from perfwatch.runners.command.usage import BY_PRODUCT
 from perfwatch.runners.protocol import Job, OldTree
 
 _PYTHON = re.compile(r"(?<![\w.-])python[\d.]*\s")
 _REMEDY = (
-    "Have `command` find the code by relative paths, and take absolute ones out of it and out of "
+    "Have `command` find its files by relative paths, and take absolute ones out of it and out of "
     "`sys.path`. Build extensions in `prepare`."
 )
 
@@ -35,9 +36,13 @@ def require_own_code(job: Job, loaded: Sequence[str], packages: Iterable[Package
             "PYTHONPATH instead of setting it, and start Python without -E, -I and -S."
         )
     files = [*loaded, *named_files(job)]
-    for path in (*_of_checkout(job.old_tree, files), *_installed_from_checkout(job.old_tree, files)):
+    for path in (
+        *_of_checkout(job.old_tree, files),
+        *_installed_from_checkout(job.old_tree, files),
+        *_data_of_checkout(job.old_tree, job.used_files),
+    ):
         raise UnavailableError(
-            f"the program of an earlier commit ran today's {path.as_posix()}, and not its own. {_REMEDY}"
+            f"the program of an earlier commit used today's {path.as_posix()}, and not its own. {_REMEDY}"
         )
 
 
@@ -49,6 +54,13 @@ def _of_checkout(old: OldTree, files: list[str]) -> Iterator[Path]:
             own = old.root / relative
             if own.is_file() and own.resolve() != path:
                 yield relative
+
+
+def _data_of_checkout(old: OldTree, used: Iterable[Path]) -> Iterator[Path]:
+    """A file that is the same in both commits may be read from either."""
+    for relative in _of_checkout(old, [str(file) for file in used if not BY_PRODUCT.search(str(file))]):
+        if not filecmp.cmp(old.root / relative, old.checkout / relative, shallow=False):
+            yield relative
 
 
 def _installed_from_checkout(old: OldTree, files: list[str]) -> Iterator[Path]:

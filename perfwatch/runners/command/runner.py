@@ -7,6 +7,7 @@ from pathlib import Path
 from perfwatch.runners.command.driven import DrivenProgram
 from perfwatch.runners.command.launch import launched
 from perfwatch.runners.command.self_timed import SelfTimedProgram, launch_variables, results_of
+from perfwatch.runners.command.usage import Survey, used_files
 from perfwatch.runners.machine.platforms import cpu_platform, gpu_platform, has_gpu
 from perfwatch.runners.protocol import Job, Reporter, ShapeRange, Shapes
 
@@ -32,7 +33,9 @@ class CommandRunner:
         yield self_timed
 
 
-def tests_of(job: Job) -> list[str]:
-    """pytest-benchmark's, which only running the program can tell. Empty for any other program."""
-    with launched(job, launch_variables(job, job.machine.warmup_s)) as launch:
-        return [] if launch.receive() else [test for test in results_of(launch).by_test if test]
+def survey(job: Job) -> Survey:
+    with launched(job, launch_variables(job, job.machine.warmup_s), is_survey=True) as launch:
+        if not launch.receive():
+            return Survey([test for test in results_of(launch).by_test if test], used_files(launch.folder))
+        launch.send("files")
+        return Survey([], used_files(launch.folder, *(launch.receive() or {}).get("files", [])))

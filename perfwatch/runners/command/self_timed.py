@@ -15,6 +15,7 @@ from perfwatch.runners.command.launch import RunningProgram, launched
 from perfwatch.runners.command.outside import tools_of_program
 from perfwatch.runners.command.own_code import require_own_code
 from perfwatch.runners.command.packages import packages_of
+from perfwatch.runners.command.usage import listed_code
 from perfwatch.runners.protocol import Inspection, Job, Pace, Round, rate_mode
 from perfwatch.textfile import read_text
 
@@ -64,9 +65,10 @@ class SelfTimedProgram:
         self.mode = rate_mode(job.model)
         self._peaks_bytes: list[int] = []
         self._unprofiled: list[Times] = []
-        packages = list(packages_of(first.listed_code()))
-        require_own_code(job, first.listed_code(), packages)
-        self.tools = tools_of_program(job, first.listed_code(), packages, first.began_at)
+        loaded = listed_code(first.folder)
+        packages = list(packages_of(loaded))
+        require_own_code(job, loaded, packages)
+        self.tools = tools_of_program(job, loaded, packages, first.began_at)
         self._last = self._times_of(first)
 
     def _times_of(self, launch: RunningProgram) -> Times:

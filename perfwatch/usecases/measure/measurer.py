@@ -17,14 +17,16 @@ from perfwatch.runners.child import checkup, tasks
 from perfwatch.runners.child.isolation import Child
 from perfwatch.runners.child.pairing import PairOrder, PairOutcome, time_pair
 from perfwatch.runners.child.side import Side
+from perfwatch.runners.command.usage import Survey
 from perfwatch.runners.output_store import OutputStore
 from perfwatch.runners.protocol import Job, Reporter, Say
 from perfwatch.runs.run import Run, digest
 from perfwatch.runs.setup import fingerprint_of
-from perfwatch.usecases.measure.jobs import Request
+from perfwatch.usecases.measure.jobs import Request, choose_jobs
 from perfwatch.usecases.measure.old_commit import OldCommit, checked_out, fetch_if_missing
-from perfwatch.usecases.measure.preparing import Preparer, hash_sources
+from perfwatch.usecases.measure.preparing import Preparer
 from perfwatch.usecases.measure.proof import measured_ancestor_to_check, require_own_model
+from perfwatch.usecases.measure.sources import hash_sources, with_used_files
 from perfwatch.usecases.measure.stored_side import cached_side, rebuilt_side, with_todays_plugins
 from perfwatch.usecases.workspace import Workspace
 
@@ -43,13 +45,23 @@ class Measurer(ExitStack):
         self.cache = EngineCache(cache_folder(workspace.settings.runner, workspace.settings_dir))
         self.callback(self.trim_cache)
         self._preparer = Preparer(self.cache)
+        self.callback(self._install_todays_code)
         self._checkouts: dict[str, tuple[OldCommit, ExitStack]] = {}
         self._rebuilt: dict[tuple[str, str], tuple[Job, CachedEngine]] = {}  # by commit and model
         self._vouched: set[tuple[str, str]] = set()  # commits and models that today's tools make rightly
-        self._tests: dict[tuple[Path, str], list[str]] = {}  # by folder and program
+        self._surveys: dict[tuple[Path, str], Survey] = {}  # by folder and program
 
     def trim_cache(self) -> None:
         self.cache.trim(self.workspace.settings.runner.cache_size_gib)
+
+    def _install_todays_code(self) -> None:
+        """Or the user's environment would keep an old commit's, or point at a folder that is gone."""
+        for name, say in self._preparer.old_installs.items():
+            try:
+                for job in choose_jobs(self.workspace, Request(model=name)):
+                    prepare(job, say)
+            except PerfwatchError as error:
+                say(f"an earlier commit's code may still be installed: {error.for_log}")
 
     # From a commit's settings to setups.
 
@@ -75,16 +87,17 @@ class Measurer(ExitStack):
     def parts_of(self, job: Job, say: Say) -> list[Job]:
         """A job for each of the model's engines, workloads and tests."""
         parts = split(self.prepared(job, say))
-        return [test for part in parts for test in self._tests_of(part, say) or [part]]
+        return (
+            [test for part in parts for test in self._surveyed(part, say)] if job.model.is_program else parts
+        )
 
-    def _tests_of(self, job: Job, say: Say) -> list[Job]:
-        if not job.model.is_program:
-            return []
-        if (job.folder, job.name) not in self._tests:
-            self._tests[job.folder, job.name] = list(self._run(tasks.tests_of, job, job, say))
-        return [
-            replace(job, name=f"{job.name}/{test}", part=test) for test in self._tests[job.folder, job.name]
-        ]
+    def _surveyed(self, job: Job, say: Say) -> list[Job]:
+        """The program with the files that it uses, or each of its tests."""
+        if (job.folder, job.name) not in self._surveys:
+            [self._surveys[job.folder, job.name]] = self._run(tasks.survey, job, job, say)
+        survey = self._surveys[job.folder, job.name]
+        job = with_used_files(job, survey.used_files)
+        return [replace(job, name=f"{job.name}/{test}", part=test) for test in survey.tests] or [job]
 
     def ready(self, part: Job, say: Say, old: OldCommit | None = None) -> Job:
         """One of those parts, to be measured. An old commit's must show that its model is that commit's."""

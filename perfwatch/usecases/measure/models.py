@@ -15,7 +15,7 @@ from perfwatch.usecases.measure.jobs import Request, choose_jobs, split_request
 from perfwatch.usecases.measure.measurer import Measurer, prefixed
 from perfwatch.usecases.measure.old_commit import OldCommit
 from perfwatch.usecases.measure.pairs import with_evidence
-from perfwatch.usecases.measure.preparing import model_file
+from perfwatch.usecases.measure.products import model_file
 from perfwatch.usecases.measure.record import (
     Checkout,
     Recorded,

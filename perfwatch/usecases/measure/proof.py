@@ -12,7 +12,8 @@ from perfwatch.history.origin import in_ci
 from perfwatch.runners.protocol import Job
 from perfwatch.runs.run import Run
 from perfwatch.usecases.measure.old_commit import OldCommit
-from perfwatch.usecases.measure.preparing import Preparer, model_file
+from perfwatch.usecases.measure.preparing import Preparer
+from perfwatch.usecases.measure.products import model_file
 
 if TYPE_CHECKING:
     from perfwatch.runners.build.recipe import Recipe

@@ -1,0 +1,61 @@
+"""Which files a command's Pythons use. `startup/sitecustomize.py` lists them, in a folder of ours."""
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from importlib.util import source_from_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import perfwatch
+
+STARTUP = Path(__file__).parent / "startup"
+BY_PRODUCT = re.compile(r"__pycache__/|\.egg-info/|(^|/)\.(perfwatch|git|pytest_cache)/")
+_OPENED = "opened"
+_WEIGHTS_SUFFIXES = frozenset(
+    (
+        *(".onnx", ".ort", ".engine", ".plan", ".trt", ".pt", ".pt2", ".pth", ".ckpt", ".safetensors"),
+        *(".bin", ".gguf", ".pb", ".tflite", ".h5", ".keras", ".npy", ".npz"),
+    )
+)
+
+
+class Survey(NamedTuple):
+    """What only running a program can tell."""
+
+    tests: list[str]  # pytest-benchmark's
+    used_files: tuple[Path, ...]
+
+
+def listing_into(folder: Path, environment: Mapping[str, str], is_survey: bool) -> dict[str, str]:
+    """The variables that it takes. They also lend the command this perfwatch, whatever it has installed."""
+    (folder / "perfwatch").symlink_to(Path(perfwatch.__file__).parent)
+    (folder / "sitecustomize.py").symlink_to(STARTUP / "sitecustomize.py")
+    if is_survey:
+        (folder / _OPENED).touch()
+    return {"PYTHONPATH": os.pathsep.join(filter(None, (str(folder), environment.get("PYTHONPATH"))))}
+
+
+def listed_code(folder: Path) -> list[str]:
+    """The modules and libraries of the Pythons that have ended."""
+    return [file for path in folder.glob("*.code") for file in json.loads(path.read_bytes() or "[]")]
+
+
+def used_files(folder: Path, *others: str) -> tuple[Path, ...]:
+    """After a survey: the code, and whatever was opened for reading."""
+    opened = map(os.fsdecode, (folder / _OPENED).read_bytes().split(b"\0"))
+    files = {_source_of(file) for file in (*opened, *listed_code(folder), *others) if file}
+    return tuple(sorted(file for file in files if os.path.isfile(file) and not file.is_relative_to(folder)))
+
+
+def _source_of(file: str) -> Path:
+    try:
+        return Path(source_from_cache(file))
+    except ValueError:
+        return Path(file)
+
+
+def holds_weights(file: Path) -> bool:
+    """By its name. A `.pth` among installed packages is Python's own."""
+    return file.suffix.lower() in _WEIGHTS_SUFFIXES and not file.parent.name.endswith("-packages")

@@ -1,0 +1,98 @@
+"""A model's `sources`: the files that decide what `prepare` makes, or how fast a program is."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from perfwatch.errors import InputError
+from perfwatch.history.git import Repository
+from perfwatch.runners.build.source import hash_files
+from perfwatch.runners.command.outside import words_of
+from perfwatch.runners.command.usage import BY_PRODUCT, holds_weights
+from perfwatch.runners.protocol import Job
+from perfwatch.runs.run import digest
+
+
+def hash_sources(job: Job) -> str:
+    """As they are now. Without `sources`, of all that git tracks."""
+    repository = repository_of(job)
+    names: set[str] = set()
+    for written, pattern in _patterns(job, repository):
+        if not (found := repository.files(pattern, with_new=True)):
+            raise InputError(f"`sources` has {written!r}, which names no file of git's. Correct it.")
+        names.update(found, _behind_links(repository, found))
+    if names and job.model.is_program:
+        names.update(_named_by_commands(job, repository))
+    return hash_named(repository.root, names or repository.files("."))
+
+
+def hash_ignored_sources(job: Job, model_file: Path | None) -> str:
+    """Such as a checkpoint that an earlier step fetched. Caches and the model itself are left out."""
+    repository = repository_of(job)
+    names = (name for _, pattern in _patterns(job, repository) for name in repository.ignored_files(pattern))
+    return hash_named(
+        repository.root,
+        (
+            name
+            for name in names
+            if not BY_PRODUCT.search(name)
+            and not (model_file and str(repository.root / name).startswith(str(model_file)))
+        ),
+    )
+
+
+def with_used_files(program: Job, used: tuple[Path, ...]) -> Job:
+    """Whatever `sources` says, the project's files that it was seen to use count."""
+    program = replace(program, used_files=used)
+    if not program.model.sources:
+        return program
+    repository = repository_of(program)
+    weights = (file for file in used if holds_weights(file) and file.is_relative_to(repository.root))
+    names = {*tracked_among(repository, used), *(str(file.relative_to(repository.root)) for file in weights)}
+    return replace(program, sources_hash=digest((program.sources_hash, hash_named(repository.root, names))))
+
+
+def tracked_among(repository: Repository, files: Iterable[Path]) -> set[str]:
+    """Their names in git."""
+    root = repository.root.resolve()
+    inside = (file for file in map(Path.resolve, files) if file.is_relative_to(root))
+    return {file.relative_to(root).as_posix() for file in inside}.intersection(repository.files("."))
+
+
+def hash_named(root: Path, names: Iterable[str]) -> str:
+    files = {name: root / name for name in names}
+    return digest({name: hash_files([path]) for name, path in files.items() if path.is_file()})
+
+
+def repository_of(job: Job) -> Repository:
+    repository = Repository.find(job.folder)
+    if repository is None:
+        raise InputError(f"`sources` needs a git repository, and {job.folder} is in none. Remove it.")
+    return repository
+
+
+def _from_root(job: Job, repository: Repository, written: str) -> str:
+    return os.path.normpath(job.folder.resolve().relative_to(repository.root.resolve()) / written)
+
+
+def _patterns(job: Job, repository: Repository) -> list[tuple[str, str]]:
+    """Each as it is written, and as git takes it."""
+    return [(written, _from_root(job, repository, written)) for written in job.model.sources]
+
+
+def _behind_links(repository: Repository, names: Iterable[str]) -> Iterator[str]:
+    """git lists a link to a folder as one file."""
+    root = repository.root.resolve()
+    for target in ((root / name).resolve() for name in names if (root / name).is_symlink()):
+        if target.is_dir() and target.is_relative_to(root):
+            yield from repository.files(f":(literal){target}", with_new=True)
+
+
+def _named_by_commands(job: Job, repository: Repository) -> Iterator[str]:
+    commands = [job.model.command, *(workload.command for workload in job.model.workloads.values())]
+    named = {_from_root(job, repository, word) for command in commands for word in words_of(command or "")}
+    for name in repository.files("."):
+        if not named.isdisjoint((name, *map(str, Path(name).parents[:-1]))):
+            yield name

@@ -24,6 +24,7 @@ def hints_for(measurement: Measurement, structure: Structure, totals: Totals) ->
         yield from _model_hints(graph, totals)  # a model alone is complete as it is
         return
     yield from caveats(measurement)
+    yield from layer_caveats(measurement)
     yield from remarks(measurement.outputs)
     if measurement.profile_failure or backend_named(measurement.backend).is_program:
         return
@@ -63,7 +64,7 @@ def hints_for(measurement: Measurement, structure: Structure, totals: Totals) ->
 
 def caveats(measurement: Measurement, subject: str = "The run") -> Iterator[str]:
     """What makes its times mean less than they seem to. A verdict repeats these."""
-    timing, profile = measurement.timing, measurement.profile
+    timing = measurement.timing
     if measurement.profile_failure:
         yield f"{subject} is stored without layers, since profiling failed: {measurement.profile_failure}."
     if nodes := measurement.model_graph and measurement.model_graph.training_nodes:
@@ -86,6 +87,11 @@ def caveats(measurement: Measurement, subject: str = "The run") -> Iterator[str]
             f"{subject} has a trace that adds up all inferences and gives no count, so it compares only "
             'with one of as many. Profile with profile_format="trex" for times an inference.'
         )
+
+
+def layer_caveats(measurement: Measurement, subject: str = "The run") -> Iterator[str]:
+    """The same of single layers' times. A verdict repeats these only where it explains a change."""
+    profile = measurement.profile
     if profile and profile.median_ms:
         rows = zip(profile.names, profile.mean_ms, profile.median_ms, strict=True)
         name, mean, median = max(rows, key=lambda row: row[1] - row[2] if row[1] > _SPIKE * row[2] else 0)
@@ -94,6 +100,10 @@ def caveats(measurement: Measurement, subject: str = "The run") -> Iterator[str]
                 f"{subject} has a mean for {name[:120]} ({mean:.3g} ms) far above its median "
                 f"({median:.3g} ms): a few slow iterations, such as the warm-up's, lifted it. Profile again."
             )
+
+
+def has_caveats(measurement: Measurement) -> bool:
+    return any(caveats(measurement)) or any(layer_caveats(measurement))
 
 
 def in_training_mode(nodes: Sequence[Node]) -> str:

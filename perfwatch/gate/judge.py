@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from perfwatch.engine.derive import Engine
-from perfwatch.engine.hints import caveats
+from perfwatch.engine.hints import caveats, layer_caveats
 from perfwatch.gate.explain.changes import explain_changes
 from perfwatch.gate.explain.profiles import as_paired, shared_factor, too_far_apart
 from perfwatch.gate.explain.provenance import compare_provenance, notes_on_sameness
+from perfwatch.gate.explain.ranking import is_gain
 from perfwatch.gate.policy import Policy
 from perfwatch.gate.rules.accuracy import allowance_for_accuracy, check_accuracy
 from perfwatch.gate.rules.build import (
@@ -253,8 +254,12 @@ def _explained(result: Result, case: Case, layers: Layers) -> Result:
     weak = ["Layer times come from a profile of one iteration, which is weak evidence."] if is_weak else []
     said = set(caveats(head, "The baseline"))
     of_base = [caveat for caveat in caveats(base, "The baseline") if caveat not in said]
+    is_raised = any(check.objects for check in result.checks)
+    of_layers = []
+    if is_raised or is_gain(result):
+        of_layers = [*layer_caveats(head, "The new run"), *layer_caveats(base, "The baseline")]
     # Where the tools changed, what all kernels share may be the regression itself.
-    needs_saying = any(check.objects for check in result.checks) and not (layers.is_paired or case.upgrades)
+    needs_saying = is_raised and not (layers.is_paired or case.upgrades)
     apart = too_far_apart(layers.base, layers.changes) if needs_saying else None
     return replace(
         result,
@@ -266,7 +271,7 @@ def _explained(result: Result, case: Case, layers: Layers) -> Result:
         unexplained_ms=None
         if apart
         else _unexplained_ms(result.checks[0], layers, case.latency_rule.threshold),
-        notes=(*result.notes, *filter(None, [apart]), *weak, *of_base),
+        notes=(*result.notes, *filter(None, [apart]), *weak, *of_base, *of_layers),
     )
 
 

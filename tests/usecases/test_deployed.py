@@ -50,6 +50,11 @@ def test_a_reported_case(shared, case, sides, code, said):
     assert (finished.code, said in " ".join(finished.out.split())) == (code, True)
 
 
+def test_a_plain_pass_doubts_no_single_layer(shared):
+    finished = perfwatch("diff", "b", "b", cwd=shared / "reported/profile_warmup_spike")
+    assert (finished.code, "its median" in " ".join(finished.out.split())) == (0, False)
+
+
 def test_a_summary_says_that_the_host_was_the_limit(shared):
     said = [perfwatch("summary", shared / f"reported/enqueue_bound/{side}.log").err for side in "ab"]
     assert ["--useCudaGraph" in text for text in said] == [False, True]

@@ -30,6 +30,7 @@ from tests.runs import land, store
             ['{"level": "1x3"} to {"level": "2x3"}'],
         ),
         ('models.m.precision = "fp16"', 'models.m.precision = "int8"', ['from "fp16" to "int8"']),
+        ("", 'models.m.command = "true"', ["adds the table `models.m`", "`models.m.command`."]),
         ("", "runner.duration_s = 0.1", ["`runner.duration_s` from 2.0 to 0.1"]),
         ("gpus = []", "# only a comment", []),
     ],

@@ -81,6 +81,15 @@ def test_only_its_sources_decide_whether_it_is_paired(repo):
     assert check(verdict(repo)[1], "latency")["measure"] == "paired_ms"
 
 
+def test_a_baseline_that_fails_is_named_as_the_old_commits_copy(repo):
+    (repo.path / ".git/info/exclude").write_text("labels.txt")
+    (repo.path / "labels.txt").touch()
+    start(repo, **{"bench.py": "open('labels.txt')\n" + BENCH})
+    measure(repo, {"camera.py": frame(preprocess=2)})
+    note = check(verdict(repo)[1], "latency")["note"]
+    assert "in the old commit's fresh checkout, which has no untracked files, the program exited" in note
+
+
 def test_what_the_function_returns_is_judged(repo):
     start(repo)
     measure(repo, {"camera.py": frame(returned="[float('nan')] * 2")})

@@ -6,7 +6,7 @@ from math import fsum
 from msgspec.structs import replace
 
 from perfwatch.engine.derive import Engine
-from perfwatch.engine.hints import caveats
+from perfwatch.engine.hints import has_caveats
 from perfwatch.gate.explain.matched import Matched, RootCause
 from perfwatch.gate.explain.provenance import compare_provenance
 from perfwatch.gate.verdict import Change
@@ -68,7 +68,7 @@ def _times(base: Engine, changes: Sequence[Change]) -> tuple[float, float]:
 
 
 def _blamed(base: Engine, head: Engine) -> str | None:
-    if any(caveats(head.measurement)):
+    if has_caveats(head.measurement):
         return None  # the verdict's notes name a likelier cause
     changed = [change.what for change in compare_provenance(base.measurement, head.measurement)[0]]
     # New weights, or options that drew the same kernels, cannot slow those.

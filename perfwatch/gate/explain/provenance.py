@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from perfwatch.backends import backend_named
-from perfwatch.engine.hints import caveats
+from perfwatch.engine.hints import has_caveats
 from perfwatch.engine.measurement import Measurement
 from perfwatch.gate.series.points import environment_changes
 from perfwatch.gate.verdict import Change, InputChange
@@ -151,7 +151,7 @@ def _nothing_changed(base: Measurement, head: Measurement, layers: Sequence[Chan
             f"Not recorded: {missing}." if missing else "The builder chose differently for the same model."
         )
         return f"The layers changed. {cause}"
-    if any(caveats(base)) or any(caveats(head)):
+    if has_caveats(base) or has_caveats(head):
         cause = ""  # the verdict names a likelier one
     elif not backend.has_tactics or (
         base.layer_info == head.layer_info and '"Tactic' in (base.layer_info or "")

@@ -32,11 +32,13 @@ class RunningProgram:
         folder: Path,
         pipes: Mapping[str, IO[bytes]],
         log: IO[bytes],
+        is_old_copy: bool,
     ) -> None:
         self.folder = folder
         self.peak_memory_bytes: int | None = None  # known once it has ended
         self.has_ended = False
         self._supervisor, self._pipes, self._log = supervisor, pipes, log
+        self._is_old_copy = is_old_copy
         self.began_at = folder.stat().st_mtime  # by the clock that dates files
         self._began = time.monotonic()
 
@@ -80,6 +82,8 @@ class RunningProgram:
             raise self.failure(f"the program {describe_exit(code)}. Run its `command` by hand to see why.")
 
     def failure(self, message: str) -> UnavailableError:
+        if self._is_old_copy:
+            message = f"in the old commit's fresh checkout, which has no untracked files, {message}"
         return UnavailableError(message, last_lines(self._log))
 
     def second_benchmark(self) -> UnavailableError:
@@ -119,7 +123,7 @@ def launched(job: Job, variables: Mapping[str, str], is_survey: bool = False) ->
                 stderr=log,
             )
         )
-        launch = RunningProgram(supervisor, folder, pipes, log)
+        launch = RunningProgram(supervisor, folder, pipes, log, is_old_copy=job.old_tree is not None)
         held.callback(launch.resume)
         yield launch
 

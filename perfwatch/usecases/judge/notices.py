@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from perfwatch.settings.accepted import ACCEPTED_FILE, Acceptance
+from perfwatch.settings.model import ModelSettings
 from perfwatch.settings.project import Settings
 from perfwatch.settings.toml import read_toml
 from perfwatch.usecases.workspace import Workspace
@@ -84,7 +85,14 @@ def _named_table_changes(
     for name, table in after.items():
         if name not in before:
             yield f"This adds the table `{'.'.join((*path, name))}`."
-        yield from _table_changes(before.get(name, type(table)()), table, (*path, name))
+        yield from _table_changes(before.get(name, _untouched(table)), table, (*path, name))
+
+
+def _untouched(table: Struct) -> Struct:
+    """The defaults of a new table. A program's backend follows from its command, and is no change."""
+    if isinstance(table, ModelSettings) and table.is_program:
+        return ModelSettings(backend=table.backend)
+    return type(table)()
 
 
 def _holds_tables(value: object) -> bool:

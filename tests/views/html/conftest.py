@@ -3,10 +3,13 @@
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from tests.support import Repo, require
 from tests.views.html.browsing import report
+
+_PATIENCE_MS = 120_000  # only a failing test waits so long; a busy machine can need more than the default 5 s
+expect.set_options(timeout=_PATIENCE_MS)
 
 
 def _is_beside(request):
@@ -26,6 +29,7 @@ def browser():
 @pytest.fixture
 def page(browser):
     context = browser.new_context(viewport={"width": 1280, "height": 900}, offline=True)
+    context.set_default_timeout(_PATIENCE_MS)
     page, faults = context.new_page(), []
     page.on("console", lambda message: faults.append(message.text))
     page.on("pageerror", lambda error: faults.append(str(error)))

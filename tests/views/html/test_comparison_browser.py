@@ -5,6 +5,7 @@ import re
 import shutil
 
 import pytest
+from playwright.sync_api import expect
 
 from tests.runs import land, write_export
 from tests.support import perfwatch, require
@@ -96,7 +97,8 @@ def test_back_finds_the_filter_applied(page, site):
     page.get_by_role("link", name="Head engine").click()
     page.wait_for_url("**/engines/*")
     page.go_back()
-    assert (page.input_value(".listing input"), rows.all_inner_texts()) == ("maxpool", left)
+    expect(page.locator(".listing input")).to_have_value("maxpool")
+    assert rows.all_inner_texts() == left
 
 
 def test_a_layer_and_its_type_lead_to_their_history_and_into_the_graph(page, site):
@@ -112,7 +114,7 @@ def test_a_layer_and_its_type_lead_to_their_history_and_into_the_graph(page, sit
 
     require(shutil.which("dot"), "needs Graphviz")
     row.get_by_role("link", name="graph").last.click()
-    assert page.inner_text("#graph .picked .name") == "MaxPool_12"
+    expect(page.locator("#graph .picked .name")).to_have_text("MaxPool_12")
     page.locator(".treemap a").first.click()
     page.locator(".of-chart:visible").get_by_role("link", name="history").click()
     assert stem in followed(page)

@@ -4,6 +4,7 @@ import json
 import shutil
 
 import pytest
+from playwright.sync_api import expect
 
 from perfwatch.engine.measurement import Profile
 from tests.runs import layer_info, store
@@ -11,10 +12,10 @@ from tests.support import Repo, perfwatch, require
 from tests.views.html.browsing import HOSTILE, report
 
 CASE = "controlnet-trt8-commits/c"
-# The page's own script moves the graph in a task after a link's jump.
-_IS_ON_SCREEN = """async () => {
-  await new Promise((done) => setTimeout(() => requestAnimationFrame(done), 50));
-  const node = document.querySelector(".sheet .chosen"), box = node.getBoundingClientRect();
+_IS_ON_SCREEN = """() => {
+  const node = document.querySelector(".sheet .chosen");
+  if (!node) return false;
+  const box = node.getBoundingClientRect();
   return node.contains(document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2));
 }"""
 
@@ -41,8 +42,7 @@ def only_engine(repo):
 
 def shown_layer(page):
     """The name of the chosen layer, whose box must be on the screen with nothing over it."""
-    page.locator(".sheet .chosen").wait_for()
-    assert page.evaluate(_IS_ON_SCREEN)
+    page.wait_for_function(_IS_ON_SCREEN)
     return page.inner_text("#graph .picked .name")
 
 
@@ -70,9 +70,10 @@ def test_the_slowest_layers_are_told_apart_and_lead_into_the_graph(page, large, 
     assert len(set(page.locator(".slowest .name > a").all_inner_texts())) == 10
     for rank in (5, 5, 0):  # a second click on one link leads there again
         page.locator(".slowest").get_by_role("link", name="graph").nth(rank).click()
+        expect(page.locator("#graph .picked .name")).to_have_text(by_time[rank])
         assert shown_layer(page) == by_time[rank]
     page.locator("#graph .picked").get_by_role("link", name="table").click()
-    assert by_time[0] in page.inner_text("tr:target")
+    expect(page.locator("tr:target")).to_contain_text(by_time[0])
 
 
 def test_search_steps_through_what_it_finds(page, large, by_time):

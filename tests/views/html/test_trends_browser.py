@@ -42,6 +42,14 @@ def drawn_marks(page, state):
     return page.evaluate(script, state)
 
 
+def click_point(page, x, y):
+    """Plotly gives a click to the point whose label it shows, and shows that a moment after the move."""
+    page.mouse.move(x, y)
+    page.locator(".chart.large .hovertext").wait_for()
+    page.mouse.click(x, y)
+    page.wait_for_url("**/series/*#*point=*")
+
+
 def test_every_page_fits_a_phone_and_every_link_works(page, site):
     assert len(check_every_page(page, site)) == 8
 
@@ -49,8 +57,9 @@ def test_every_page_fits_a_phone_and_every_link_works(page, site):
 def test_a_point_leads_to_its_commit_and_its_comparison(page, site):
     open_series(page, site)
     chart = page.locator(".chart.large")
-    chart.click(position={"x": chart.bounding_box()["width"] / 2, "y": 150})
-    assert "Switch to qat-residual" in page.inner_text("#point")
+    box = chart.bounding_box()
+    click_point(page, box["x"] + box["width"] / 2, box["y"] + 150)
+    expect(page.locator("#point")).to_contain_text("Switch to qat-residual")
     assert "0.5458 ms" in page.inner_text("#point")
     chart.press("ArrowRight")
     page.locator("#point").get_by_role("link", name="Comparison").click()
@@ -69,13 +78,13 @@ def test_a_long_history_zooms_and_gives_the_command_for_an_old_point(page, repo)
     page.mouse.down()
     page.mouse.move(box["x"] + 300, box["y"] + 100)
     page.mouse.up()
-    assert commits[-1].sha[:8] not in page.text_content(".chart.large")
-    page.mouse.click(box["x"] + 600, box["y"] + 100)
+    expect(page.locator(".chart.large")).not_to_contain_text(commits[-1].sha[:8])
+    click_point(page, box["x"] + 600, box["y"] + 100)
     done = repo.perfwatch(*shlex.split(page.inner_text("#point code"))[1:])
     assert done.code == 0, done.err
     assert page.inner_text("#point .sha") in (repo.path / "comparison.html").read_text()
     page.get_by_role("button", name="All").click()
-    assert commits[-1].sha[:8] in page.text_content(".chart.large")
+    expect(page.locator(".chart.large")).to_contain_text(commits[-1].sha[:8])
 
 
 def test_the_overview_says_what_is_wrong_now(page, team):
@@ -107,7 +116,7 @@ def test_the_overview_says_what_is_wrong_now(page, team):
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
     page.locator("#regressions").get_by_role("link", name="slow A100").click()
     page.wait_for_url("**/series/*")
-    assert "Change number 10" in page.inner_text("#point")
+    expect(page.locator("#point")).to_contain_text("Change number 10")
 
 
 def test_a_chart_marks_regressions_and_tool_changes_and_leaves_branches_out(page, team):
@@ -137,7 +146,7 @@ def test_back_finds_the_chosen_point(page, site):
 def test_a_real_layer_is_followed_from_its_engine(page, site):
     open_engine(page, site)
     page.goto(page.locator("#layer-1 a[href*='layers/']").first.evaluate("link => link.href"))
-    assert "Conv_" in page.inner_text("#heading")
+    expect(page.locator("#heading")).to_contain_text("Conv_")
     assert drawn_values(page) == pytest.approx([0.1116, 0.0727, 0.2017], abs=5e-5)
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from perfwatch.engine.derive import Engine
 from perfwatch.gate.explain.ranking import latency_check
+from perfwatch.gate.rules.latency import PAIRED
 from perfwatch.gate.rules.layer_latency import change_over_limit, names_in_note
 from perfwatch.gate.verdict import Change, Check, CommitTotals, Comparison, Judgement, Result, Verdict
 from perfwatch.runs.run import Commit
@@ -26,6 +27,7 @@ _MEANINGS = {
     "drift": "Base is the head's time less the small slowdowns that passed since the last acceptance.",
     "layer_latency": "The row of the matched layers that is furthest over its limit, or nearest to it.",
     "p99": "The 99th percentile over the median.",
+    "stalls": "The mean time over the median.",
 }
 
 
@@ -68,6 +70,7 @@ class OverLimit(NamedTuple):
 
 class Section(NamedTuple):
     outline: Outline
+    checks: list[Check]
     latency: Check | None
     over_limit: OverLimit | None
     causes: list[tuple[wording.CauseWords, list[LinkedLayer]]]
@@ -75,6 +78,10 @@ class Section(NamedTuple):
     rows: list[ChangeRow]
     in_list: dict[str, str]  # short names
     in_table: dict[str, str]
+
+    @property
+    def is_paired(self) -> bool:
+        return self.latency is not None and self.latency.measure == PAIRED
 
 
 def comparison_page(judgement: Judgement, exports: Exports | None = None) -> str:
@@ -154,6 +161,7 @@ def _section(comparison: Comparison, verdict: Verdict, links: PageLinks) -> Sect
     names = [name for change in result.changes for name in change.base + change.head]
     return Section(
         outline,
+        _listed_checks(result),
         latency_check(result),
         _over_limit(result, halves),
         [(cause, [*map(halves.named, cause.changes[:_MOST_LAYERS_A_CAUSE])]) for cause in outline.causes],
@@ -162,6 +170,12 @@ def _section(comparison: Comparison, verdict: Verdict, links: PageLinks) -> Sect
         short_names(names, LONGEST_IN_A_LIST),
         short_names(names, LONGEST_IN_A_TABLE),
     )
+
+
+def _listed_checks(result: Result) -> list[Check]:
+    """Failures first, then warnings."""
+    listed = [check for check in result.checks if not wording.is_idle(check)]
+    return sorted(listed, key=lambda check: (check.status != "fail", check.status != "warn"))
 
 
 def _rows(changes: Sequence[Change], halves: _Halves) -> list[ChangeRow]:

@@ -25,5 +25,5 @@ def with_symbol(value: float | None, unit: Unit) -> str:
 def change(before: float | None, after: float | None, unit: Unit) -> str:
     """A percentage, or for shares the points between them."""
     if unit == "share" and before is not None and after is not None:
-        return f"{100 * (after - before):+.1f} pt"
+        return f"{round(100 * (after - before), 1) or 0:+.1f} pt"
     return percent_change(before, after)

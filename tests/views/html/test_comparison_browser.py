@@ -77,6 +77,14 @@ def test_the_drift_row_has_the_heads_time_and_says_what_its_base_is(page, repo):
     assert row.locator("+ tr").inner_text().strip().startswith("Base is the head's time less")
 
 
+def test_the_rules_that_object_come_first_with_their_units(page, corpus, tmp_path):
+    open_diff(page, tmp_path, corpus / "resnet18-a100-qat-residual", corpus / "resnet18-a100-qat")
+    rules = [text.split() for text in page.locator(".rules td.rule").all_inner_texts()]
+    statuses = [rule[0] for rule in rules]
+    assert statuses == sorted(statuses, key=lambda status: (status != "fail", status != "warn"))
+    assert (rules[0], "warn" in statuses) == (["fail", "latency", "ms"], True)
+
+
 def test_the_heading_names_the_exports(page, tmp_path):
     for folder in ("fp32", "<img src=x>"):
         write_export(tmp_path / folder / "out", names=("conv", HOSTILE))

@@ -36,6 +36,10 @@ def test_the_waterfall_leads_from_one_latency_to_the_other():
     assert ends == pytest.approx([0, 0.5, 0.5, 1, 0.9, 1, 0.75, 0.9, 0, 0.75])
 
 
+def test_a_pass_with_the_same_kernels_has_no_waterfall():
+    assert waterfall(result((1.0, 1.0), (1.0, 1.02), same_kernel=0.02), ()) is None
+
+
 def test_the_waterfall_never_joins_a_latency_to_a_sum_of_layers():
     fall = waterfall(result((1.0, 1.2), (None, 2.0), tactic=0.8), ())
     assert not fall.is_latency

@@ -7,6 +7,8 @@ from msgspec import Struct
 
 Level = Literal["off", "warn", "fail"]
 Unit = Literal["ms", "count", "share", "bytes", "s", "ratio", "number", "qps"]
+# What a rule is about. Slower layers explain the first two, and a quicker build is no remedy for "outputs".
+Family = Literal["layers", "reformats", "outputs", "other"]
 # They have noise, and say nothing of an unchanged engine or a busy machine.
 TIMED_UNITS = ("ms", "s", "ratio", "qps")
 RISING_UNITS = ("qps",)  # more is better, so a budget is the least that passes
@@ -28,6 +30,7 @@ class Rule(NamedTuple):
     is_optional: bool = False  # many runs lack its data, so a passing verdict does not list it as skipped
     by_precision: Mapping[str, float] = {}  # default thresholds, where they depend on the engine's types
     lenient_level: Level | None = None  # on weaker evidence, unless the settings give the rule a level
+    family: Family = "layers"
 
     @property
     def leniently(self) -> "Rule":
@@ -71,14 +74,15 @@ class Totals(Struct, frozen=True, kw_only=True):
         float | None, Metric("99th percentile", "ms", observed="timing.p99_ms", budget="max_p99_ms")
     ] = None
     tail_ratio: Annotated[
-        float | None, Metric("p99 / median", "ratio", Rule("p99", 0.20, "warn"), "timing.tail_ratio")
+        float | None,
+        Metric("p99 / median", "ratio", Rule("p99", 0.20, "warn", family="other"), "timing.tail_ratio"),
     ] = None
     device_memory_bytes: Annotated[
         int | None,
         Metric(
             "Device memory",
             "bytes",
-            Rule("device_memory", 0.10, "warn"),
+            Rule("device_memory", 0.10, "warn", family="other"),
             "build.device_memory_bytes",
             "max_device_memory_mib",
         ),
@@ -86,11 +90,16 @@ class Totals(Struct, frozen=True, kw_only=True):
     engine_bytes: Annotated[
         int | None,
         Metric(
-            "Engine size", "bytes", Rule("engine_size", 0.10, "warn"), "build.engine_bytes", "max_engine_mib"
+            "Engine size",
+            "bytes",
+            Rule("engine_size", 0.10, "warn", family="other"),
+            "build.engine_bytes",
+            "max_engine_mib",
         ),
     ] = None
     build_s: Annotated[
-        float | None, Metric("Build time", "s", Rule("build_time", 1.0, "warn"), "build.build_s")
+        float | None,
+        Metric("Build time", "s", Rule("build_time", 1.0, "warn", family="other"), "build.build_s"),
     ] = None
     fp32_share: Annotated[float | None, Metric("MACs in FP32", "share")] = None
     quantized_share: Annotated[float | None, Metric("MACs in 8 bits or fewer", "share")] = None
@@ -109,11 +118,18 @@ class Totals(Struct, frozen=True, kw_only=True):
     ] = None
     peak_memory_bytes: Annotated[
         int | None,
-        Metric("Peak memory", "bytes", Rule("peak_memory", 0.10, "warn"), "process.peak_memory_bytes"),
+        Metric(
+            "Peak memory",
+            "bytes",
+            Rule("peak_memory", 0.10, "warn", family="other"),
+            "process.peak_memory_bytes",
+        ),
     ] = None
     first_answer_s: Annotated[
         float | None,
-        Metric("First answer", "s", Rule("first_answer", 0.50, "warn"), "process.first_answer_s"),
+        Metric(
+            "First answer", "s", Rule("first_answer", 0.50, "warn", family="other"), "process.first_answer_s"
+        ),
     ] = None
     fallback_count: Annotated[int | None, Metric("Operators outside the provider", "count")] = None
     fallback_ms: Annotated[float | None, Metric("Time outside the provider", "ms")] = None
@@ -129,18 +145,22 @@ class Totals(Struct, frozen=True, kw_only=True):
 METRICS: dict[str, Metric] = {name: get_args(hint)[1] for name, hint in Totals.__annotations__.items()}
 BUDGETS = {metric.budget: total for total, metric in METRICS.items() if metric.budget}
 
+_ACCURACY = Rule(
+    "accuracy", _TOLERANCES["FP32"], "fail", "share", "reference_error", True, _TOLERANCES, family="outputs"
+)
 # Those that are spelt out here need a function of their own in `gate.rules`.
 RULES = {
     rule.name: rule
     for rule in (
         Rule("latency", 0.05, "fail", total="latency_ms"),
-        Rule("reformat_count", 0.01, "fail", "count", "reformat_count"),  # of the baseline's layer time
-        Rule("reformat_time", 0.20, "fail", total="reformat_ms"),
+        # Its threshold is a share of the baseline's layer time.
+        Rule("reformat_count", 0.01, "fail", "count", "reformat_count", family="reformats"),
+        Rule("reformat_time", 0.20, "fail", total="reformat_ms", family="reformats"),
         Rule("fallback", 0, "fail", "count", "fallback_count", is_optional=True),
         Rule("host_latency", 0.05, "fail", total="host_latency_ms", is_optional=True, lenient_level="warn"),
-        Rule("accuracy", _TOLERANCES["FP32"], "fail", "share", "reference_error", True, _TOLERANCES),
-        Rule("outputs", _TOLERANCES["FP32"], "fail", "share", None, True, _TOLERANCES, lenient_level="warn"),
-        Rule("score", 0.01, "fail", "number", "score", is_optional=True),
+        _ACCURACY,
+        _ACCURACY._replace(name="outputs", total=None, lenient_level="warn"),
+        Rule("score", 0.01, "fail", "number", "score", is_optional=True, family="outputs"),
         Rule("stalls", 0.50, "fail", "ratio", is_optional=True, lenient_level="warn"),
         Rule("drift", 0.10, "fail", lenient_level="warn"),
         Rule("layer_latency", 0.30, "warn"),  # a plain rebuild moves single layers by up to 27%
@@ -153,3 +173,7 @@ RULES = {
         Rule("series", 0, "fail", lenient_level="warn"),
     )
 }
+
+
+def rules_of(*families: Family) -> frozenset[str]:
+    return frozenset(name for name, rule in RULES.items() if rule.family in families)

@@ -28,7 +28,7 @@ def command(reason: str, output_format: str, **request: Any) -> None:
     """
     from perfwatch.usecases.judge.accept import accept
     from perfwatch.usecases.judge.compare import CompareRequest
-    from perfwatch.views.verdict.acceptance import describe_allowance
+    from perfwatch.views.verdict.wording import describe_allowance
 
     workspace = current_workspace()
     entries = accept(workspace, CompareRequest(**request, overrides=rule_overrides()), reason)

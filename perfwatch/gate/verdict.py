@@ -52,7 +52,7 @@ class Check(Struct, frozen=True, kw_only=True):
     limit: float | None = None
     unit: Unit = "ms"
     higher_is_better: bool = False
-    measure: str | None = None  # the total behind the figures, or `paired_ms` for times taken in turns
+    measure: str | None = None  # the total behind the figures, or `paired_ms` for times taken alternately
     note: str | None = None
     accepted: bool = False  # it passes only for an entry in perfwatch-accepted.toml
     outputs: tuple[OutputFinding, ...] = ()  # of `accuracy` and `outputs`, the worst first

@@ -12,6 +12,7 @@ from perfwatch.gate.explain.precisions import asked_precisions, is_quantized
 from perfwatch.gate.explain.ranking import CauseGroup, is_only_tactics, shown_causes, total_ms
 from perfwatch.gate.matching.dataflow import Dataflow, is_product
 from perfwatch.gate.verdict import Cause, Result
+from perfwatch.metrics import rules_of
 from perfwatch.settings.releases import (
     PRECISIONS_SINCE,
     TILING_SINCE,
@@ -29,7 +30,6 @@ _FAIR_SHARE = 0.2
 _BF16_CAPABILITY = (8, 0)
 _OF_WORK: tuple[Cause, ...] = ("precision", "tensor_cores_lost", "more_work", "layer_added")
 _OF_SEARCH: tuple[Cause, ...] = ("fusion_lost", "reformat_added", "tensor_cores_lost", "tactic")
-_RULES_ON_OUTPUTS = {"accuracy", "outputs", "score"}  # a quicker build is no remedy for these
 _WIDE_FINDINGS = ("precision_fallback", "wider_than_asked", "no_tensor_cores", "unfused_attention")
 
 
@@ -54,7 +54,7 @@ def arguments_for(result: Result, head: Engine) -> list[str] | None:
     """Those of `try` that fit the first cause that costs time. None where no layer is to blame."""
     causes = [cause for cause in shown_causes(result, MOST_CAUSES) if (cause.delta_ms or 0) >= 0]
     failed = {check.rule for check in result.checks if check.status == "fail"}
-    if not causes or backend_named(result.backend_name).is_program or failed <= _RULES_ON_OUTPUTS:
+    if not causes or backend_named(result.backend_name).is_program or failed <= rules_of("outputs"):
         return None
     if is_only_tactics(result):
         return ["--builds", str(_BUILDS)]

@@ -7,23 +7,13 @@ from typing import NamedTuple
 
 from perfwatch.backends import backend_named
 from perfwatch.gate.verdict import Cause, Change, Check, Result
+from perfwatch.metrics import rules_of
 
 NEGLIGIBLE_MS = 0.00005  # prints as zero
 _NEGLIGIBLE_SHARE = 0.02  # of all the slowdowns, or of all the gains
 _WORTH_A_REMEDY = 0.02  # of the layers' time
-# Slower layers explain none of these.
-_NOT_OF_LAYERS = {
-    "accuracy",
-    "outputs",
-    "score",
-    "p99",
-    "device_memory",
-    "engine_size",
-    "build_time",
-    "peak_memory",
-    "first_answer",
-}
-_REFORMAT_RULES = frozenset(("reformat_count", "reformat_time"))
+_NOT_OF_LAYERS = rules_of("outputs", "other")  # slower layers explain none of these
+_REFORMAT_RULES = rules_of("reformats")
 # Timing noise and a rebuild move many layers both ways, and only what is left of that is a cause.
 _TWO_WAY = ("same_kernel", "tactic", None)
 _IN_BLOCKS_SHARE = 0.75

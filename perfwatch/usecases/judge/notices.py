@@ -11,7 +11,7 @@ from perfwatch.settings.model import ModelSettings
 from perfwatch.settings.project import Settings
 from perfwatch.settings.toml import read_toml
 from perfwatch.usecases.workspace import Workspace
-from perfwatch.views.verdict.acceptance import describe_allowance, label_of
+from perfwatch.views.verdict.wording import describe_allowance, label_of
 
 # Any other text, such as a command, an address or an option, may hold a secret. It is only named.
 _SHOWN_TEXTS = frozenset(

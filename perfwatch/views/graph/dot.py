@@ -7,8 +7,7 @@ from graphviz import Digraph
 from perfwatch.engine.derive import Engine
 from perfwatch.engine.layer import Tensor
 from perfwatch.errors import InputError
-from perfwatch.views.graph.coloring import choose_coloring
-from perfwatch.views.graph.drawing import Drawing
+from perfwatch.views.graph.drawing import Drawing, choose_coloring
 from perfwatch.views.graph.far_links import far_links
 from perfwatch.views.graph.flow import GraphLink, GraphNode, trace_flow
 from perfwatch.views.graph.labels import NAME_LINES, layer_cells, layer_tooltip, tensor_cells, tensor_tooltip

@@ -11,7 +11,7 @@ from perfwatch.engine.work import work_of
 from perfwatch.gate.explain.lint_groups import by_remedy, group_findings
 from perfwatch.runs.run import Commit
 from perfwatch.views.engine.lint import describe_extent
-from perfwatch.views.graph.coloring import choose_coloring
+from perfwatch.views.graph.drawing import choose_coloring
 from perfwatch.views.graph.labels import describe_time, source_nodes
 from perfwatch.views.html import engine_charts
 from perfwatch.views.html.layer_links import LONGEST_IN_A_LIST, LONGEST_IN_A_TABLE, linked_layer

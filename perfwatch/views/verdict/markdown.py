@@ -7,6 +7,7 @@ from html import escape
 
 from perfwatch.gate.explain.ranking import is_gain, latency_check
 from perfwatch.gate.verdict import Verdict
+from perfwatch.metrics import rules_of
 from perfwatch.runs.label import Label
 from perfwatch.views.text import UNKNOWN, count, milliseconds, printable, short_names, shorten, sparkline
 from perfwatch.views.text.markdown import NAME_WIDTH, code, paragraph, prose, row
@@ -20,7 +21,6 @@ _HEADLINES = {
     "pass": "no regression",
     "new": "no baseline, so nothing was compared",
 }
-_ACCURACY_RULES = {"accuracy", "outputs", "score"}
 _COLUMNS = ("Verdict", "Model", "GPU", "Baseline", "Latency", "Change", "Limit", "Reformats", "Trend")
 _ALIGNMENTS = ("---", "---", "---", "--:", "--:", "--:", "--:", "--:", "---")
 _MOST_LAYERS = 3
@@ -69,7 +69,7 @@ def _headline(verdict: Verdict) -> str:
     counts = Counter(result.verdict for result in verdict.results)
     tally = ", ".join(f"{number} {outcome}" for outcome, number in counts.items())
     failed = {check.rule for result in verdict.results for check in result.checks if check.status == "fail"}
-    words = "accuracy regressed" if failed and failed <= _ACCURACY_RULES else _HEADLINES[verdict.verdict]
+    words = "accuracy regressed" if failed and failed <= rules_of("outputs") else _HEADLINES[verdict.verdict]
     text = f"## {_SIGNS[verdict.verdict]} perfwatch: {words}"
     return f"{text} ({tally})" if len(verdict.results) > 1 else text
 

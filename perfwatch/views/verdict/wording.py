@@ -1,10 +1,11 @@
-"""The words for a verdict's parts: a commit, a check, a cause. `outline` puts them together."""
+"""The words for a commit, a check, a cause and an acceptance. `outline` puts them together."""
 
 from collections.abc import Iterable, Sequence
 from math import fsum
 from typing import NamedTuple
 
 from perfwatch.backends import backend_named
+from perfwatch.engine.outputs import listed
 from perfwatch.gate.explain.ranking import (
     NEGLIGIBLE_MS,
     CauseGroup,
@@ -13,8 +14,9 @@ from perfwatch.gate.explain.ranking import (
     total_ms,
 )
 from perfwatch.gate.verdict import Cause, Change, Check, InnerEngine, Regression, Result
-from perfwatch.metrics import RULES
+from perfwatch.metrics import METRICS, RULES
 from perfwatch.runs.label import Label
+from perfwatch.settings.accepted import Acceptance, Allowance
 from perfwatch.views.text import UNKNOWN, milliseconds, percent_change, units
 
 _CAUSE_LABELS: dict[Cause | None, str] = {
@@ -36,6 +38,7 @@ _CAUSE_LABELS: dict[Cause | None, str] = {
 OTHER_LAYERS = "the other layers"
 _COMMIT_DIGITS = 8
 _MOST_PARTS = 3
+_COUNTED = {"reformat_count": "reformats", "params": "parameters", "flops": "FLOPs"}
 
 
 class CheckWords(NamedTuple):
@@ -196,3 +199,19 @@ def describe_regression(regression: Regression) -> str:
         f"{short_commit(regression.commit)}: {milliseconds(before)} → {milliseconds(after)} ms "
         f"({percent_change(before, after)})"
     )
+
+
+def label_of(entry: Acceptance) -> Label:
+    return Label(entry.model, entry.gpu, entry.backend, entry.shapes)
+
+
+def describe_allowance(rule: str, allowed: Allowance) -> str:
+    """`latency from 0.5458 ms up to 0.9267 ms`."""
+    measure = METRICS.get(allowed.measure or "")
+    unit = measure.unit if measure else RULES[rule].unit
+    base, ceiling = units.with_symbol(allowed.base, unit), units.with_symbol(allowed.ceiling, unit)
+    counted = f" {_COUNTED[rule]}" if rule in _COUNTED else ""
+    name = f"{rule} ({measure.title})" if measure else rule
+    if allowed.outputs:
+        name = f"{rule} ({listed(list(allowed.outputs))})"
+    return f"{name} from {base} {'down' if allowed.ceiling < allowed.base else 'up'} to {ceiling}{counted}"

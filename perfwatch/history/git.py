@@ -192,6 +192,11 @@ class Repository:
             listed += self._require("ls-files", "-z", "--others", "--exclude-standard", "--", pattern)
         return [os.fsdecode(name) for name in listed.split(b"\0") if name]
 
+    def files_with_word(self, sha: str, word: str) -> set[str]:
+        """Those of a commit. Empty where git lacks it."""
+        listed = self.git("grep", "-z", "-lIwF", "-e", word, sha, "--").stdout
+        return {os.fsdecode(name).removeprefix(f"{sha}:") for name in listed.split(b"\0") if name}
+
     def ignored_files(self, pattern: str) -> list[str]:
         listed = self._require("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", pattern)
         return [os.fsdecode(name) for name in listed.split(b"\0") if name]

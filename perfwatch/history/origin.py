@@ -2,7 +2,7 @@
 
 import os
 
-from perfwatch.runs.run import LOCAL
+from perfwatch.runs.run import LOCAL, PROPOSAL_EVENTS
 
 
 def current_event() -> str:
@@ -29,6 +29,18 @@ def branch_from_ci() -> str | None:
     """CI often checks out a detached commit, and names the branch in a variable."""
     names = ("GITHUB_HEAD_REF", "GITHUB_REF_NAME", "CI_COMMIT_REF_NAME", "BUILDKITE_BRANCH", "BRANCH_NAME")
     return next(filter(None, map(os.environ.get, names)), None) if in_ci() else None
+
+
+def target_from_ci() -> str | None:
+    """The branch that a pull request is to be merged into."""
+    names = (
+        "GITHUB_BASE_REF",
+        "CI_MERGE_REQUEST_TARGET_BRANCH_NAME",
+        "BUILDKITE_PULL_REQUEST_BASE_BRANCH",
+        "CHANGE_TARGET",
+    )
+    targets = filter(None, map(os.environ.get, names))
+    return next(targets, None) if current_event() in PROPOSAL_EVENTS else None
 
 
 def commit_from_ci() -> str | None:

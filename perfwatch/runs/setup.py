@@ -11,6 +11,7 @@ BUILD_OPTIONS = "build options"
 PLUGINS = "plugins"
 PLUGIN_LIBRARIES = "plugin libraries"
 TRTEXEC = "trtexec command"
+COMMITS_TOOLS = (PLUGINS, PLUGIN_LIBRARIES, TRTEXEC)
 MACHINES_TOOLS = ("TensorRT", "onnxruntime", "CUDA", "driver")
 
 SetupParts = Mapping[

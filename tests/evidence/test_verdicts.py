@@ -79,6 +79,16 @@ def test_new_tools_are_named_and_a_runner_that_changed_can_be_told(project, repo
     assert project.verdict("pull_request")[0] == 0
 
 
+def test_new_tools_are_not_lent_to_a_baseline_that_main_never_measured(project, repo, machine):
+    project.commit()
+    repo.git("switch", "-qc", "change")
+    machine.tools["TensorRT"] = "10.4"
+    project.commit()
+    project.run("pull_request")
+    code, result = project.verdict("pull_request")
+    assert (code, "TensorRT 10.3 to 10.4" in check(result, "latency")["note"]) == (1, True)
+
+
 def test_a_pair_outranks_a_later_run_that_has_none(project, machine, tmp_path, monkeypatch):
     project.set_model(activation="Sigmoid")
     project.land()

@@ -81,6 +81,26 @@ def test_a_second_push_to_a_slow_branch_still_fails_and_main_is_unmoved(repo):
 
 
 @pytest.mark.parametrize(
+    "job",
+    [
+        {"GITHUB_EVENT_NAME": "pull_request", "GITHUB_BASE_REF": "develop"},
+        {"CI_MERGE_REQUEST_IID": "7", "CI_MERGE_REQUEST_TARGET_BRANCH_NAME": "develop"},
+        {"CHANGE_ID": "7", "CHANGE_TARGET": "develop"},
+        {"BUILDKITE_PULL_REQUEST": "7", "BUILDKITE_PULL_REQUEST_BASE_BRANCH": "develop"},
+    ],
+    ids=["GitHub", "GitLab", "Jenkins", "Buildkite"],
+)
+def test_a_pull_request_is_held_against_the_branch_that_it_targets(repo, job):
+    land(repo, 1.0)
+    repo.git("switch", "-qc", "develop")
+    target = land(repo, 1.3)
+    repo.git("switch", "-qc", "change")
+    land(repo, 1.3)
+    [result] = repo.perfwatch("compare", "--format", "json", env=job).json["results"]
+    assert (result["verdict"], result["base"]["commit"]) == ("pass", target)
+
+
+@pytest.mark.parametrize(
     "how", [("merge", "--no-ff", "-m", "merge"), ("merge", "--squash"), ("cherry-pick",)]
 )
 def test_a_branch_that_lands_is_judged_against_main(repo, how):

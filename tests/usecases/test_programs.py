@@ -302,21 +302,45 @@ def test_the_cpp_example_is_compiled_and_gated(repo):
     )
 
 
-def test_a_teams_pytest_benchmarks_are_gated_unedited(repo):
-    tests = (
-        "import time\n"
-        "def test_decode(benchmark): benchmark(time.sleep, {})\n"
-        "def test_encode(benchmark): benchmark(time.sleep, 0.001)\n"
-    )
+TESTS = """
+import time, pytest
+def test_decode(benchmark): benchmark(time.sleep, {})
+def test_encode(benchmark): benchmark(time.sleep, 0.001)
+"""
+
+
+def by_pytest(repo, tests):
     command = f"{PYTHON} -m pytest test_speed.py --benchmark-max-time=0.05 --benchmark-json=$PERFWATCH_RESULT"
     settings = f'{QUICK}[models.speed]\ncommand = "{command}"'
     plugins = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_PLUGINS": "pytest_benchmark.plugin"}
     plugins["PYTEST_XDIST_WORKER"] = None  # pytest-benchmark switches itself off under xdist
-    measure(repo, {"perfwatch.toml": settings, "test_speed.py": tests.format(0.001)}, env=plugins)
-    measure(repo, {"test_speed.py": tests.format(0.01)}, env=plugins)
-    found = results(repo, "--model", "speed")
+    measure(repo, {"perfwatch.toml": settings, "test_speed.py": tests}, env=plugins)
+    return results(repo, "--model", "speed")
+
+
+def test_a_teams_pytest_benchmarks_are_gated_unedited(repo):
+    by_pytest(repo, TESTS.format(0.001))
+    found = by_pytest(repo, TESTS.format(0.01))
     assert {model: result["verdict"] for model, result in found.items()} == {
         "speed/test_decode": "fail",
         "speed/test_encode": "pass",
     }
     assert check(found["speed/test_decode"], "latency")["measure"] == "paired_ms"
+
+
+@pytest.mark.parametrize(
+    ("written", "verdicts"),
+    [
+        ("@pytest.mark.skip\ndef test_decode", {"speed/test_decode": "unjudged"}),
+        ("def helper", {}),
+        ("def test_renamed", {"speed/test_renamed": "fail"}),
+    ],
+    ids=["skipped", "deleted", "renamed and slower"],
+)
+def test_a_test_that_is_gone_is_missed_only_if_it_is_still_written(repo, written, verdicts):
+    by_pytest(repo, TESTS.format(0.001))
+    found = by_pytest(repo, TESTS.format(0.01).replace("def test_decode", written))
+    assert {model: result["verdict"] for model, result in found.items()} == {
+        "speed/test_encode": "pass",
+        **verdicts,
+    }

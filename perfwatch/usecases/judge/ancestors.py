@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from perfwatch.errors import UnavailableError
 from perfwatch.gate.series.replay import WINDOW
 from perfwatch.history.git import SHALLOW_ADVICE
-from perfwatch.history.origin import current_event, in_ci
+from perfwatch.history.origin import current_event, in_ci, target_from_ci
 from perfwatch.runs.run import PROPOSAL_EVENTS, Commit, Series
 from perfwatch.runs.stored import RunSummary
 from perfwatch.usecases.workspace import Workspace
@@ -25,14 +25,15 @@ class Start(NamedTuple):
 
 
 def default_start(workspace: Workspace, history: "History", head: Commit) -> Start:
-    """The merge base with the main branch, and on that branch what it was before."""
+    """The merge base with a pull request's target or the main branch, and on that what it was before."""
     repository = workspace.repository
     if repository is None:
         raise UnavailableError(
             f"{workspace.root} is not a git checkout, so there is no default baseline. "
             "Name BASE by its full id."
         )
-    name, refs = workspace.main_branch
+    target = target_from_ci()
+    name, refs = repository.main_branch(target) if target else workspace.main_branch
     merge_base = repository.merge_base(head.sha, refs) if refs else None
     if merge_base == head.sha:
         return Start(workspace.ancestry(history, head.sha).parent_on_main(head), on_main=True)
@@ -80,18 +81,18 @@ class Ancestors:
         is_own = run.origin.baseline_of == self.head.sha and run.is_sound(self.in_ci)
         return is_own or run.can_be_baseline(self.in_ci)
 
-    def nearest(self, model: str | None, gpu: str | None) -> list[RunSummary]:
+    def nearest(self, model: str | None, gpu: str | None, with_parts: bool = False) -> list[RunSummary]:
         """The runs of the nearest commit that has any: what the head is expected to have too."""
         batches = (part for batch in self.line.batches() for part in (batch[:1], batch[1:]))
-        return next(self._measured(batches, model, gpu), [])
+        return next(self._measured(batches, model, gpu, with_parts), [])
 
     def _measured(
-        self, batches: Iterable[list[str]], model: str | None, gpu: str | None
+        self, batches: Iterable[list[str]], model: str | None, gpu: str | None, with_parts: bool = False
     ) -> Iterator[list[RunSummary]]:
         """Each commit's usable runs, the nearest first."""
         for batch in batches:
             by_commit = defaultdict(list)
-            for run in self.history.runs(batch, model, gpu):
+            for run in self.history.runs(batch, model, gpu, with_parts=with_parts):
                 by_commit[run.commit.sha].append(run)
             for sha in batch:
                 usable = [run for run in by_commit.get(sha, ()) if self.counts(run)]

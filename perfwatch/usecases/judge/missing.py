@@ -10,7 +10,7 @@ from perfwatch.runs.run import Commit, Series
 from perfwatch.runs.stored import RunSummary, name_key
 from perfwatch.settings.accepted import ACCEPTED_FILE
 from perfwatch.settings.project import Settings
-from perfwatch.usecases.judge.absence import standing_of
+from perfwatch.usecases.judge.absence import is_deleted_test, standing_of
 from perfwatch.usecases.judge.ancestors import Ancestors
 from perfwatch.usecases.workspace import Workspace
 
@@ -46,7 +46,7 @@ def missing_runs(
     settings = under_current_names(workspace.settings, history.current_names)
     here, listed = {series.model for series in present}, settings.models
     expected = set(settings.expected_models)
-    at_baseline = ancestors.nearest(only_model, only_gpu)
+    at_baseline = ancestors.nearest(only_model, only_gpu, with_parts=True)
     if gone := {run.series.model for run in at_baseline} - here - expected:
         # One that somebody took out of the settings is not missed.
         if before := workspace.settings_at(at_baseline[0].commit.sha):
@@ -58,6 +58,10 @@ def missing_runs(
                 "out of the settings, since the baseline's own cannot be read here."
             )
             gone = set()
+    unmet = [run for run in at_baseline if run.series.model in gone]
+    if deleted := {run.series.model for run in unmet if is_deleted_test(ancestors, run)}:
+        notes.append(f"This commit takes out the test {', '.join(sorted(deleted))}.")
+        gone -= deleted
     # A table that now gives several engines has its runs, unless it gave one before: nothing judges that.
     wholes = {whole for whole in expected if any(model.startswith(f"{whole}/") for model in here)}
     in_parts = wholes - here - {run.series.model for run in at_baseline}

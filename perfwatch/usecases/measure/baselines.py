@@ -6,7 +6,7 @@ from perfwatch.engine.derive import derive
 from perfwatch.errors import PerfwatchError
 from perfwatch.gate.series.points import time_of
 from perfwatch.runs.run import Commit, Run
-from perfwatch.runs.setup import fingerprint_of
+from perfwatch.runs.setup import COMMITS_TOOLS, differing_parts, fingerprint_of
 from perfwatch.runs.stored import RunSummary
 from perfwatch.usecases.judge.ancestors import Ancestors
 from perfwatch.usecases.workspace import Workspace
@@ -24,8 +24,15 @@ def unmeasured_baseline(workspace: Workspace, runs: list[Run]) -> Commit | None:
             return None
         if {fingerprint_of(run.measurement) for run in runs} <= {run.fingerprint for run in here}:
             return None
+        if here and _is_upgraded(here[-1], runs[0]):
+            return None  # it would get today's tools, which may be what this change brings
         return _commit(workspace, sha)
     return None
+
+
+def _is_upgraded(earlier: RunSummary, run: Run) -> bool:
+    changed = differing_parts(earlier.environment, run.measurement.tools)
+    return any(part not in COMMITS_TOOLS for part in changed)
 
 
 def baseline_at_other_shapes(workspace: Workspace, run: Run) -> Commit | None:

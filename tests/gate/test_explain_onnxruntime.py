@@ -45,8 +45,8 @@ def model(*operators):
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
 
 
-def measured(repo, content, shapes=None):
-    settings = "[runner]\nwarmup_s = 0.01\nduration_s = 0.05\n"
+def measured(repo, content, shapes=None, table=""):
+    settings = f"[runner]\nwarmup_s = 0.01\nduration_s = 0.05\n{table}"
     repo.commit(files={"perfwatch.toml": settings})
     onnx.save(content, repo.path / "m.onnx")
     request = Request(onnx=repo.path / "m.onnx", backend="onnxruntime", shapes=shapes)
@@ -87,6 +87,14 @@ def test_reorders_are_reformats_with_advice_for_onnx_runtime(engines):
     assert not any(
         "--" in (one.advice or "") or "TensorRT" in (one.advice or "") for one in (*changes, *findings)
     )
+
+
+def test_a_convolution_that_leaves_the_blocked_layout_runs_another_kernel(engines, repo):
+    require(channel_block(), "ONNX Runtime has no blocked layout for this CPU")
+    table = '[models.m]\nonnx = "m.onnx"\ngraph_optimization_level = "extended"'
+    plain = measured(repo, model(*["Conv3", "Relu"] * 3), table=table)
+    causes = Counter(change.cause for change in explain_changes(engines[0], plain))
+    assert causes == {"tactic": 3, "reformat_removed": 2}
 
 
 def graph_changes(base, head):

@@ -32,7 +32,8 @@ _PRECISION_SPLIT_ADVICE = (
 _ORT_ADVICE: dict[Cause, str] = {
     **_ADVICE,
     "precision": "Check the model's Cast and Q/DQ nodes at this layer.",
-    "tactic": "Check whether the model's operator changed here, or ONNX Runtime's version.",
+    "tactic": "Check whether the model's operator changed here, `graph_optimization_level`, "
+    "or ONNX Runtime's version.",
 }
 _KERNEL = attrgetter("type", "tactic", "tactic_value", "macs", "params")
 _FORMAT = attrgetter("dims", "dtype", "layout")
@@ -77,10 +78,12 @@ def find_cause(base: Dataflow, head: Dataflow, old: Sequence[int], new: Sequence
     )
     if not found and len(old) == 1:
         found = _other_operators(base, head, old[0], new[0]) or _other_window(base, head, before[0], after[0])
+    if not found and head.on_cpu and len(old) == 1:
+        found = _other_layout(before[0], after[0])
     if not found:
         if any(layer.kind == "opaque" for layer in after):
             return Explanation(None, "TensorRT does not list the kernels inside this subgraph")
-        # ONNX Runtime has one kernel for an operator.
+        # ONNX Runtime has one kernel for an operator in a layout.
         named = head.on_cpu or all(layer.tactic or layer.tactic_value for layer in before + after)
         return _SAME_KERNEL if named else _NOTHING_TO_SAY
     cause = next(iter(found))
@@ -165,6 +168,14 @@ def _other_window(base: Dataflow, head: Dataflow, old: Layer, new: Layer) -> dic
     if not (was and now) or was == now:
         return {}
     return {"more_work" if now > was else "less_work": f"a window of {now:,} elements, was {was:,}"}
+
+
+def _other_layout(old: Layer, new: Layer) -> dict[Cause, str]:
+    """ONNX Runtime's blocked and plain kernels share a type's name. Pointwise ones serve both layouts."""
+    if new.kind not in ("convolution", "pooling") or not (old.outputs and new.outputs):
+        return {}
+    was, now = old.outputs[0].layout, new.outputs[0].layout
+    return {"tactic": f"runs the kernel for {now}, was {was}"} if was and now and was != now else {}
 
 
 def _names(layers: list[Layer]) -> str:

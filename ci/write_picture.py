@@ -1,9 +1,11 @@
-"""Write the README's picture, docs/comparison.png: a report's page for two real ResNet-18 exports.
+"""Write the README's two pictures and its sample verdict, all from one run of the demo.
 
-It needs the recordings (ci/fetch-recordings) and Chromium.
+Run ci/demo first, on a quiet machine, and give its folder if that is not the default. It needs Chromium.
 """
 
 import io
+import os
+import re
 import shutil
 import subprocess
 import sys
@@ -14,26 +16,18 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 ROOT = Path(__file__).resolve().parent.parent
-CORPUS = ROOT.parent / "shared/corpus"
-COMMITS = {
-    "resnet18-a100-qat-residual": "Quantize to INT8",
-    "resnet18-a100-qat": "Stop quantizing the skip connections",
-}
+COMPARE = ("compare", "HEAD~2", "HEAD~1")  # the demo's first red commit
 WIDTH = 1180
+COLUMNS = "110"
 
 
-def comparison_page(folder: Path) -> Path:
-    def run(*command: str | Path) -> None:
-        subprocess.run(command, cwd=folder, check=True)
-
-    run("git", "init", "-q", "-b", "main")
-    author = ("-c", "user.name=perfwatch", "-c", "user.email=perfwatch@example.com")
-    for export, subject in COMMITS.items():
-        run("git", *author, "commit", "-q", "--allow-empty", "-m", subject)
-        run(sys.executable, "-m", "perfwatch", "ingest", CORPUS / export, "--model", "resnet18")
-    run(sys.executable, "-m", "perfwatch", "report", "-o", "site")
-    (page,) = folder.glob("site/comparisons/*.html")
-    return page
+def perfwatch(demo: Path, *arguments: str | Path, expect: int = 0) -> str:
+    command = [sys.executable, "-m", "perfwatch", *arguments]
+    env = os.environ | {"COLUMNS": COLUMNS}
+    done = subprocess.run(command, cwd=demo, env=env, stdout=subprocess.PIPE, encoding="utf-8")
+    if done.returncode != expect:
+        sys.exit(f"`perfwatch {arguments[0]}` exited {done.returncode} in {demo}. Run ci/demo again.")
+    return done.stdout
 
 
 def screenshot(path: Path) -> bytes:
@@ -46,7 +40,23 @@ def screenshot(path: Path) -> bytes:
         return page.screenshot(full_page=True, clip={"x": 0, "y": 0, "width": WIDTH, "height": height})
 
 
+def save_picture(content: bytes, name: str) -> None:
+    picture = Image.open(io.BytesIO(content))
+    picture.quantize(method=Image.Quantize.FASTOCTREE).save(ROOT / "docs" / name, optimize=True)
+
+
+def write_sample(verdict: str) -> None:
+    readme = ROOT / "README.md"
+    sample = f"```text\n$ perfwatch {' '.join(COMPARE)}\n{verdict}```"
+    old = re.compile(r"```text\n\$ perfwatch compare.*?```", re.DOTALL)
+    readme.write_text(old.sub(lambda found: sample, readme.read_text("utf-8")), "utf-8")
+
+
 if __name__ == "__main__":
+    demo = Path(sys.argv[1] if sys.argv[1:] else ROOT / "perfwatch-demo").resolve()
     with tempfile.TemporaryDirectory() as scratch:
-        picture = Image.open(io.BytesIO(screenshot(comparison_page(Path(scratch)))))
-    picture.quantize(method=Image.Quantize.FASTOCTREE).save(ROOT / "docs/comparison.png", optimize=True)
+        page = Path(scratch) / "comparison.html"
+        perfwatch(demo, *COMPARE, "--html", page, expect=1)
+        save_picture(screenshot(page), "comparison.png")
+    save_picture((demo / "trend.png").read_bytes(), "demo-trend.png")
+    write_sample(perfwatch(demo, *COMPARE, expect=1))

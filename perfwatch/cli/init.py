@@ -25,7 +25,7 @@ def command(backend: Any, action: str | None) -> None:
     Example:
       perfwatch init
       perfwatch init --backend onnxruntime
-      perfwatch init --action my-org/perfwatch@v1
+      perfwatch init --action my-org/perfwatch@v0.3.0
     """
     from perfwatch.usecases.setup.init import init
 

@@ -4,6 +4,7 @@ import re
 from itertools import combinations
 
 import pytest
+from msgspec.structs import replace
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -37,7 +38,9 @@ def test_the_waterfall_leads_from_one_latency_to_the_other():
 
 
 def test_a_pass_with_the_same_kernels_has_no_waterfall():
-    assert waterfall(result((1.0, 1.0), (1.0, 1.02), same_kernel=0.02), ()) is None
+    failed = result((1.0, 1.0), (1.0, 1.02), same_kernel=0.02)
+    assert waterfall(failed, ()) is not None
+    assert waterfall(replace(failed, verdict="pass"), ()) is None
 
 
 def test_the_waterfall_never_joins_a_latency_to_a_sum_of_layers():

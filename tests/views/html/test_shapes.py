@@ -4,9 +4,9 @@ import re
 from itertools import combinations
 
 import pytest
-from msgspec.structs import replace
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from perfwatch.engine.measurement import Device
 from perfwatch.gate.explain.changes import explain_changes

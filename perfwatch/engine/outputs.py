@@ -76,12 +76,14 @@ class Differences(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Weight(Struct, frozen=True, array_like=True, gc=False):
-    """Enough to know a weight again under another name, transposed or rounded."""
+    """Enough to know a weight again under another name, transposed, rounded or folded."""
 
     count: int
     total: float
     norm: float
     bits: int  # of its type's fraction
+    is_matrix: bool = True  # it has two axes or more
+    signs: str | None = None  # a hash of their pattern, which scaling rows or columns leaves as it is
 
 
 class Outputs(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -96,6 +98,8 @@ class Outputs(Struct, frozen=True, kw_only=True, omit_defaults=True):
     unused_samples: int = 0
     weights_hash: str | None = None
     weights: tuple[Weight, ...] | None = None
+    operators_hash: str | None = None  # of how many of each type the graph has
+    was_prepared: bool = False  # a `prepare` command made the weights
     model_types: tuple[str, ...] = ()  # the narrow types that the ONNX file itself rounds to
     reference: Differences | None = None
     baseline: Differences | None = None

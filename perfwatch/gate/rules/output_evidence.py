@@ -1,21 +1,18 @@
 """What two runs let the rules on outputs know, and the words for it."""
 
-import math
-from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from perfwatch.engine.derive import Engine
 from perfwatch.engine.measurement import Measurement
-from perfwatch.engine.outputs import Differences, Outputs, Weight, listed, remarks
+from perfwatch.engine.outputs import Differences, Outputs, listed, remarks
+from perfwatch.gate.rules.retraining import has_other_weights, shares_no_matrix
 from perfwatch.gate.verdict import OutputFinding
 from perfwatch.metrics import Rule
 from perfwatch.runs.setup import fingerprint_of
 
 _PASSING_SHOWN = 5
-_ADAPTER_WEIGHTS = 2  # as LoRA adds; one alone is more likely a constant of the graph
-_STORED_DIGITS = 1e-7
 
 
 def has_outputs(outputs: Outputs | None) -> bool:
@@ -115,45 +112,24 @@ def is_same_model(base: Measurement, head: Measurement) -> bool:
 
 
 def was_retrained(base: Measurement, head: Measurement) -> bool | None:
-    """Whether a weight took the place of another, or an adapter came. None where the runs do not tell."""
+    """None where the runs do not tell."""
     if is_same_model(base, head):
         return False
-    old, new = base.outputs, head.outputs
-    if not (old and new and old.weights_hash and new.weights_hash):
-        return None
-    if old.weights_hash == new.weights_hash:
-        return False
-    if old.weights is None or new.weights is None:
-        return True
-    added = _count_others(new.weights, old.weights)
-    return added >= _ADAPTER_WEIGHTS or bool(added and _count_others(old.weights, new.weights))
-
-
-def _count_others(ours: Sequence[Weight], theirs: Sequence[Weight]) -> int:
-    """How many of ours are not among theirs, even allowing for the rounding of the narrower type."""
-    ordered = sorted(theirs, key=lambda weight: (weight.count, weight.norm))
-    keys = [(weight.count, weight.norm) for weight in ordered]
-    others = 0
-    for weight in set(ours).difference(theirs):
-        near = slice(*(bisect_left(keys, (weight.count, weight.norm * factor)) for factor in (0.99, 1.01)))
-        if not any(_is_same(weight, other) for other in ordered[near]):
-            others += 1
-    return others
-
-
-def _is_same(ours: Weight, theirs: Weight) -> bool:
-    """No training only turns a sign."""
-    slack = ours.norm * (2.0 ** (1 - min(ours.bits, theirs.bits)) + _STORED_DIGITS)
-    return math.isclose(abs(ours.total), abs(theirs.total), rel_tol=_STORED_DIGITS, abs_tol=slack) and (
-        abs(ours.norm - theirs.norm) <= slack
-    )
+    return has_other_weights(base.outputs or Outputs(), head.outputs or Outputs())
 
 
 def what_changed(base: Measurement, head: Measurement) -> str:
     if is_same_model(base, head):
         return "the model and its weights are unchanged, so look at the build and the tools"
-    return {
-        None: "whether the weights changed is not recorded",
-        True: "the weights changed",
-        False: "the graph changed, but not the weights",
-    }[was_retrained(base, head)]
+    old, new = base.outputs or Outputs(), head.outputs or Outputs()
+    retrained = was_retrained(base, head)
+    if retrained is None:
+        return "whether the weights changed is not recorded"
+    if not retrained:
+        return "the graph changed, but not the weights"
+    if new.was_prepared and shares_no_matrix(old, new):
+        return (
+            "all the weights changed. If `prepare` draws them at random, no wrong graph can fail: "
+            "seed it, as with torch.manual_seed(0)"
+        )
+    return "the weights changed"

@@ -62,7 +62,10 @@ def check_outputs(rule: Rule, case: Case, layers: Layers) -> Check:
     retrained = was_retrained(before, after)
     faults = [name for name, found in moved.items() if _is_fault(name, found, retrained, base, head, limit)]
     is_wrong = bool(faults or differences.lost)
-    if is_wrong and (earlier := _restored(case.since_outputs_accepted, case.head)):
+    # Accepting a retraining does not call the outputs before it wrong.
+    undoes_retraining = was_retrained(after, before)
+    valid = case.earlier if undoes_retraining else case.since_outputs_accepted
+    if is_wrong and (earlier := _restored(valid, case.head)):
         notes.append(f"these are the outputs of {earlier.sha[:7]} again")
         is_wrong = False
     if case.is_unchanged or not is_wrong:

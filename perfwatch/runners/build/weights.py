@@ -2,11 +2,13 @@
 
 import hashlib
 import math
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from perfwatch.engine.outputs import Weight
 from perfwatch.engine.tensors.fill import SMALLEST_FILL
@@ -14,15 +16,19 @@ from perfwatch.readers.onnx.file import stored_tensors
 from perfwatch.readers.wrappers.deployed import Span
 from perfwatch.runners.build.source import read_blocks
 from perfwatch.runners.input_data import from_bytes
+from perfwatch.runs.run import digest
 
 _FRACTION_BITS = {"float": 23, "double": 23, "float16": 10, "bfloat16": 7, "int8": 23, "uint8": 23}
 _ELEMENTWISE = ("Add", "Sub", "Mul", "Div")
 _MOST_CONSTANTS = 4  # a scale or a mean for each colour belongs to the graph
+_SIGNED_COUNTS = range(32, 2**26)  # fewer signs may agree by chance, and more would fill the memory
+_IDLE_OPERATORS = ("Constant", "Identity")  # their number depends on which weights happen to be equal
 
 
 class Weights(NamedTuple):
     hash: str  # of the values alone, in any order and under any names
     each: tuple[Weight, ...]
+    operators_hash: str
 
 
 def read_weights(path: Path) -> Weights:
@@ -36,6 +42,7 @@ def read_weights(path: Path) -> Weights:
             continue
         is_weight = count > _MOST_CONSTANTS and dtype in _FRACTION_BITS and tensor.name not in offsets
         hashed, total, squares, low, high = hashlib.sha256(), 0.0, 0.0, 0.0, 0.0
+        is_matrix, signs = len(tensor.dims) > 1, []
         for block in _blocks(tensor, path.parent):
             hashed.update(block)
             if is_weight:
@@ -44,12 +51,26 @@ def read_weights(path: Path) -> Weights:
                 total += float(values.sum(dtype=np.float64))
                 squares += float(np.einsum("i,i", values, values, dtype=np.float64))
                 low, high = min(low, float(values.min())), max(high, float(values.max()))
+                if is_matrix and count in _SIGNED_COUNTS:
+                    signs.append(np.signbit(values))
         hashes.append(hashed.digest())
         is_mask = low <= -SMALLEST_FILL or (low == 0 and high <= 1 and total == squares)
         if is_weight and math.isfinite(squares) and not is_mask:
             norm = float(f"{math.sqrt(squares):.8g}")
-            each.append(Weight(count, float(f"{total:.8g}"), norm, _FRACTION_BITS[dtype]))
-    return Weights(hashlib.sha256(b"".join(sorted(hashes))).hexdigest()[:32], tuple(each))
+            pattern = _hash_signs(np.concatenate(signs).reshape(tensor.dims[0], -1)) if signs else None
+            each.append(Weight(count, float(f"{total:.10g}"), norm, _FRACTION_BITS[dtype], is_matrix, pattern))
+    operators = Counter(node.op_type for node in model.graph.node if node.op_type not in _IDLE_OPERATORS)
+    return Weights(hashlib.sha256(b"".join(sorted(hashes))).hexdigest()[:32], tuple(each), digest(dict(operators)))
+
+
+def _hash_signs(signs: NDArray[np.bool_]) -> str | None:
+    """The same after transposing, and whatever factors the rows and columns get. None if all are alike."""
+    signs ^= signs[:, :1].copy()
+    signs ^= signs[:1].copy()
+    if not signs.any():
+        return None
+    counts = (signs.sum(axis, dtype=np.int32).tobytes() for axis in (0, 1))
+    return digest(sorted(counts))[:10]
 
 
 def _offsets_and_scales(graph: Any) -> set[str]:

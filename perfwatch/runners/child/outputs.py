@@ -25,6 +25,7 @@ from perfwatch.runs.setup import setup_of
 
 _MOST_BYTES = 2**28  # of outputs; no more samples are inferred once there are so many
 _CAUSE_LENGTH = 500
+_VERSION = 1  # raise it when `_take` works out more, so that no cached entry lacks that
 
 
 class _Taken(Struct):
@@ -82,7 +83,7 @@ def _take(
     is_all_fed = session.fed.keys() >= measured.inputs.keys()
     inputs = samples.name if is_all_fed else _name_with_own_inputs(job, samples)
     engine = build.cache_key, build.engine_hash, measured.optimization_profile, measured.tools, measured.mode
-    key = digest((engine, inputs, kinds))
+    key = digest((_VERSION, engine, inputs, kinds))
     # A program may read files that are none of its `sources`.
     if not job.model.is_program and (taken := store.find(key, _Taken)):
         return taken
@@ -149,7 +150,13 @@ def _with_model(job: Job, outputs: Outputs) -> tuple[Outputs, dict[str, Hint]]:
             outputs, hints = replace(outputs, model_types=narrow_types(graph)), output_hints(graph)
         if not job.prebuilt_engine:
             weights = read_weights(path)
-            outputs = replace(outputs, weights_hash=weights.hash, weights=weights.each)
+            outputs = replace(
+                outputs,
+                weights_hash=weights.hash,
+                weights=weights.each,
+                operators_hash=weights.operators_hash,
+                was_prepared=bool(job.model.prepare),
+            )
     return outputs, hints
 
 

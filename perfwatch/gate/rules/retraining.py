@@ -1,0 +1,75 @@
+"""Whether two runs had the same weights, in whatever form an exporter left them."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Sequence
+
+from perfwatch.engine.outputs import Outputs, Weight
+
+_ADAPTER_WEIGHTS = 2  # as LoRA adds; one alone is more likely a constant of the graph
+_STORED_DIGITS = 1e-7
+
+
+def has_other_weights(old: Outputs, new: Outputs) -> bool | None:
+    """Whether a weight took the place of another, or an adapter came. None where the runs do not tell."""
+    if not (old.weights_hash and new.weights_hash):
+        return None
+    if old.weights_hash == new.weights_hash:
+        return False
+    if old.weights is None or new.weights is None:
+        return True
+    added, lost = _others(new.weights, old.weights), _others(old.weights, new.weights)
+    has_matrices = all(any(weight.is_matrix for weight in side) for side in (old.weights, new.weights))
+    if has_matrices and old.operators_hash != new.operators_hash:
+        added, lost = _not_folded(added, old.weights), _not_folded(lost, new.weights)
+        if _are_regrouped(added, lost):
+            return False
+    return len(added) >= _ADAPTER_WEIGHTS or bool(added and lost)
+
+
+def shares_no_matrix(old: Outputs, new: Outputs) -> bool:
+    matrices = [weight for weight in new.weights or () if weight.is_matrix]
+    return bool(matrices) and len(_others(matrices, old.weights or ())) == len(matrices)
+
+
+def _others(ours: Sequence[Weight], theirs: Sequence[Weight]) -> list[Weight]:
+    """Those of ours that are not among theirs, even allowing for the rounding of the narrower type."""
+    ordered = sorted(theirs, key=lambda weight: (weight.count, weight.norm))
+    keys = [(weight.count, weight.norm) for weight in ordered]
+
+    def is_among_theirs(weight: Weight) -> bool:
+        near = slice(*(bisect_left(keys, (weight.count, weight.norm * factor)) for factor in (0.99, 1.01)))
+        return any(_is_same(weight, other) for other in ordered[near])
+
+    return [weight for weight in ours if not is_among_theirs(weight)]
+
+
+def _not_folded(ours: Sequence[Weight], theirs: Sequence[Weight]) -> list[Weight]:
+    """Folding a normalisation scales a matrix's rows or columns, and replaces the vectors beside it."""
+    signs = {weight.signs for weight in theirs if weight.signs}
+    return [weight for weight in ours if weight.is_matrix and weight.signs not in signs]
+
+
+def _are_regrouped(added: Sequence[Weight], lost: Sequence[Weight]) -> bool:
+    """The same values in more or fewer matrices, as when Q, K and V are fused or split."""
+    if not (added and lost) or len(added) == len(lost):
+        return False
+    ours, theirs = _joined(added), _joined(lost)
+    return ours.count == theirs.count and _is_same(ours, theirs)
+
+
+def _joined(weights: Sequence[Weight]) -> Weight:
+    return Weight(
+        count=sum(weight.count for weight in weights),
+        total=math.fsum(weight.total for weight in weights),
+        norm=math.hypot(*(weight.norm for weight in weights)),
+        bits=min(weight.bits for weight in weights),
+    )
+
+
+def _is_same(ours: Weight, theirs: Weight) -> bool:
+    """No training only turns a sign."""
+    slack = ours.norm * (2.0 ** (1 - min(ours.bits, theirs.bits)) + _STORED_DIGITS)
+    return math.isclose(abs(ours.total), abs(theirs.total), rel_tol=_STORED_DIGITS, abs_tol=slack) and (
+        abs(ours.norm - theirs.norm) <= slack
+    )

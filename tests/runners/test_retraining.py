@@ -1,0 +1,86 @@
+"""A re-export is told from retraining, through `run` and `compare` on ONNX Runtime."""
+
+import sys
+
+import numpy as np
+import pytest
+
+from tests.runners.models import node, serialized
+from tests.runners.test_outputs import land  # noqa: F401
+from tests.runs import check
+
+
+def drawn(seed, *shape):
+    return np.random.default_rng(seed).normal(0, 0.3, shape).astype(np.float32)
+
+
+KERNEL, HEAD = drawn(0, 8, 3, 3, 3), drawn(1, 6, 8, 1, 1)
+NORM = {"gamma": drawn(2, 8) + 0.2, "beta": drawn(3, 8), "mean": drawn(4, 8), "var": drawn(5, 8) ** 2 + 0.5}
+
+
+def network(is_folded=False, activation="Relu", kernel=KERNEL, head=HEAD):
+    nodes = [node("Conv", ["x", "w"], ["a"]), node("BatchNormalization", ["a", *NORM], ["b"])]
+    weights = {"w": kernel, **NORM}
+    if is_folded:
+        factor = NORM["gamma"] / np.sqrt(NORM["var"] + 1e-5)
+        nodes = [node("Conv", ["x", "w", "bias"], ["b"])]
+        weights = {"w": kernel * factor[:, None, None, None], "bias": NORM["beta"] - NORM["mean"] * factor}
+    nodes += [node(activation, ["b"], ["c"]), node("Conv", ["c", "head"], ["y"])]
+    return serialized(nodes, {"x": [1, 3, 8, 8]}, weights | {"head": head})
+
+
+def attention(is_fused=False, order="qkv", seed=0):
+    parts = {f"w{part}": drawn(seed + at, 16, 16) for at, part in enumerate("qkv")}
+    nodes = [node("MatMul", ["x", f"w{part}"], [part]) for part in "qkv"]
+    if is_fused:
+        parts = {"w": np.hstack(list(parts.values())).T.copy()}
+        nodes = [node("Gemm", ["x", "w"], ["all"], transB=1), node("Split", ["all"], list(order), axis=1)]
+    return serialized([*nodes, node("Mul", ["q", "k"], ["s"]), node("Add", ["s", "v"], ["y"])], {"x": [4, 16]}, parts)
+
+
+def adapted(has_adapter):
+    nodes, weights = [node("MatMul", ["x", "w"], ["y"])], {"w": drawn(0, 16, 16)}
+    if has_adapter:
+        nodes = [node("MatMul", *ends) for ends in ((["x", "w"], ["a"]), (["x", "down"], ["b"]), (["b", "up"], ["c"]))]
+        nodes.append(node("Add", ["a", "c"], ["y"]))
+        weights |= {"down": drawn(1, 16, 2), "up": drawn(2, 2, 16)}
+    return serialized(nodes, {"x": [4, 16]}, weights)
+
+
+CHANGES = {
+    "folded": (network(), network(True), "pass"),
+    "folded, with a bug": (network(), network(True, "Tanh"), "fail"),
+    "unfolded, with a bug": (network(True), network(False, "Tanh"), "fail"),
+    "head tuned": (network(), network(head=HEAD * 1.05), "warn"),
+    "folded, and head tuned": (network(), network(True, head=HEAD + drawn(9, *HEAD.shape) / 4), "warn"),
+    "folded and retrained": (network(), network(True, kernel=drawn(9, *KERNEL.shape)), "warn"),
+    "fused": (attention(), attention(True), "pass"),
+    "fused, with a bug": (attention(), attention(True, "vkq"), "fail"),
+    "split, mending nothing": (attention(True, "vkq"), attention(), "fail"),
+    "fused and retrained": (attention(), attention(True, seed=1), "warn"),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_only_training_excuses_a_move(land, change):  # noqa: F811
+    before, after, status = CHANGES[change]
+    land(before)
+    assert check(land(after)[2], "outputs")["status"] == status
+
+
+@pytest.mark.parametrize("is_accepted", [False, True])
+def test_reverting_an_adapter_only_warns(land, repo, is_accepted):  # noqa: F811
+    land(adapted(False))
+    land(adapted(True))
+    if is_accepted:
+        assert repo.perfwatch("accept", "--reason", "an adapter").code == 0
+        repo.git("add", "perfwatch-accepted.toml")
+    assert check(land(adapted(False))[2], "outputs")["status"] == "warn"
+
+
+def test_weights_that_prepare_draws_anew_are_pointed_out(repo, land):  # noqa: F811
+    export = "import shutil; shutil.copy('drawn.onnx', 'model.onnx')"
+    for seed in (0, 10):
+        files = {"export.py": export, "drawn.onnx": attention(seed=seed)}
+        result = land(attention(seed=seed), f'prepare = "{sys.executable} export.py"', **files)[2]
+    assert "seed it, as with torch.manual_seed(0)" in check(result, "outputs")["note"]

@@ -134,6 +134,10 @@ class Totals(Struct, frozen=True, kw_only=True):
     fallback_count: Annotated[int | None, Metric("Operators outside the provider", "count")] = None
     fallback_ms: Annotated[float | None, Metric("Time outside the provider", "ms")] = None
     partitions: Annotated[int | None, Metric("Partitions", "count")] = None
+    baseline_error: Annotated[
+        float | None,
+        Metric("Outputs' distance from the baseline", "share", observed="outputs.baseline_error"),
+    ] = None
 
     def is_lower_bound(self, total: str) -> bool:
         coverage = METRICS[total].coverage

@@ -34,7 +34,8 @@ def command(everything: bool, with_voided: bool, output_format: str, **chosen: s
     workspace = current_workspace()
     voided = load_voided(workspace, chosen["model"], chosen["gpu"])
     lines = load_lines(workspace, **chosen, may_be_empty=with_voided and bool(voided))
-    standings = [load_standing(workspace, line) for line in lines]
+    most = None if everything or output_format == "json" else _ROWS
+    standings = [load_standing(workspace, line, most) for line in lines]
     with workspace.history() as history:
         for gap in history.gaps:
             if gap.run_id not in history.voided:

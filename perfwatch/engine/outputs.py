@@ -100,6 +100,7 @@ class Outputs(Struct, frozen=True, kw_only=True, omit_defaults=True):
     weights: tuple[Weight, ...] | None = None
     operators_hash: str | None = None  # of how many of each type the graph has
     was_prepared: bool = False  # a `prepare` command made the weights
+    data_files: dict[str, str] | None = None  # hashes of what else a program reads, by folder and suffix
     model_types: tuple[str, ...] = ()  # the narrow types that the ONNX file itself rounds to
     reference: Differences | None = None
     baseline: Differences | None = None
@@ -126,6 +127,10 @@ class Outputs(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def reference_error(self) -> float | None:
         return self.reference.error if self.reference else None
 
+    @property
+    def baseline_error(self) -> float | None:
+        return self.baseline.error if self.baseline else None
+
 
 class Score(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What the model's `evaluate` command gave."""
@@ -133,6 +138,7 @@ class Score(Struct, frozen=True, kw_only=True, omit_defaults=True):
     value: float | None = None
     failure: str | None = None
     lower_is_better: bool = False
+    repeats: tuple[float, ...] = ()  # it ran again, to tell its noise from a loss
 
 
 def are_made_up(inputs: str | None) -> bool:
@@ -176,7 +182,12 @@ def remarks(outputs: Outputs | None) -> Iterator[str]:
             "Use --exportOutput with TensorRT 10.4 or later, or the tensorrt backend."
         )
     if outputs.random:
-        yield f"The model draws random numbers for {listed(outputs.random)}, so only NaN is judged there."
+        why = (
+            "The model draws random numbers"
+            if outputs.data_files is None
+            else "Each launch gives other values"
+        )
+        yield f"{why} for {listed(outputs.random)}, so only NaN is judged there."
     if outputs.reference and outputs.reference.failure:
         yield f"The `reference` could not be used: {outputs.reference.failure}."
     if outputs.unused_samples:

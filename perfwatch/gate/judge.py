@@ -32,7 +32,7 @@ from perfwatch.gate.rules.latency import (
 )
 from perfwatch.gate.rules.layer_latency import check_layer_latency
 from perfwatch.gate.rules.output_evidence import as_held_against, failure_of, notes_on_outputs
-from perfwatch.gate.rules.outputs import check_outputs
+from perfwatch.gate.rules.outputs import check_against_predecessor, check_outputs
 from perfwatch.gate.rules.reformats import check_reformat_count, check_reformat_time
 from perfwatch.gate.rules.score import check_score
 from perfwatch.gate.rules.series import check_series
@@ -95,9 +95,8 @@ def judge(
     judged, policy = replay.judged[position], replay.policy
     head = engine_of(judged.point)
     if instead or not judged.cases:
-        return _compare(
-            judged, policy, head, None, None, instead or ("new", "This is the series' first run.")
-        )
+        otherwise = instead or ("new", "This is the series' first run.")
+        return _compare(judged, policy, head, None, None, otherwise, _predecessor(judged, head, engine_of))
     comparisons = (
         _compare(judged, policy, head, case, _layers(case, engine_of(case.base), head))
         for case in judged.cases
@@ -110,6 +109,14 @@ def judge(
         recent_ms=tuple(link.ms for link in recent if link and link.total == total),
     )
     return worst._replace(result=result)
+
+
+def _predecessor(judged: Judged, head: Engine, engine_of: Callable[[Point], Engine]) -> Engine | None:
+    """Of the series that are gone, the one whose outputs the head's were compared with."""
+    outputs = head.measurement.outputs
+    compared = outputs.baseline.base if outputs and outputs.baseline else None
+    gone = (run for run in judged.measured.gone if compared and run.fingerprint == compared)
+    return next((engine_of(Point.of([run])) for run in gone), None)
 
 
 def _layers(case: Case, base: Engine, head: Engine) -> Layers:
@@ -135,9 +142,10 @@ def _compare(
     case: Case | None,
     layers: Layers | None,
     otherwise: tuple[Outcome, str | None] = ("pass", None),
+    predecessor: Engine | None = None,
 ) -> Comparison:
     point, doubts, mild_failures = judged.point, [], list[str]()
-    head = as_held_against(head, layers.base if layers else None)
+    head = as_held_against(head, layers.base if layers else predecessor)
     layers = layers and layers._replace(head=as_held_against(layers.head, layers.base))
     if point.run.disturbed:
         causes = "; ".join(head.measurement.health.disturbances)
@@ -158,6 +166,8 @@ def _compare(
             )
         if failure := failure_of(rule, head.measurement):
             (doubts if rule.level == "fail" else mild_failures).append(failure)
+        if predecessor and rule.name == "outputs":
+            return check_against_predecessor(rule, predecessor, head)
         if not (case or rule in policy.budgets or rule.name == "accuracy"):
             return None
         if rule.unit in TIMED_UNITS and point.run.disturbed:

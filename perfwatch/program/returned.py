@@ -15,7 +15,7 @@ def save_outputs(returned: object, folder: Path) -> dict[str, str]:
             import numpy as np  # whoever has arrays has NumPy
 
             array = _on_host(value, np)
-            if array.dtype.kind not in "biuf":
+            if array.dtype.kind not in "biufU":
                 continue
             path = folder / f"{number}.npy"
             np.save(path, array)
@@ -27,28 +27,47 @@ def save_outputs(returned: object, folder: Path) -> dict[str, str]:
 
 
 def _named(value: Any, name: str) -> Iterator[tuple[str, Any]]:
-    """Whatever holds no numbers, such as text, is left out."""
-    if hasattr(value, "_asdict"):
-        value = value._asdict()
-    elif hasattr(value, "__dataclass_fields__") and not isinstance(value, Mapping):
-        value = {field: getattr(value, field) for field in value.__dataclass_fields__}
+    """Whatever holds neither numbers nor text is left out."""
+    value = _as_columns(_as_fields(value))
     if isinstance(value, Mapping):
         for key, item in value.items():
             yield from _named(item, f"{name}.{key}" if name else str(key))
-    elif hasattr(value, "__array__") or hasattr(value, "__dlpack__") or _shape(value) is not None:
+    elif hasattr(value, "__array__") or hasattr(value, "__dlpack__") or _is_table(value):
         yield name or "output", value
     elif isinstance(value, list | tuple):
         for index, item in enumerate(value):
             yield from _named(item, f"{name or 'output'}.{index}")
 
 
-def _shape(value: object) -> tuple[int, ...] | None:
-    """Of a number, or of lists of numbers that are as even as an array."""
-    if isinstance(value, Real):
+def _as_fields(value: Any) -> Any:
+    if hasattr(value, "_asdict"):
+        return value._asdict()
+    if hasattr(value, "__dataclass_fields__") and not isinstance(value, Mapping):
+        return {field: getattr(value, field) for field in value.__dataclass_fields__}
+    return value
+
+
+def _as_columns(value: Any) -> Any:
+    """A list of records, such as detections, is an output for each field, however long it is."""
+    records = list(map(_as_fields, value)) if isinstance(value, list | tuple) else []
+    if records and all(
+        isinstance(record, Mapping) and record.keys() == records[0].keys() for record in records
+    ):
+        return {key: [record[key] for record in records] for key in records[0]}
+    return value
+
+
+def _is_table(value: object) -> bool:
+    return _shape(value, Real) is not None or _shape(value, str) is not None
+
+
+def _shape(value: object, kind: type) -> tuple[int, ...] | None:
+    """Of one value of that kind, or of lists of them that are as even as an array."""
+    if isinstance(value, kind):
         return ()
     if not isinstance(value, list | tuple):
         return None
-    shapes = set(map(_shape, value)) or {()}
+    shapes = {_shape(item, kind) for item in value} or {()}
     inner = shapes.pop()
     return None if shapes or inner is None else (len(value), *inner)
 

@@ -124,10 +124,8 @@ class Samples:
     def batches_for(
         self, inputs: Mapping[str, DeclaredInput], most: int
     ) -> Iterator[dict[str, NDArray[Any]]]:
-        """For another model. Inputs that it names otherwise are matched by their order."""
-        others = [name for name in self.dims if name not in inputs]
-        renamed = dict(zip((name for name in inputs if name not in self.dims), others, strict=False))
-        names = {name: renamed.get(name, name) for name in inputs}
+        """For another model."""
+        names = self.own_names(inputs)
         for name, own in names.items():
             if own not in self.dims or not _can_have(inputs[name].dims, self.dims[own]):
                 raise InputError(
@@ -136,6 +134,12 @@ class Samples:
                 )
         for batch in self.batches(most):
             yield {name: batch[own] for name, own in names.items()}
+
+    def own_names(self, inputs: Mapping[str, DeclaredInput]) -> dict[str, str]:
+        """For each input of another model. Those that it names otherwise are matched by their order."""
+        others = [name for name in self.dims if name not in inputs]
+        renamed = dict(zip((name for name in inputs if name not in self.dims), others, strict=False))
+        return {name: renamed.get(name, name) for name in inputs}
 
     def _is_shape(self, name: str) -> bool:
         return name in self._shapes and self._inputs[name].holds_shape(self._shapes[name])

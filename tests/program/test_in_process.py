@@ -175,7 +175,7 @@ def test_what_is_returned_is_named_by_its_place(tmp_path):
     found = namedtuple("Found", "boxes labels")(np.ones((2, 4), "f4"), [[1, 2], [3, 4]])
     returned = {"found": found, "text": "a cat", "ragged": [[0.5], [1, 2]], "score": np.float32(0.5)}
     files = save_outputs(returned, tmp_path)
-    assert list(files) == ["found.boxes", "found.labels", "ragged.0", "ragged.1", "score"]
+    assert list(files) == ["found.boxes", "found.labels", "text", "ragged.0", "ragged.1", "score"]
     assert np.load(tmp_path / files["found.boxes"]).dtype == "f4"
     assert json.loads((tmp_path / files["found.labels"]).read_text()) == [[1, 2], [3, 4]]
     assert (list(save_outputs(np.ones(2), tmp_path)), save_outputs(None, tmp_path)) == (["output"], {})

@@ -35,13 +35,18 @@ def attention(is_fused=False, order="qkv", seed=0):
     if is_fused:
         parts = {"w": np.hstack(list(parts.values())).T.copy()}
         nodes = [node("Gemm", ["x", "w"], ["all"], transB=1), node("Split", ["all"], list(order), axis=1)]
-    return serialized([*nodes, node("Mul", ["q", "k"], ["s"]), node("Add", ["s", "v"], ["y"])], {"x": [4, 16]}, parts)
+    return serialized(
+        [*nodes, node("Mul", ["q", "k"], ["s"]), node("Add", ["s", "v"], ["y"])], {"x": [4, 16]}, parts
+    )
 
 
 def adapted(has_adapter):
     nodes, weights = [node("MatMul", ["x", "w"], ["y"])], {"w": drawn(0, 16, 16)}
     if has_adapter:
-        nodes = [node("MatMul", *ends) for ends in ((["x", "w"], ["a"]), (["x", "down"], ["b"]), (["b", "up"], ["c"]))]
+        nodes = [
+            node("MatMul", *ends)
+            for ends in ((["x", "w"], ["a"]), (["x", "down"], ["b"]), (["b", "up"], ["c"]))
+        ]
         nodes.append(node("Add", ["a", "c"], ["y"]))
         weights |= {"down": drawn(1, 16, 2), "up": drawn(2, 2, 16)}
     return serialized(nodes, {"x": [4, 16]}, weights)

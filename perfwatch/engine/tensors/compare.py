@@ -1,6 +1,6 @@
 """Compare two sets of whole outputs, each output as what it is."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,11 +21,13 @@ from perfwatch.engine.tensors.inferred import (
     Hint,
     Inferred,
     OutputError,
+    Tensors,
     by_sample,
     is_constant,
     is_whole,
 )
-from perfwatch.engine.tensors.labels import compare_labels
+from perfwatch.engine.tensors.labels import compare_labels, is_map
+from perfwatch.engine.tensors.ties import are_few, least_move, moves_by_siblings
 from perfwatch.engine.tensors.values import compare_pictures, compare_values
 from perfwatch.metrics import MOST_DIFFERENCES
 
@@ -33,6 +35,11 @@ IGNORED = "ignored"
 _FEWEST_LEVELS = 8  # of a picture
 _MOST_CLASSES = 32  # in a map of one channel; with more levels it is a grey picture
 _LARGEST_WHOLE_FP16 = 1024  # above this every FP16 value is whole
+_NEAR_TIE = 0.05  # of a usual score
+_STEADY = 0.0025  # the most that two launches of a program differ by, unless it draws random numbers
+
+# Given an output of labels and some batches' numbers, their scores: a row for each label. It may have none.
+ScoresBehind = Callable[[str, Sequence[int]], Iterable[Array]]
 
 
 class Compared(NamedTuple):
@@ -46,6 +53,7 @@ def compare_outputs(
     is_made_up: bool,
     hints: Mapping[str, Hint] = {},
     kinds: Mapping[str, str] = {},
+    scores_behind: ScoresBehind = lambda name, batches: (),
 ) -> Compared:
     """`hints` and `kinds`, the settings' overrides, go by the names in `found`."""
     left_out = {*expected.unread, *found.unread, *(name for name, kind in kinds.items() if kind == IGNORED)}
@@ -65,6 +73,9 @@ def compare_outputs(
         gaps |= {
             name: _gap(name, old, new, hints[name], kinds.get(name)) for name in hints if name not in gaps
         }
+        for name, gap in gaps.items():
+            if gap.kind == "labels" and gap.error:
+                gaps[name] = _at_a_tie(gap, name, old, new, scores_behind)
         largest = sorted(gaps, key=lambda name: -gaps[name].error)[:MOST_DIFFERENCES]
         counts = {name: _non_finite(old, new, name) for name in gaps if gaps[name].error}
     own_values = {
@@ -83,6 +94,36 @@ def compare_outputs(
         non_finite={name: both for name, both in counts.items() if both},
     )
     return Compared(differences, {} if is_made_up else own_values)
+
+
+def varying_outputs(first: Tensors, second: Tensors) -> set[str]:
+    """Those that two launches of one program do not agree on."""
+    varying = first.keys() ^ second.keys()
+    while True:  # a comparison keeps only the largest differences
+        sides = Inferred([first]), Inferred([second])
+        found = compare_outputs(*sides, False, kinds=dict.fromkeys(varying, IGNORED)).differences.by_output
+        if not (more := {name for name, difference in found.items() if difference.error > _STEADY}):
+            return varying
+        varying |= more
+
+
+def _at_a_tie(
+    gap: OutputError, name: str, old: Inferred, new: Inferred, scores_behind: ScoresBehind
+) -> OutputError:
+    """No larger than the least move of the scores that would have flipped these labels."""
+    expected, found = old.of_output(name), new.of_output(name)
+    is_object_lost = gap.error == 1 and is_map(by_sample(found[0], new.batch_size))
+    if is_object_lost or not are_few(expected, found):
+        return gap
+    flipped = [at for at in range(len(found)) if (expected[at].ravel() != found[at].ravel()).any()]
+    moves = [min(moves_by_siblings(name, old.batches[at], new.batches[at]), default=np.inf) for at in flipped]
+    if max(moves) > _STEADY:
+        for place, scores in enumerate(scores_behind(name, flipped)):
+            at = flipped[place]
+            moves[place] = min(moves[place], least_move(scores, expected[at], found[at]))
+    if not max(moves) < min(gap.error, _NEAR_TIE):
+        return gap
+    return gap._replace(error=max(moves), place=", ".join(filter(None, (gap.place, "at a near tie"))))
 
 
 def _difference(gap: OutputError, old: Inferred, new: Inferred, name: str, values: str | None) -> Difference:

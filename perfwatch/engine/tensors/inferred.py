@@ -1,5 +1,6 @@
 """A model's whole outputs, and what is known of them beside their values. None of this is stored."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -10,6 +11,7 @@ from perfwatch.engine.outputs import OutputKind, Shape
 
 Array = NDArray[Any]
 Tensors = Mapping[str, Array]
+_FIRST_TEXT_LABEL = 2**63
 
 
 class Inferred(NamedTuple):
@@ -85,7 +87,17 @@ def gap_at(
     return OutputError(error, kind, sample, _place_text(place), values)
 
 
+def as_labels(texts: Array, folder: str) -> Array:
+    """A hash of each, so that equal texts are equal labels. Paths count from the `folder` on."""
+    encoded = (text.replace(folder, "").encode(errors="surrogatepass") for text in texts.flat)
+    digests = (hashlib.sha256(text).digest() for text in encoded)
+    labels = [_FIRST_TEXT_LABEL | int.from_bytes(digest[:7], "big") for digest in digests]
+    return np.array(labels, np.uint64).reshape(texts.shape)
+
+
 def number(value: Any) -> str:
+    if isinstance(value, np.uint64) and value >= _FIRST_TEXT_LABEL:
+        return f"the text with hash {int(value) & 0xFFFFFF:06x}"
     return f"{float(value):.6g}"
 
 

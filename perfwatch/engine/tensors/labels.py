@@ -12,11 +12,15 @@ _SMALLEST_CLASS = 200  # pixels; one stray pixel is not a lost class
 _LONGEST_REACH = 64  # pixels from the part of an object that was kept
 
 
+def is_map(labels: Array) -> bool:
+    return sum(size >= _SMALLEST_SIDE for size in labels.shape[1:]) >= 2
+
+
 def compare_labels(expected: Array, found: Array) -> OutputError:
     differs = expected != found
     if not differs.any():
         return OutputError(0.0, "labels")
-    if sum(size >= _SMALLEST_SIDE for size in expected.shape[1:]) < 2:
+    if not is_map(expected):
         return gap_at(_share(expected, found, differs), "labels", np.argwhere(differs)[0], expected, found)
     axes = sorted(range(expected.ndim - 1), key=lambda axis: (expected.shape[axis + 1], axis))[-2:]
     error, sample, place = max(

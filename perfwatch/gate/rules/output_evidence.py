@@ -112,10 +112,18 @@ def is_same_model(base: Measurement, head: Measurement) -> bool:
 
 
 def was_retrained(base: Measurement, head: Measurement) -> bool | None:
-    """None where the runs do not tell."""
+    """Or, for a program, given other data. None where the runs do not tell."""
     if is_same_model(base, head):
         return False
-    return has_other_weights(base.outputs or Outputs(), head.outputs or Outputs())
+    old, new = base.outputs or Outputs(), head.outputs or Outputs()
+    return bool(changed_files(old, new)) or has_other_weights(old, new)
+
+
+def changed_files(old: Outputs, new: Outputs) -> list[str]:
+    """Of those that a program reads. Moving one changes nothing."""
+    before, after = old.data_files or {}, new.data_files or {}
+    changed = [name for name, content in after.items() if content not in before.values()]
+    return changed or [name for name, content in before.items() if content not in after.values()]
 
 
 def what_changed(base: Measurement, head: Measurement) -> str:
@@ -125,6 +133,10 @@ def what_changed(base: Measurement, head: Measurement) -> str:
     retrained = was_retrained(base, head)
     if retrained is None:
         return "whether the weights changed is not recorded"
+    if changed := changed_files(old, new):
+        return f"weights or data that it reads changed: {listed(changed)}"
+    if not retrained and new.data_files is not None:
+        return "no weights or data that it reads changed"
     if not retrained:
         return "the graph changed, but not the weights"
     if new.was_prepared and shares_no_matrix(old, new):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from perfwatch.engine.derive import Engine
 from perfwatch.engine.measurement import Measurement
 from perfwatch.engine.outputs import (
     Difference,
@@ -47,41 +48,65 @@ def check_outputs(rule: Rule, case: Case, layers: Layers) -> Check:
         )
     differences = whole or _by_figures(base, head)
     if not (differences.by_output or differences.lost):
+        if head.random and whole:
+            return skipped(rule, "they are random")
         is_unpaired = case.head.run.why_unpaired
         return _unmet(rule, before, after) if is_unpaired else skipped(rule, "the runs had other inputs")
-    limit = max(tolerance(rule, engine) for engine in (layers.base, layers.head))
+    # Accepting a retraining does not call the outputs before it wrong.
+    undoes_retraining = was_retrained(after, before)
+    restored = _restored(case.earlier if undoes_retraining else case.since_outputs_accepted, case.head)
+    check = _check(
+        rule.leniently if case.is_unchanged else rule, layers.base, layers.head, differences, restored
+    )
+    if not (check.objects or whole) and case.head.run.why_unpaired:
+        return _unmet(rule, before, after)
+    return check
+
+
+def check_against_predecessor(rule: Rule, base: Engine, head: Engine) -> Check | None:
+    """For a series that takes over from another, as after a rename or at another batch size."""
+    whole = whole_comparison(head.measurement.outputs or Outputs())
+    if not (whole and (whole.by_output or whole.lost)):
+        return None
+    # A model with other weights may be another model altogether, with other outputs.
+    is_same = was_retrained(base.measurement, head.measurement) is False
+    return _check(rule if is_same else rule.leniently, base, head, whole, None)
+
+
+def _check(rule: Rule, old: Engine, new: Engine, differences: Differences, restored: Point | None) -> Check:
+    before, after = old.measurement, new.measurement
+    base, head = before.outputs or Outputs(), after.outputs or Outputs()
+    limit = max(tolerance(rule, engine) for engine in (old, new))
     findings = findings_of(differences, limit)
     moved = {name: found for name, found in differences.by_output.items() if found.error > limit}
-    renames = [f"{old} to {new}" for old, new in differences.renamed.items()]
+    renames = [f"{was} to {now}" for was, now in differences.renamed.items()]
+    is_telling = whole_comparison(head) or moved or differences.lost
     notes = [
-        describe_worst(findings, limit, "from the baseline") if whole or moved or differences.lost else None,
+        describe_worst(findings, limit, "from the baseline") if is_telling else None,
         f"added {listed(differences.added)}" if differences.added else None,
         f"renamed {listed(renames)}" if renames else None,
         what_changed(before, after) if moved else None,
     ]
     retrained = was_retrained(before, after)
     faults = [name for name, found in moved.items() if _is_fault(name, found, retrained, base, head, limit)]
-    is_wrong = bool(faults or differences.lost)
-    # Accepting a retraining does not call the outputs before it wrong.
-    undoes_retraining = was_retrained(after, before)
-    valid = case.earlier if undoes_retraining else case.since_outputs_accepted
-    if is_wrong and (earlier := _restored(valid, case.head)):
-        notes.append(f"these are the outputs of {earlier.sha[:7]} again")
-        is_wrong = False
-    if case.is_unchanged or not is_wrong:
+    # Which outputs a program has may depend on its data: it returns no boxes for an empty picture.
+    has_lost = bool(differences.lost) and not (retrained and head.data_files is not None)
+    is_wrong = bool(faults) or has_lost
+    if is_wrong and restored:
+        notes.append(f"these are the outputs of {restored.sha[:7]} again")
+    if restored or not is_wrong:
         rule = rule.leniently
     check = replace(against(rule, None, findings[0].error, limit, *notes), outputs=tuple(findings))
     if not check.objects and (differences.added or renames):
         return replace(check, status="warn")
-    if not (check.objects or whole) and case.head.run.why_unpaired:
-        return _unmet(rule, before, after)
     return check
 
 
 def _unmet(rule: Rule, base: Measurement, head: Measurement) -> Check:
     """A changed model must not pass unremarked, nor at all where the rule could have failed it."""
     has_reference = head.outputs and head.outputs.reference_error is not None
-    if not (is_same_model(base, head) or has_reference) and was_retrained(base, head) is False:
+    is_program = head.outputs and head.outputs.data_files is not None  # which nearly every commit changes
+    if not (is_same_model(base, head) or has_reference or is_program) and was_retrained(base, head) is False:
         raise MissingData(
             "The graph changed but not the weights, and the baseline could not be run to compare outputs. "
             "Have `prepare` make the model, keep the cache between jobs, or set a `reference`."
@@ -129,7 +154,7 @@ def _has_rms_of(point: Point, other: Point) -> bool:
 
 def _by_figures(base: Outputs, head: Outputs) -> Differences:
     """Each error is the least that the whole tensors could give."""
-    left_out = {*base.unread, *head.unread, *base.ignored, *head.ignored, *head.random}
+    left_out = {*base.unread, *head.unread, *base.ignored, *head.ignored, *base.random, *head.random}
     old, new = (
         {name: output.shape for name, output in side.figures.items() if name not in left_out}
         for side in (base, head)

@@ -1,11 +1,16 @@
 """The `score` rule: the team's own figure stays near its best, so that small losses add up."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from statistics import median
+
+from msgspec.structs import replace
 
 from perfwatch.engine.outputs import Score
 from perfwatch.gate.rules.case import Case, Layers, MissingData, against, skipped
 from perfwatch.gate.verdict import Check
 from perfwatch.metrics import Rule
+
+_RANGES, _RANGES_IF_UNCHANGED = 2, 5  # of the scores that one engine got
 
 
 def check_score(rule: Rule, case: Case, layers: Layers) -> Check:
@@ -17,12 +22,34 @@ def check_score(rule: Rule, case: Case, layers: Layers) -> Check:
         )
     if head is None or head.value is None:
         return skipped(rule, "`evaluate` gave no number" if head else "the baseline has no score")
-    scores = [point.run.totals.score for point in case.earlier]
-    best = _best(rule, (score for score in scores if score is not None), head.lower_is_better)
+    best = _best(rule, case, head.lower_is_better)
     if best is None:
         return skipped(rule, "the baseline has no score")
     note = None if base and base.value == best else "against the best earlier score"
-    return against_score(rule, best, head, note)
+    check = against_score(rule, best, head, note)
+    return (
+        _with_noise(check, rule, [head.value, *head.repeats], case.is_unchanged) if check.objects else check
+    )
+
+
+def looks_worse(rule: Rule, case: Case, head: Score | None) -> bool:
+    """So that `evaluate` should run again."""
+    if head is None or head.value is None or rule.level == "off":
+        return False
+    best = _best(rule, case, head.lower_is_better)
+    return best is not None and against_score(rule, best, head).objects
+
+
+def _with_noise(check: Check, rule: Rule, scores: Sequence[float], is_unchanged: bool) -> Check:
+    """The best earlier score was the luckiest of many, so it takes a loss of several ranges to fail."""
+    if not (spread := max(scores) - min(scores)):
+        return check
+    best, sign = check.base or 0, -1 if check.higher_is_better else 1
+    room = max(abs(best) * rule.threshold, spread * (_RANGES_IF_UNCHANGED if is_unchanged else _RANGES))
+    noise = f"{len(scores)} runs of `evaluate` gave {min(scores):g} to {max(scores):g}"
+    note = "; ".join(filter(None, (check.note, noise)))
+    check = replace(check, head=median(scores), limit=best + sign * room, note=note)
+    return check if check.is_over else replace(check, status="warn", note=f"{note}, so this may be its noise")
 
 
 def against_score(rule: Rule, best: float, head: Score, note: str | None = None) -> Check:
@@ -35,10 +62,12 @@ def _limit(rule: Rule, best: float, lower_is_better: bool) -> float:
     return best + room if lower_is_better else best - room
 
 
-def _best(rule: Rule, scores: Iterable[float], lower_is_better: bool) -> float | None:
+def _best(rule: Rule, case: Case, lower_is_better: bool) -> float | None:
     """Since the last loss that failed or was accepted, so that each fails once."""
     best, sign = None, -1 if lower_is_better else 1
-    for score in scores:
+    for score in (point.run.totals.score for point in case.earlier):
+        if score is None:
+            continue
         if best is None or not sign * _limit(rule, best, lower_is_better) <= sign * score <= sign * best:
             best = score
     return best

@@ -58,9 +58,13 @@ def read_weights(path: Path) -> Weights:
         if is_weight and math.isfinite(squares) and not is_mask:
             norm = float(f"{math.sqrt(squares):.8g}")
             pattern = _hash_signs(np.concatenate(signs).reshape(tensor.dims[0], -1)) if signs else None
-            each.append(Weight(count, float(f"{total:.10g}"), norm, _FRACTION_BITS[dtype], is_matrix, pattern))
+            each.append(
+                Weight(count, float(f"{total:.10g}"), norm, _FRACTION_BITS[dtype], is_matrix, pattern)
+            )
     operators = Counter(node.op_type for node in model.graph.node if node.op_type not in _IDLE_OPERATORS)
-    return Weights(hashlib.sha256(b"".join(sorted(hashes))).hexdigest()[:32], tuple(each), digest(dict(operators)))
+    return Weights(
+        hashlib.sha256(b"".join(sorted(hashes))).hexdigest()[:32], tuple(each), digest(dict(operators))
+    )
 
 
 def _hash_signs(signs: NDArray[np.bool_]) -> str | None:

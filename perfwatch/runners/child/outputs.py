@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -16,7 +17,11 @@ from perfwatch.errors import InputError, UnavailableError, explained
 from perfwatch.runners.build.shapes import DeclaredInput
 from perfwatch.runners.build.source import hash_files
 from perfwatch.runners.build.weights import read_weights
+from perfwatch.runners.child.programs import with_program
+from perfwatch.runners.child.rebatching import Rebatching
 from perfwatch.runners.child.reference import Reference
+from perfwatch.runners.child.ties import scores_behind
+from perfwatch.runners.command.driven import DrivenProgram
 from perfwatch.runners.input_data import Samples
 from perfwatch.runners.output_store import OutputStore, Packed
 from perfwatch.runners.protocol import Job, Reporter, Session, Shapes
@@ -109,6 +114,8 @@ def _take(
     judged = {name: figures[name] for name in figures if name not in ignored}
     random = tuple(name for name, hint in hints.items() if hint.is_random and name not in kinds)
     outputs = replace(outputs, figures=judged, ignored=ignored, random=random)
+    if isinstance(session, DrivenProgram):
+        outputs = with_program(job, session, outputs, reporter)
     taken = _Taken(outputs, Packed.of(inferred), hints, dict(session.fed), dict(shapes), is_all_fed)
     store.keep(key, taken)
     return taken
@@ -174,13 +181,15 @@ def _against_reference(job: Job, taken: _Taken, samples: Samples, reporter: Repo
     return differences
 
 
-def _compare(job: Job, expected: Inferred, taken: _Taken, key: str) -> Differences:
+def _compare(
+    job: Job, expected: Inferred, taken: _Taken, key: str, left_out: Iterable[str] = ()
+) -> Differences:
     found, is_made_up = taken.tensors.unpacked(), taken.outputs.is_made_up
     shared = min(len(expected.batches), len(found.batches))
     expected, found = (side._replace(batches=side.batches[:shared]) for side in (expected, found))
-    differences, own_values = compare_outputs(
-        expected, found, is_made_up, taken.hints, job.model.output_kinds
-    )
+    kinds = {**dict.fromkeys(left_out, IGNORED), **job.model.output_kinds}
+    scores = partial(scores_behind, job, partial(Samples, job, taken.fed, taken.shapes))
+    differences, own_values = compare_outputs(expected, found, is_made_up, taken.hints, kinds, scores)
     if not own_values:
         return differences
     values_key = digest((key, "values"))
@@ -206,7 +215,7 @@ def against_baseline(
         expected, inferred_key = earlier.tensors, digest((head.cache_key, base.cache_key))
     if not (expected and (taken := store.find(head.cache_key, _Taken))):
         return None
-    return _compare(job, expected.unpacked(), taken, str(inferred_key))
+    return _compare(job, expected.unpacked(), taken, str(inferred_key), head.random)
 
 
 def infer_alike(session: Session, todays_job: Job, head: Outputs, base: Measurement) -> str | None:
@@ -217,7 +226,14 @@ def infer_alike(session: Session, todays_job: Job, head: Outputs, base: Measurem
     # What perfwatch does not feed itself may not be the same for both.
     if not (taken.is_all_fed or (base.outputs and base.outputs.inputs == head.inputs)):
         return None
-    samples, key = Samples(todays_job, taken.fed, taken.shapes), digest((head.cache_key, setup_of(base)))
-    feeds = samples.batches_for(session.fed, len(taken.tensors.batches))
-    store.keep(key, Packed.of(_infer(session, feeds, samples.batch_size)))
+    samples, key = (
+        Samples(todays_job, taken.fed, taken.shapes),
+        digest((head.cache_key, setup_of(base), base.inputs)),
+    )
+    if rebatching := Rebatching.between(samples, base.inputs, session.fed):
+        inferred = rebatching.inferred(session, samples, taken.tensors.unpacked())
+    else:
+        feeds = samples.batches_for(session.fed, len(taken.tensors.batches))
+        inferred = _infer(session, feeds, samples.batch_size)
+    store.keep(key, Packed.of(inferred))
     return key

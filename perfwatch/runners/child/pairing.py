@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack, suppress
 from statistics import fmean, median
 from typing import Any, NamedTuple
 
@@ -54,6 +54,7 @@ class PairOutcome(NamedTuple):
     head_timing: Timing | None = None  # where the head's turns are as good as rounds
     layers_ms: LayerTimes | None = None
     base_outputs: BaseOutputs = BaseOutputs()
+    varying: tuple[Collection[str], Collection[str]] = ((), ())  # programs' outputs: the base's, the head's
 
 
 class _Driven(ExitStack):
@@ -71,6 +72,8 @@ class _Driven(ExitStack):
         self.platform: Platform | None = None
         self.pace: Pace | None = None
         self.mode: dict[str, str] = {}
+        self.varying: set[str] = set()
+        self._first_returned: Any = None
 
     def start(self) -> None:
         if self._child is None:
@@ -95,6 +98,16 @@ class _Driven(ExitStack):
     def ask(self, method: str, *arguments: object) -> Any:
         assert self._child is not None
         return self._child.ask(method, *arguments)
+
+    def note_returned(self) -> None:
+        """Each launch of a program shows again which of its outputs are random."""
+        from perfwatch.engine.tensors.compare import varying_outputs
+
+        with suppress(UnavailableError):  # it must not cost the pair
+            returned = self.ask("returned")
+            if self._first_returned is None:
+                self._first_returned = returned
+            self.varying |= varying_outputs(self._first_returned, returned)
 
     def end_launch(self) -> None:
         """Where each turn is a process anyway, the side's own may stay."""
@@ -152,6 +165,14 @@ class _Pairing:
             launches.append(self._take_turns(pace, order))
             for side in self._sides:
                 side.mode = side.ask("mode")
+                outputs = side.side.measurement.outputs
+                if (
+                    self._order.compares_outputs
+                    and side.side.job.model.is_program
+                    and outputs
+                    and outputs.figures
+                ):
+                    side.note_returned()
             self._require_head_as_measured()
             if len(launches) <= pace.profiled_launches:
                 self._profile_alternately(pace, order)
@@ -241,6 +262,7 @@ class _Pairing:
             Health(),
             head_timing=None if pace.turn_s else head,
             layers_ms=typical_layer_times(self._profiles) if self._profiles else None,
+            varying=(self._sides[0].varying, self._sides[1].varying),
         )
 
 

@@ -64,3 +64,7 @@ class SideProcess(ExitStack):
 
         assert head.measurement.outputs is not None
         return infer_alike(self._session, head.job, head.measurement.outputs, self._side.measurement)
+
+    def returned(self) -> object:
+        """The outputs that a program's function gave in this launch."""
+        return self._session.infer({})

@@ -14,6 +14,8 @@ from perfwatch.runners.command.usage import Survey
 from perfwatch.runners.protocol import Job, RefusedEngineError, Reporter, Shapes
 from perfwatch.settings.conflicts import check_conflicts
 
+_SCORES, _NOISY_SCORES = 3, 6
+
 
 def measure(job: Job, reporter: Reporter) -> Iterator[Side]:
     """One for each of the job's shapes."""
@@ -54,6 +56,22 @@ def measure_again(side: Side, reporter: Reporter) -> Iterator[Side]:
 
     with open_bench(side.job, reporter) as bench:
         yield side._replace(measurement=bench.measure_again(side))
+
+
+def score_again(side: Side, reporter: Reporter) -> Iterator[float]:
+    """Twice, and where that shows noise, often enough to tell its size."""
+    from perfwatch.runners.build.evaluate import evaluate
+    from perfwatch.runners.child.bench import open_bench
+
+    scores = [side.measurement.score and side.measurement.score.value]
+    with open_bench(side.job, reporter):
+        while len(scores) < (_SCORES if len(set(scores)) == 1 else _NOISY_SCORES):
+            with reporter.waiting("scoring the engine again, to tell noise from a loss"):
+                score = evaluate(side.job, side.engine.path, reporter.say).value
+            if score is None:
+                return
+            scores.append(score)
+            yield score
 
 
 def first_answer(side: Side, reporter: Reporter) -> Iterator[Process]:

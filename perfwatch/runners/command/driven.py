@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 from perfwatch.engine.measurement import Process
 from perfwatch.engine.model_graph import Dims
 from perfwatch.engine.stages import stages_as_layers
+from perfwatch.engine.tensors.inferred import as_labels
 from perfwatch.errors import UnavailableError
+from perfwatch.runners.command.data_files import root_of
 from perfwatch.runners.command.launch import Reply, RunningProgram
 from perfwatch.runners.command.outside import tools_of_program
 from perfwatch.runners.command.own_code import require_own_code
@@ -79,9 +81,15 @@ class DrivenProgram:
         if failure := self._saved.get("failure"):
             raise UnavailableError(f"{failure}. Return NumPy arrays, or a dict of them.")
         files = {name: self._launch.folder / file for name, file in self._saved["outputs"].items()}
-        return {
+        arrays = {
             name: np.load(path) if path.suffix == ".npy" else np.asarray(json.loads(path.read_bytes()))
             for name, path in files.items()
+        }
+        root = str(root_of(self._job))  # the baseline runs in another folder
+        return {
+            name: as_labels(array, root) if array.dtype.kind == "U" else array
+            for name, array in arrays.items()
+            if array.dtype.kind in "biufU"
         }
 
     def finish(self) -> None:

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from importlib.util import find_spec
@@ -185,6 +185,22 @@ def reference_outputs(path: Path, samples: Samples, batches: int) -> list[Tensor
         return [_infer(session, in_types(feed, declared)) for feed in samples.batches_for(declared, batches)]
 
 
+def inner_tensors(
+    path: Path, names: Sequence[str], samples: Samples, batches: Sequence[int]
+) -> Iterator[Tensors]:
+    """What the model as it is written works out on the way, for the batches of these numbers."""
+    import onnx
+
+    declared, model = read_source(path).inputs, onnx.load(path, format="protobuf", load_external_data=False)
+    del model.graph.output[:]
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in dict.fromkeys(names))
+    with failing(f"ONNX Runtime cannot run {path}", ""):
+        session = _as_written(path, model.SerializeToString())
+        for number, feed in enumerate(samples.batches_for(declared, max(batches) + 1)):
+            if number in batches:
+                yield _infer(session, in_types(feed, declared))
+
+
 def why_no_reference(path: Path) -> str | None:
     """Why a model could not be its own `reference`, if so."""
     if not find_spec("onnxruntime"):
@@ -199,11 +215,14 @@ def why_no_reference(path: Path) -> str | None:
     return None
 
 
-def _as_written(path: Path) -> Any:
+def _as_written(path: Path, edited: bytes | None = None) -> Any:
     ort = import_onnxruntime()
     options = session_options(ort, threads=0)
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-    return ort.InferenceSession(str(path), options, providers=_PROVIDERS)
+    if edited:
+        folder = str(path.parent)
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
+    return ort.InferenceSession(edited or str(path), options, providers=_PROVIDERS)
 
 
 def _infer(session: Any, feed: Tensors) -> dict[str, Array]:

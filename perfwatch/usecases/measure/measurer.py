@@ -154,6 +154,9 @@ class Measurer(ExitStack):
         [again] = self._run(tasks.measure_again, side, side.job, say)
         return again
 
+    def score_again(self, side: Side, say: Say) -> tuple[float, ...]:
+        return tuple(self._run(tasks.score_again, side, side.job, say))
+
     def device_name(self, job: Job) -> str:
         return "".join(self._run(checkup.device_name, job, job, lambda step: None))
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from perfwatch.engine.measurement import Measurement
-from perfwatch.engine.outputs import Differences
+from perfwatch.engine.outputs import Differences, Outputs
 from perfwatch.errors import explained
 from perfwatch.gate.rules.output_evidence import base_name, is_same_model
 from perfwatch.runners.child.pairing import BaseOutputs, PairOutcome
@@ -20,16 +20,29 @@ def with_baselines_outputs(
         return head
     from perfwatch.runners.child.outputs import against_baseline
 
+    outputs = _with_random(job, head.outputs, base.outputs or Outputs(), paired)
     key, failure = paired.base_outputs if paired else BaseOutputs()
     is_same_build = is_same_model(base, head) and base.build.options_hash == head.build.options_hash
     if paired and paired.pair.borrowed and is_same_build:
         key = None  # on today's plugins or tools, the baseline was the head over again
     try:
-        differences = against_baseline(job, head.outputs, base.outputs, key)
+        differences = against_baseline(job, outputs, base.outputs, key)
     except Exception as error:
         say(f"the outputs were not compared whole: {explained(error).for_log}")
         differences, failure = None, explained(error).message.partition(". ")[0].rstrip(".")
     if not (differences or failure):
-        return head
+        return replace(head, outputs=outputs)
     differences = replace(differences or Differences(failure=failure), base=base_name(base))
-    return replace(head, outputs=replace(head.outputs, baseline=differences))
+    return replace(head, outputs=replace(outputs, baseline=differences))
+
+
+def _with_random(job: Job, head: Outputs, base: Outputs, paired: PairOutcome | None) -> Outputs:
+    """Floats that were steady and now vary are a fault, as with dropout left on. Labels agree by chance."""
+    if not job.model.is_program:
+        return head
+    base_varying, head_varying = paired.varying if paired else ((), ())
+    floats = {name for name, output in head.figures.items() if not output.is_whole and name in base.figures}
+    # The pair's launches outrank an old note, or an output that was seeded since would never be judged again.
+    random = {*(base_varying if paired else base.random)} | ({*head.random, *head_varying} - floats)
+    random |= set(base.random).intersection((*head.random, *head_varying))
+    return replace(head, random=tuple(sorted(random.difference(job.model.output_kinds))))

@@ -9,6 +9,8 @@ from perfwatch.engine.derive import derive
 from perfwatch.engine.measurement import Health, PairedProfiles
 from perfwatch.errors import PerfwatchError, explained
 from perfwatch.gate.rules.latency import is_beyond_a_slow_day
+from perfwatch.gate.rules.output_evidence import has_outputs, is_same_model, was_retrained
+from perfwatch.gate.rules.score import looks_worse
 from perfwatch.gate.rules.series import slowest_replaced
 from perfwatch.gate.series.acceptance import allowed_growth
 from perfwatch.gate.series.replay import Replay
@@ -36,6 +38,8 @@ class Needs(NamedTuple):
     threshold: float = 0  # the growth that the pair must tell the change from
     anchors: Sequence[str] = ()  # older runs, where pairing with one is due
     looks_slower: bool = False  # so that it is measured again, unless a pair settles that
+    scores_worse: bool = False
+    predecessors: Sequence[str] = ()  # the last runs of the series that gave way to a new one
 
 
 def needs_of(workspace: Workspace, run: Run) -> Needs:
@@ -48,7 +52,13 @@ def needs_of(workspace: Workspace, run: Run) -> Needs:
         own = [other for other in stored if not other.is_foreign(ancestors.in_ci)]
         replay = replay_up_to(ancestors, [*own, fresh], {})[fresh.series]
         replay.judged[-1] = with_predecessors(ancestors, replay.judged[-1])
-    return Needs() if fresh.disturbed else _needs(replay, fresh.can_be_baseline(ancestors.in_ci))
+    needs = Needs() if fresh.disturbed else _needs(replay, fresh.can_be_baseline(ancestors.in_ci))
+    judged, rule = replay.judged[-1], replay.policy.rules["score"]
+    gone = () if judged.cases else judged.measured.gone
+    return needs._replace(
+        scores_worse=any(looks_worse(rule, case, run.measurement.score) for case in judged.cases),
+        predecessors=[other.run_id for other in gone if other.series.gpu == fresh.series.gpu],
+    )
 
 
 def _needs(replay: Replay, can_be_baseline: bool) -> Needs:
@@ -75,6 +85,9 @@ def with_evidence(measurer: Measurer, run: Run, head: Side, request: Request, sa
         return run
     if needs.partner:
         run = paired(measurer, run, head, needs.partner, request, needs.threshold, say)
+    run = _with_predecessors_outputs(measurer, run, head, needs, request, say)
+    if needs.scores_worse:
+        run = _scored_again(measurer, run, head, say)
     if not run.pairs:
         return _repeated(measurer, run, head, say) if needs.looks_slower else run
     # A red build should not wait for an anchor.
@@ -102,6 +115,38 @@ def paired(
     return replace(
         run, measurement=with_baselines_outputs(head.job, run.measurement, base.measurement, outcome, say)
     )
+
+
+def _with_predecessors_outputs(
+    measurer: Measurer, run: Run, head: Side, needs: Needs, request: Request, say: Say
+) -> Run:
+    """Times are held against the slowest series that is gone, but outputs against the most alike."""
+    if not (needs.predecessors and has_outputs(run.measurement.outputs)):
+        return run
+    with measurer.workspace.history() as history:
+        gone = {run_id: history.load(run_id).measurement for run_id in needs.predecessors}
+
+    def distance(run_id: str) -> tuple[bool, ...]:
+        old, new = gone[run_id], run.measurement
+        lengths = [sorted(dims[1:] for dims in side.inputs.values()) for side in (old, new)]
+        is_retrained = was_retrained(old, new) is not False
+        return is_retrained, lengths[0] != lengths[1], not is_same_model(old, new), run_id != needs.partner
+
+    nearest = min(gone, key=distance)
+    if nearest == needs.partner:
+        return run
+    outputs = paired(measurer, run, head, nearest, request, needs.threshold, say).measurement.outputs
+    return replace(run, measurement=replace(run.measurement, outputs=outputs))
+
+
+def _scored_again(measurer: Measurer, run: Run, head: Side, say: Say) -> Run:
+    assert run.measurement.score is not None
+    try:
+        score = replace(run.measurement.score, repeats=measurer.score_again(head, say))
+    except PerfwatchError as error:
+        say(f"could not be scored again: {error.for_log}")
+        return run
+    return replace(run, measurement=replace(run.measurement, score=score))
 
 
 def _with_pair(run: Run, base_run_id: str, outcome: PairOutcome, min_inferences: int) -> Run:

@@ -5,6 +5,7 @@ from itertools import chain, zip_longest
 from msgspec.structs import replace
 
 from perfwatch.engine.derive import derive
+from perfwatch.gate.rules.suspects import suspects
 from perfwatch.gate.verdict import Judgement, Result
 from perfwatch.runs.run import digest
 from perfwatch.runs.stored import RunSummary
@@ -18,7 +19,7 @@ from perfwatch.usecases.trends.report_folder import (
     SERIES,
     ReportFolder,
 )
-from perfwatch.usecases.trends.trend import compare_over_drift, judge_point
+from perfwatch.usecases.trends.trend import compare_over_drift, failed_on_outputs, judge_point
 from perfwatch.usecases.workspace import Workspace
 from perfwatch.views.graph import engine_svg
 from perfwatch.views.html.comparison import drift_page, linked_comparison_page
@@ -46,7 +47,7 @@ class SeriesPages:
     ) -> None:
         self._workspace, self._folder = workspace, folder
         self._line, self._commit_url, self._series_count = line, commit_url, series_count
-        self._compared, self._engine_runs = _plan_pages(line, series_count)
+        self._compared, self._engine_runs = _plan_pages(workspace, line, series_count)
         key, points = digest(line.series)[:12], line.timeline.points
         self._page = f"{SERIES}/{key}.html"
         is_profiled = any(point.run.totals.layer_sum_ms for point in points)
@@ -113,10 +114,11 @@ def _runs_of(result: Result) -> list[str]:
     return [side.run_ids[0] for side in (result.base, result.head) if side]
 
 
-def _plan_pages(line: Line, series_count: int) -> tuple[list[int], list[RunSummary]]:
+def _plan_pages(workspace: Workspace, line: Line, series_count: int) -> tuple[list[int], list[RunSummary]]:
     """The positions of the points to compare, and the runs whose engines to show, the most telling first.
 
-    That is the latest commit, the open regressions, then other steps and recent commits, alternately.
+    That is the latest commit, the open regressions, failures on outputs, then other steps and recent
+    commits, alternately.
     """
     most_compared, most_engines = (
         min(max(whole // series_count, least), most) for whole, least, most in (_COMPARISONS, _ENGINES)
@@ -125,12 +127,15 @@ def _plan_pages(line: Line, series_count: int) -> tuple[list[int], list[RunSumma
     if not points:
         return [], list(line.timeline.others[::-1][:most_engines])
     lasting = [shift.mark.point for shift in newest if shift.state == "open"]
+    doubtful = suspects(line.timeline.replay)[:most_compared]
+    failed = [at for at in doubtful if failed_on_outputs(judge_point(workspace, line.timeline, at).result)]
     steps = [shift.mark.point for shift in sorted(newest, key=lambda shift: shift.state != "accepted")]
     alternating = chain.from_iterable(zip_longest(steps[:most_compared], points[::-1][:most_compared]))
     # `compare` judges a commit by its last point.
     last_at = {point.sha: index for index, point in enumerate(points)}
-    wanted = dict.fromkeys(last_at[point.sha] for point in (points[-1], *lasting, *alternating) if point)
+    ranked = points[-1], *lasting, *(points[at] for at in failed), *alternating
+    wanted = dict.fromkeys(last_at[point.sha] for point in ranked if point)
     # The first point has nothing to be compared with, which is worth a page only while it is the latest.
-    compared = [index for index in wanted if index or len(points) == 1][:most_compared]
+    compared = [index for index in wanted if index or len(points) == 1 or index in failed][:most_compared]
     sides = dict.fromkeys(side for index in compared for side in (index, index - 1) if side >= 0)
     return compared, [points[index].run for index in sides][:most_engines]

@@ -5,6 +5,7 @@ from perfwatch.gate.explain.changes import explain_changes
 from perfwatch.gate.explain.profiles import too_far_apart
 from perfwatch.gate.explain.provenance import compare_provenance
 from perfwatch.gate.judge import side
+from perfwatch.gate.rules.suspects import OUTPUT_RULES, suspects
 from perfwatch.gate.series.timeline import Timeline
 from perfwatch.gate.verdict import Check, Comparison, Result
 from perfwatch.runs.stored import RunSummary, Void
@@ -81,11 +82,20 @@ def judge_point(workspace: Workspace, timeline: Timeline, position: int) -> Comp
     return with_accept_command_at(comparison, workspace, timeline.points[position].sha)
 
 
-def load_standing(workspace: Workspace, line: Line) -> SeriesStatus:
-    """Of the line's series, whatever the line shows."""
+def load_standing(workspace: Workspace, line: Line, most: int | None = None) -> SeriesStatus:
+    """Of the line's series, whatever the line shows. Failures are looked for in the `most` latest points."""
     timeline = line.timeline
     result = judge_point(workspace, timeline, len(timeline.points) - 1).result if timeline.points else None
-    return SeriesStatus(line if line.is_latency else total_line(timeline), result)
+    failed = {
+        at: failed_on_outputs(judge_point(workspace, timeline, at).result)
+        for at in suspects(timeline.replay)
+        if most is None or at >= len(timeline.points) - most
+    }
+    return SeriesStatus(line if line.is_latency else total_line(timeline), result, failed)
+
+
+def failed_on_outputs(result: Result) -> list[str]:
+    return [check.rule for check in result.checks if check.status == "fail" and check.rule in OUTPUT_RULES]
 
 
 def compare_over_drift(workspace: Workspace, timeline: Timeline, drift: Check, start: int) -> Comparison:

@@ -1,6 +1,6 @@
 """What is wrong now: the gate's verdict on each series' latest commit, and the regressions still open."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate, dropwhile, pairwise
 from math import prod
 from operator import mul
@@ -29,6 +29,7 @@ class DriftSpan(NamedTuple):
 class SeriesStatus(NamedTuple):
     line: Line  # its latency
     result: Result | None  # of its latest commit; None where no run is on the main line
+    failed_rules: Mapping[int, Sequence[str]] = {}  # those on outputs, which leave no step; by position
 
     @property
     def open(self) -> list[Shift]:

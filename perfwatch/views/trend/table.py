@@ -94,7 +94,7 @@ def _blocks(line: Line, standing: SeriesStatus, limit: int | None, width: int) -
     hidden = ", ".join(f"{what} ({number:,})" for number, what in counts if number)
     return [
         "\n".join([*_heading(line, width), *_now(standing, width)]),
-        _commits(line, points[:limit], width) if points else "",
+        _commits(line, standing, points[:limit], width) if points else "",
         _steps(line, shifts, width) if shifts else "",
         _others(line, others[:limit], width) if others else "",
         "\n".join(wrap(f"Not shown: older {hidden}. --all lists them.", width)) if hidden else "",
@@ -124,17 +124,19 @@ def _heading(line: Line, width: int) -> list[str]:
     return [*lines, f"{quantity.title}  {sparkline(heights)}  {figures}"]
 
 
-def _commits(line: Line, points: Sequence[Point], width: int) -> str:
+def _commits(line: Line, standing: SeriesStatus, points: Sequence[Point], width: int) -> str:
     quantity = line.quantity
     marks = {mark.point.run_ids[0]: mark for mark in line.marks}
     before = {new.point.run_ids[0]: old.value for old, new in pairwise(line.marks)}
     shifts = {shift.mark.point.run_ids[0]: shift for shift in line.shifts}
+    failed = {line.timeline.points[at].run_ids[0]: rules for at, rules in standing.failed_rules.items()}
     rows = []
     for point in points:
         first = point.run_ids[0]
         mark, shift = marks.get(first), shifts.get(first)
         value = mark.value if mark else None
         notes = [describe_state(shift.state, quantity)] if shift else []
+        notes += (f"failed {rule}" for rule in failed.get(first, ()))
         notes += map(describe_change, mark.changes if mark else ())
         # Each run gets a row, so that the one to retract can be told by its figure.
         runs = [
@@ -216,7 +218,7 @@ def history_json(lines: Sequence[Line], standings: Sequence[SeriesStatus]) -> di
 def _series_json(line: Line, standing: SeriesStatus) -> object:
     marks = {mark.point.run_ids[0]: mark for mark in line.marks}
     points = []
-    for judged in line.timeline.replay.judged:
+    for position, judged in enumerate(line.timeline.replay.judged):
         point = judged.point
         mark = marks.get(point.run_ids[0])
         band = mark.measured.band if mark else None
@@ -230,6 +232,7 @@ def _series_json(line: Line, standing: SeriesStatus) -> object:
                 "level": band and band.baseline_ms,
                 "limit": band and band.limit_ms,
                 "status": judged.latency and judged.latency.status,
+                "failed_on_outputs": standing.failed_rules.get(position, ()),
                 "changes": mark.changes if mark else (),
             }
         )

@@ -1,0 +1,126 @@
+"""The weights and the data that a program reads. Only a change in those excuses other outputs.
+
+Python tells which files it opens. Native libraries do not, so a file that the code names counts too.
+"""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from perfwatch.runners.build.source import hash_files
+from perfwatch.runners.command.outside import named_files, words_of
+from perfwatch.runners.protocol import Job
+from perfwatch.runs.run import digest
+
+_PLANS = re.compile(r"\.(engine|plan|trt)$", re.IGNORECASE)
+_WEIGHTS = re.compile(
+    r"\.(onnx|ort|engine|plan|trt|pt|pt2|pth|ts|ep|ckpt|safetensors|bin|gguf|h5|keras|pb|tflite|nemo|pkl|joblib)$",
+    re.IGNORECASE,
+)
+_SAMPLES = re.compile(
+    r"\.(npy|npz|jpe?g|png|bmp|tiff?|webp|gif|p[gp]m|exr|dcm|nii(\.gz)?|raw|yuv|pcd|ply|wav|flac|mp3|ogg"
+    r"|mp4|avi|mkv|mov|webm|h26[45]|parquet|arrow|pdf)$",
+    re.IGNORECASE,
+)
+_SETTINGS = re.compile(r"\.(toml|ya?ml|ini|cfg|conf|pbtxt)$|(config|settings)[^/]*\.(json|txt)$")
+_CODE = re.compile(r"\.(py[cix]?|so[\d.]*|c|cc|cpp|cuh?|h|hpp|sh|jinja2?)$")
+_NOT_THE_PROJECTS = re.compile(
+    r"/(\.git|\.perfwatch|\.triton|torchinductor[^/]*|__pycache__|\.pytest_cache)/"
+)
+_LITERAL = re.compile(r"\"([^\"\n]*)\"|'([^'\n]*)'")
+
+
+def root_of(job: Job) -> Path:
+    """Of the tree that the program runs in."""
+    if job.old_tree:
+        return job.old_tree.root.resolve()
+    folder = job.folder.resolve()
+    return next((parent for parent in (folder, *folder.parents) if (parent / ".git").exists()), folder)
+
+
+def own_code(job: Job) -> str:
+    root = root_of(job)
+    files = (path for path in job.used_files if path.suffix == ".py" and _is_own(path, root))
+    return "\n".join(path.read_text(errors="replace") for path in files if path.is_file())
+
+
+def data_files(job: Job, code: str) -> set[Path]:
+    root = root_of(job)
+    read = [path for path in job.used_files if path.is_file()]
+    settings = [path for path in read if _SETTINGS.search(path.name) and _is_own(path, root)]
+    words = {text for both in _LITERAL.findall(code) for text in both if text}
+    words.update(words_of(job.model.command or ""), named_files(job))
+    for path in settings:
+        words.update(re.findall(r"[\w.*~/-]+", path.read_text(errors="replace")))
+    tree = list(_weights_and_samples(root, job.cache_dir.resolve()))
+    found = {path for path in read if _is_data(path, root)}
+    names = {word.rpartition("/")[2] for word in words}
+    found.update(path for path in tree if path.name in names)
+    found.update(_named_outside(words), _beside_a_config(read))
+    found.update(_named_in_part(tree, words, found))
+    if not any(_WEIGHTS.search(path.name) and not _PLANS.search(path.name) for path in found):
+        found.update(path for path in tree if _WEIGHTS.search(path.name) and not _PLANS.search(path.name))
+    # No two builds give the same plan, so its model stands for it.
+    if any(path.suffix == ".onnx" for path in found):
+        found = {path for path in found if not _PLANS.search(path.name)}
+    return {path for path in found if os.path.isfile(path)}
+
+
+def hashes_of(job: Job, files: Iterable[Path]) -> dict[str, str]:
+    """By folder and suffix, so that a data set is one entry, and no sample's or machine's name is stored."""
+    root, groups = root_of(job), defaultdict(list)
+    for path in files:
+        is_own = _is_own(path, root)
+        folder = path.parent.resolve().relative_to(root) if is_own else Path("(outside the checkout)")
+        groups[(folder / f"*{path.suffix}").as_posix()].append(hash_files([path]))
+    return {name: digest(sorted(hashes)) for name, hashes in sorted(groups.items())}
+
+
+def _is_own(path: Path, root: Path) -> bool:
+    return path.parent.resolve().is_relative_to(root) and "site-packages" not in path.parts
+
+
+def _is_weights_or_sample(name: str) -> bool:
+    return bool(_WEIGHTS.search(name) or _SAMPLES.search(name))
+
+
+def _is_data(path: Path, root: Path) -> bool:
+    if _NOT_THE_PROJECTS.search(str(path).removeprefix(str(root))):
+        return False
+    is_code = _CODE.search(path.name) or _SETTINGS.search(path.name) or ".egg-info" in path.parent.name
+    is_installed = path.parent.name.endswith("-packages")  # a .pth there is Python's own
+    return (_is_weights_or_sample(path.name) and not is_installed) or (_is_own(path, root) and not is_code)
+
+
+def _weights_and_samples(root: Path, cache_dir: Path) -> Iterator[Path]:
+    for folder, inner, names in os.walk(root):
+        if "pyvenv.cfg" in names or Path(folder) == cache_dir:
+            inner.clear()
+            continue
+        inner[:] = [
+            name for name in inner if name[0] != "." and name not in ("site-packages", "node_modules")
+        ]
+        yield from (Path(folder, name) for name in names if _is_weights_or_sample(name))
+
+
+def _named_outside(words: Iterable[str]) -> Iterator[Path]:
+    paths = (os.path.expanduser(word) for word in words if _is_weights_or_sample(word))
+    return (Path(path) for path in paths if os.path.isabs(path))
+
+
+def _beside_a_config(read: Iterable[Path]) -> Iterator[Path]:
+    """Transformers opens a model's config.json, and has native code read the weights."""
+    folders = (path.parent for path in read if path.name == "config.json")
+    return (path for folder in folders for path in folder.iterdir() if _WEIGHTS.search(path.name))
+
+
+def _named_in_part(tree: Sequence[Path], words: Iterable[str], found: Iterable[Path]) -> Iterator[Path]:
+    """By a folder, a stem or a pattern. Where some files of a kind are known to be read, only those are."""
+    parts = {part for word in words for part in word.split("/")}
+    known = {(path.parent, path.suffix) for path in found}
+    for path in tree:
+        is_named = not parts.isdisjoint((path.stem, path.parent.name, f"*{path.suffix}"))
+        if is_named and (path.parent, path.suffix) not in known:
+            yield path

@@ -1,0 +1,116 @@
+"""Renames, other batches, near ties and a noisy score, through `run` and `compare` on ONNX Runtime."""
+
+import numpy as np
+import onnx
+import pytest
+
+from perfwatch.engine.tensors.compare import compare_outputs
+from perfwatch.engine.tensors.inferred import Inferred
+from tests.runners.models import node, serialized
+from tests.runners.test_outputs import SETTINGS, land  # noqa: F401
+from tests.runners.test_retraining import drawn
+from tests.runs import check, failed_rules
+
+
+def dense(batch=4, activation="Relu", seed=0):
+    nodes = [
+        node("MatMul", ["x", "w"], ["a"]),
+        node(activation, ["a"], ["y"]),
+        node("ReduceSum", ["y"], ["sum"]),
+    ]
+    return serialized(nodes, {"x": [batch, 16]}, {"w": drawn(seed, 16, 16)}, ("y", "sum"))
+
+
+@pytest.mark.parametrize(
+    ("name", "after", "status"),
+    [
+        ("renamed", dense(), "pass"),
+        ("renamed", dense(activation="Tanh"), "fail"),
+        ("renamed", dense(seed=1), "warn"),
+        ("net", dense(6), "pass"),
+        ("net", dense(6, "Tanh"), "fail"),
+        ("net", dense("batch"), "pass"),
+        ("renamed", dense("batch", "Tanh"), "fail"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_new_series_is_held_to_the_outputs_of_the_one_that_it_replaces(land, name, after, status):  # noqa: F811
+    land(dense())
+    _, code, result = land(after, **{"perfwatch.toml": SETTINGS.replace("models.net", f"models.{name}")})
+    assert (code, check(result, "outputs")["status"]) == (int(status == "fail"), status)
+
+
+def test_models_that_are_renamed_together_each_meet_their_own(land, repo):  # noqa: F811
+    def files(prefix, activation):
+        other = f'[models.{prefix}_other]\nonnx = "other.onnx"\nbackend = "onnxruntime"'
+        settings = SETTINGS.replace("models.net", f"models.{prefix}") + other
+        return {"perfwatch.toml": settings, "other.onnx": dense(4, activation, seed=1)}
+
+    land(dense(), **files("old", "Relu"))
+    land(dense(), **files("new", "Tanh"))
+    results = repo.perfwatch("compare", "--format", "json").json["results"]
+    statuses = {result["model"]: check(result, "outputs")["status"] for result in results if result["checks"]}
+    assert statuses == {"new": "pass", "new_other": "fail"}
+
+
+def chooser(shift, operator):
+    """The first two classes are level whatever the input, but for `shift`."""
+    weight = drawn(0, 16, 6) / 8
+    weight[:, 1] = weight[:, 0]
+    bias = np.array([[3, 3 + shift, 1, -2, -1, 2]], np.float32)
+    choice = node("ArgMax", ["p"], ["y"], axis=1, keepdims=0)
+    if operator == "Greater":
+        weight[:, 1], choice = 0, node("Greater", ["logits", "three"], ["y"])
+    nodes = [node("MatMul", ["x", "w"], ["a"]), node("Add", ["a", "bias"], ["logits"])]
+    nodes += [node("Softmax", ["logits"], ["p"]), choice]
+    weights = {"w": weight, "bias": bias, "three": np.array(3, np.float32)}
+    model = onnx.load_from_string(serialized(nodes, {"x": [1, 16]}, weights))
+    kind = onnx.TensorProto.BOOL if operator == "Greater" else onnx.TensorProto.INT64
+    model.graph.output[0].type.tensor_type.elem_type = kind
+    return model.SerializeToString()
+
+
+@pytest.mark.parametrize("operator", ["ArgMax", "Greater"])
+@pytest.mark.parametrize(("shift", "rules"), [(1e-4, []), (0.5, ["accuracy", "outputs"])])
+def test_a_label_may_flip_at_a_near_tie_alone(land, operator, shift, rules):  # noqa: F811
+    files = {"good.onnx": chooser(-1e-4, operator)}
+    land(chooser(-1e-4, operator), 'reference = "good.onnx"', **files)
+    result = land(chooser(shift, operator), 'reference = "good.onnx"', **files)[2]
+    assert (failed_rules(result), check(result, "outputs")["head"] > 0) == (rules, True)
+
+
+@pytest.mark.parametrize(
+    ("scores", "status"),
+    [
+        ("0.82 0.79 0.80 0.81 0.80 0.79 0.80", "warn"),
+        ("0.82 0.40 0.41 0.40 0.39 0.40 0.41", "fail"),
+        ("0.82 0.79 0.79 0.79", "fail"),
+    ],
+)
+def test_a_loss_within_the_noise_of_evaluate_only_warns(land, tmp_path, scores, status):  # noqa: F811
+    (left := tmp_path / "scores").write_text(scores.replace(" ", "\n") + "\n")
+    evaluate = f"evaluate = 'head -1 {left} && sed -i 1d {left}'"
+    land(dense(), evaluate)
+    assert (check(land(dense(), evaluate)[2], "score")["status"], left.read_text()) == (status, "")
+
+
+def test_history_and_the_report_mark_the_commit_that_compare_failed(land, repo, monkeypatch):  # noqa: F811
+    monkeypatch.setattr("perfwatch.usecases.trends.report_series._COMPARISONS", (2, 2, 2))
+    models = dense(), dense(activation="Tanh"), *[dense(activation="Tanh", seed=1)] * 2
+    assert [land(model)[1] for model in models] == [0, 1, 0, 0]
+    [series] = repo.perfwatch("history", "--format", "json").json["series"]
+    assert [point["failed_on_outputs"] for point in series["points"]] == [[], ["outputs"], [], []]
+    assert repo.perfwatch("history").out.count("failed outputs") == 1
+    assert repo.perfwatch("report", "-o", "site").code == 0
+    pages = (repo.path / "site/series").glob("*.html")
+    assert sum(page.read_text().count('class="badge fail"') for page in pages) == 1
+
+
+def test_one_sample_of_two_classes_can_be_at_a_tie():
+    def error(logits):
+        sides = [{"logits": np.array([row]), "label": np.argmax([row], 1)} for row in (logits, logits[::-1])]
+        return (
+            compare_outputs(*(Inferred([side]) for side in sides), True).differences.by_output["label"].error
+        )
+
+    assert (error([3.0, 3.001]) < 0.005, error([3.0, 3.5])) == (True, 1)

@@ -1,0 +1,88 @@
+"""What a program returns may move only with the weights or the data that it reads."""
+
+import json
+
+import pytest
+
+from tests.runners.test_retraining import HEAD, network
+from tests.runs import check, verdict
+from tests.usecases.test_programs import CAMERA, _quickly, measure  # noqa: F401
+
+BENCH = """
+import os, random, time, perfwatch
+{before}
+result = {returned}
+def frame():
+    time.sleep(0.001)
+    return result
+perfwatch.benchmark(frame)
+"""
+ON_ORT = "import numpy, onnxruntime; net = onnxruntime.InferenceSession('net.onnx')"
+INFERRED = "net.run(None, {'x': numpy.linspace(-1, 1, 192, dtype='f').reshape(1, 3, 8, 8)})[0]"
+PIXELS = "[float(byte) for byte in open('pictures/cat.ppm', 'rb').read()]"
+
+
+def bench(returned, before="", **files):
+    return {"bench.py": BENCH.format(returned=returned, before=before), **files}
+
+
+def ranking(classes, scores):
+    return bench(repr({"classes": classes, "scores": scores}))
+
+
+CHANGES = {
+    "a bug": (bench("[0.5, 1.5]"), bench("[0.5, 1.0]"), "fail"),
+    "rounding": (bench("[0.3, 1.7]"), bench("[0.301, 1.69]"), "pass"),
+    "another transcript": (bench("'a cat sat'"), bench("'a cat cat'"), "fail"),
+    "its own path": (bench("os.getcwd()"), bench("os.path.abspath('.')"), "pass"),
+    "random": (bench("[random.random(), 1.5]"), bench("[random.random(), 1.5] # again"), "skipped"),
+    "turned random": (bench("[0.5] * 8 + [1.5]"), bench("[random.random() for _ in range(9)]"), "fail"),
+    "a bug beside a random output": (
+        bench("{'id': os.urandom(8).hex(), 'y': 0.5}"),
+        bench("{'id': os.urandom(8).hex(), 'y': 0.7}"),
+        "fail",
+    ),
+    "another picture": (bench(PIXELS) | {"pictures/cat.ppm": "abc"}, {"pictures/cat.ppm": "zzzz"}, "warn"),
+    "a bug beside a picture that it does not read": (
+        bench(PIXELS) | {"pictures/cat.ppm": "abz", "pictures/dog.ppm": "a", "docs/logo.png": "a"},
+        bench(PIXELS + "[::-1]") | {"pictures/dog.ppm": "b", "docs/logo.png": "b"},
+        "fail",
+    ),
+    "a bug that reaches a file which it writes": (
+        bench("[0.5, 1.5]", "open('out.raw', 'w').write('1')"),
+        bench("[0.5, 1.0]", "open('out.raw', 'w').write('2')"),
+        "fail",
+    ),
+    "retrained": (
+        bench(INFERRED, ON_ORT) | {"net.onnx": network()},
+        {"net.onnx": network(head=HEAD * 2)},
+        "warn",
+    ),
+    "a wrong graph": (
+        bench(INFERRED, ON_ORT) | {"net.onnx": network()},
+        {"net.onnx": network(True, "Tanh")},
+        "fail",
+    ),
+    "a ranking at a tie": (
+        ranking([7, 3, 9], [0.6, 0.2001, 0.2]),
+        ranking([7, 9, 3], [0.6, 0.2001, 0.2]),
+        "pass",
+    ),
+    "a wrong ranking": (ranking([7, 3, 9], [0.6, 0.2, 0.1]), ranking([3, 7, 9], [0.6, 0.2, 0.1]), "fail"),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_only_evidence_excuses_what_a_program_returns(repo, change):
+    before, after, status = CHANGES[change]
+    measure(repo, {"perfwatch.toml": CAMERA, ".gitignore": "out.raw", **before})
+    measure(repo, after)
+    assert check(verdict(repo)[1], "outputs")["status"] == status
+
+
+def test_no_text_is_stored_or_published(repo):
+    measure(repo, {"perfwatch.toml": CAMERA, **bench("[{'word': 'secret', 'at': 0.5}]")})
+    measure(repo, bench("[{'word': 'private', 'at': 0.5}]"))
+    code, result = verdict(repo)
+    assert (code, check(result, "outputs")["outputs"][0]["name"]) == (1, "word")
+    assert not any(word in json.dumps(result) for word in ("secret", "private", "with hash"))

@@ -250,7 +250,13 @@ def _file_sets(job: Job) -> list[dict[str | None, Path]]:
 
 
 def _read_sets(job: Job, names: list[str]) -> list[_Given]:
-    sets = [_read_set(files, names) for files in _file_sets(job)] or [{}]
+    written = job.model.reference
+    references = [
+        job.path(file)
+        for file in (written if isinstance(written, list) else [written])
+        if isinstance(file, str)
+    ]
+    sets = [_read_set(files, names, references) for files in _file_sets(job)] or [{}]
     if any(given.keys() != sets[0].keys() for given in sets):
         raise InputError("an input has data in only some entries of `input_data`. Give it in each.")
     if len({tuple(given[name][0].shape for name in sets[0]) for given in sets}) < len(sets):
@@ -261,10 +267,14 @@ def _read_sets(job: Job, names: list[str]) -> list[_Given]:
     return sets
 
 
-def _read_set(files: Mapping[str | None, Path], names: list[str]) -> _Given:
+def _read_set(files: Mapping[str | None, Path], names: list[str], references: Sequence[Path]) -> _Given:
     given = {}
     for owner, path in files.items():
         loaded = load_arrays(path)
+        if isinstance(loaded, dict) and list(loaded) == ["arr_0"]:  # it was saved without a name
+            loaded = loaded["arr_0"]
+        if isinstance(loaded, dict) and path in references and not loaded.keys().isdisjoint(names):
+            loaded = {name: loaded[name] for name in names if name in loaded}  # the rest are outputs
         if not isinstance(loaded, dict):
             if owner is None and len(names) != 1:
                 raise InputError(
@@ -289,6 +299,10 @@ def load_arrays(path: Path) -> NDArray[Any] | dict[str, NDArray[Any]]:
             arrays = dict(loaded)
         if not all(isinstance(array, np.ndarray) for array in arrays.values()):
             raise ValueError("it is a zip file of something else")
+        if not arrays:
+            raise InputError(f"{path}: it holds no arrays. Write it with numpy.savez(FILE, name=array).")
         return arrays
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except (zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{path}: cut off or damaged. Write it again with numpy.savez.") from error
+    except (ValueError, EOFError) as error:
         raise InputError(f"{path}: not an .npy or .npz file of numbers. Write it with numpy.save.") from error

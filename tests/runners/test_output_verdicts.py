@@ -1,12 +1,16 @@
 """Renames, other batches, near ties and a noisy score, through `run` and `compare` on ONNX Runtime."""
 
+import io
+
 import numpy as np
 import onnx
 import pytest
 
 from perfwatch.engine.tensors.compare import compare_outputs
 from perfwatch.engine.tensors.inferred import Inferred
-from tests.runners.models import node, serialized
+from perfwatch.errors import InputError
+from perfwatch.runners.child import tasks
+from tests.runners.models import Steps, job_for, node, serialized
 from tests.runners.test_outputs import SETTINGS, land  # noqa: F401
 from tests.runners.test_retraining import drawn
 from tests.runs import check, failed_rules
@@ -114,3 +118,35 @@ def test_one_sample_of_two_classes_can_be_at_a_tie():
         )
 
     assert (error([3.0, 3.001]) < 0.005, error([3.0, 3.5])) == (True, 1)
+
+
+X = drawn(0, 4, 8)
+
+
+def saved(*unnamed, **named):
+    np.savez(file := io.BytesIO(), *unnamed, **named)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("inputs", "expected", "cause"),
+    [
+        (saved(X), saved(-X), None),
+        (saved(x=X, y=-X), None, None),
+        (saved(), saved(y=-X), "holds no arrays"),
+        (saved(x=X)[:-40], saved(y=-X), "cut off"),
+        (saved(x=X), saved(y=X * np.nan), "only NaN"),
+    ],
+    ids=["unnamed", "one file for both", "empty", "cut off", "NaN"],
+)
+def test_saved_arrays_serve_or_the_cause_is_named(tmp_path, inputs, expected, cause):
+    (tmp_path / "in.npz").write_bytes(inputs)
+    (tmp_path / "out.npz").write_bytes(expected or b"")
+    model = serialized([node("Neg", ["x"], ["y"])], {"x": [2, 8]})
+    files = {"input_data": "in.npz", "reference": "out.npz" if expected else "in.npz"}
+    try:
+        [side] = tasks.measure(job_for(tmp_path, model, backend="onnxruntime", **files), Steps())
+        found = side.measurement.outputs.reference.failure or side.measurement.outputs.reference_error
+    except InputError as error:
+        found = str(error)
+    assert cause in found if cause else found == 0

@@ -49,6 +49,10 @@ def _is_saved(path: Path) -> bool:
     return path.suffix.lower() in _SAVED
 
 
+def _is_all_nan(inferred: Inferred, name: str) -> bool:
+    return all(tensor.size and np.isnan(tensor).all() for tensor in inferred.of_output(name))
+
+
 class Reference:
     def __init__(self, job: Job, samples: Samples) -> None:
         paths = reference_files(job)
@@ -69,6 +73,11 @@ class Reference:
             raise InputError(
                 f"{self._path} has none of the engine's outputs. Give them the same names in both."
             )
+        for old, new in counterparts(expected.shapes, found.shapes).items():
+            if _is_all_nan(expected, old) and not _is_all_nan(found, new):
+                raise InputError(
+                    f"{self._path} gives only NaN for {old!r}. Mend it, or give it real `input_data`."
+                )
         return expected
 
     def _run(self, found: Inferred, reporter: Reporter) -> Inferred:

@@ -29,8 +29,9 @@ def scores_behind(
 
 
 def _rows(choice: Choice, tensors: Tensors) -> Array:
-    scores, *other = (tensors[name].astype(np.float32) for name in choice.tensors)
-    if other:  # a comparison is a choice between two classes
-        scores = np.stack((scores - other[0], other[0] - scores), -1) / 2 + other[0][..., None]
+    scores: Array = tensors[choice.tensors[0]].astype(np.float32)
+    if len(choice.tensors) > 1:  # a comparison is a choice between two classes
+        other = tensors[choice.tensors[1]].astype(np.float32)
+        scores = np.stack((scores - other, other - scores), -1) / 2 + other[..., None]
     rows: Array = choice.sign * np.moveaxis(scores, choice.axis, -1).reshape(-1, scores.shape[choice.axis])
     return rows

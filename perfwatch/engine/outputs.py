@@ -104,6 +104,7 @@ class Outputs(Struct, frozen=True, kw_only=True, omit_defaults=True):
     model_types: tuple[str, ...] = ()  # the narrow types that the ONNX file itself rounds to
     reference: Differences | None = None
     baseline: Differences | None = None
+    restores: str | None = None  # the run that had these outputs, before a change moved them
 
     @property
     def is_made_up(self) -> bool:

@@ -86,3 +86,12 @@ def test_no_text_is_stored_or_published(repo):
     code, result = verdict(repo)
     assert (code, check(result, "outputs")["outputs"][0]["name"]) == (1, "word")
     assert not any(word in json.dumps(result) for word in ("secret", "private", "with hash"))
+
+
+def test_a_fix_only_warns_and_the_fault_fails_again(repo):
+    measure(repo, {"perfwatch.toml": CAMERA, **bench("'a cat'")})
+    statuses = []
+    for returned in ("'a dog'", "'a ' + 'cat'", "'a ' + 'dog'"):
+        measure(repo, bench(returned))
+        statuses.append(check(verdict(repo)[1], "outputs")["status"])
+    assert statuses == ["fail", "warn", "fail"]

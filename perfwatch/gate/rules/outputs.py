@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 from msgspec.structs import replace
 
@@ -54,7 +55,8 @@ def check_outputs(rule: Rule, case: Case, layers: Layers) -> Check:
         return _unmet(rule, before, after) if is_unpaired else skipped(rule, "the runs had other inputs")
     # Accepting a retraining does not call the outputs before it wrong.
     undoes_retraining = was_retrained(after, before)
-    restored = _restored(case.earlier if undoes_retraining else case.since_outputs_accepted, case.head)
+    valid = case.earlier if undoes_retraining else case.since_outputs_accepted
+    restored = next((point for point in valid if head.restores in point.run_ids), _restored(valid, case.head))
     check = _check(
         rule.leniently if case.is_unchanged else rule, layers.base, layers.head, differences, restored
     )
@@ -144,6 +146,14 @@ def _restored(earlier: Sequence[Point], head: Point) -> Point | None:
             return None
         if point.has_setup_of(head) or (is_fix and _has_rms_of(point, head)):
             return point
+    return None
+
+
+def last_move(rule: Rule, case: Case) -> tuple[str, str] | None:
+    """The runs before and after the latest move that no acceptance covers, which the head may be mending."""
+    for before, after in reversed(list(pairwise(case.since_outputs_accepted))):
+        if (after.run.totals.baseline_error or 0) > rule.threshold:
+            return before.run.run_id, after.run.run_id
     return None
 
 

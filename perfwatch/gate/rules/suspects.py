@@ -8,7 +8,7 @@ OUTPUT_RULES = ("accuracy", "outputs", "score")
 def suspects(replay: Replay) -> list[int]:
     """Their positions, the newest first."""
     rules = [replay.policy.rules[name] for name in ("accuracy", "outputs")]
-    least = min(min(rule.by_precision.values(), default=rule.threshold) for rule in rules)
+    least = min(rule.threshold for rule in rules)
     return [at for at, judged in enumerate(replay.judged) if _is_suspect(judged, least)][::-1]
 
 

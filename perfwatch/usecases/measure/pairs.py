@@ -9,7 +9,7 @@ from perfwatch.engine.derive import derive
 from perfwatch.engine.measurement import Health, PairedProfiles
 from perfwatch.errors import PerfwatchError, explained
 from perfwatch.gate.rules.latency import is_beyond_a_slow_day
-from perfwatch.gate.rules.output_evidence import has_outputs, is_same_model, was_retrained
+from perfwatch.gate.rules.outputs import last_move
 from perfwatch.gate.rules.score import looks_worse
 from perfwatch.gate.rules.series import slowest_replaced
 from perfwatch.gate.series.acceptance import allowed_growth
@@ -24,6 +24,7 @@ from perfwatch.usecases.judge.ancestors import Ancestors
 from perfwatch.usecases.judge.compare import replay_up_to
 from perfwatch.usecases.measure.jobs import Request
 from perfwatch.usecases.measure.measurer import Measurer
+from perfwatch.usecases.measure.output_evidence import OutputEvidence
 from perfwatch.usecases.measure.outputs import with_baselines_outputs
 from perfwatch.usecases.workspace import Workspace
 
@@ -40,6 +41,7 @@ class Needs(NamedTuple):
     looks_slower: bool = False  # so that it is measured again, unless a pair settles that
     scores_worse: bool = False
     predecessors: Sequence[str] = ()  # the last runs of the series that gave way to a new one
+    last_move: tuple[str, str] | None = None  # of the outputs: the runs before and after
 
 
 def needs_of(workspace: Workspace, run: Run) -> Needs:
@@ -58,6 +60,7 @@ def needs_of(workspace: Workspace, run: Run) -> Needs:
     return needs._replace(
         scores_worse=any(looks_worse(rule, case, run.measurement.score) for case in judged.cases),
         predecessors=[other.run_id for other in gone if other.series.gpu == fresh.series.gpu],
+        last_move=last_move(replay.policy.rules["outputs"], judged.cases[0]) if judged.cases else None,
     )
 
 
@@ -85,9 +88,17 @@ def with_evidence(measurer: Measurer, run: Run, head: Side, request: Request, sa
         return run
     if needs.partner:
         run = paired(measurer, run, head, needs.partner, request, needs.threshold, say)
-    run = _with_predecessors_outputs(measurer, run, head, needs, request, say)
+    evidence = OutputEvidence(
+        measurer,
+        head,
+        say,
+        lambda run, other: paired(measurer, run, head, other, request, needs.threshold, say),
+    )
+    run = evidence.against_predecessor(run, needs.predecessors, needs.partner)
+    if needs.last_move:
+        run = evidence.noting_a_repair(run, *needs.last_move)
     if needs.scores_worse:
-        run = _scored_again(measurer, run, head, say)
+        run = evidence.scored_again(run)
     if not run.pairs:
         return _repeated(measurer, run, head, say) if needs.looks_slower else run
     # A red build should not wait for an anchor.
@@ -115,38 +126,6 @@ def paired(
     return replace(
         run, measurement=with_baselines_outputs(head.job, run.measurement, base.measurement, outcome, say)
     )
-
-
-def _with_predecessors_outputs(
-    measurer: Measurer, run: Run, head: Side, needs: Needs, request: Request, say: Say
-) -> Run:
-    """Times are held against the slowest series that is gone, but outputs against the most alike."""
-    if not (needs.predecessors and has_outputs(run.measurement.outputs)):
-        return run
-    with measurer.workspace.history() as history:
-        gone = {run_id: history.load(run_id).measurement for run_id in needs.predecessors}
-
-    def distance(run_id: str) -> tuple[bool, ...]:
-        old, new = gone[run_id], run.measurement
-        lengths = [sorted(dims[1:] for dims in side.inputs.values()) for side in (old, new)]
-        is_retrained = was_retrained(old, new) is not False
-        return is_retrained, lengths[0] != lengths[1], not is_same_model(old, new), run_id != needs.partner
-
-    nearest = min(gone, key=distance)
-    if nearest == needs.partner:
-        return run
-    outputs = paired(measurer, run, head, nearest, request, needs.threshold, say).measurement.outputs
-    return replace(run, measurement=replace(run.measurement, outputs=outputs))
-
-
-def _scored_again(measurer: Measurer, run: Run, head: Side, say: Say) -> Run:
-    assert run.measurement.score is not None
-    try:
-        score = replace(run.measurement.score, repeats=measurer.score_again(head, say))
-    except PerfwatchError as error:
-        say(f"could not be scored again: {error.for_log}")
-        return run
-    return replace(run, measurement=replace(run.measurement, score=score))
 
 
 def _with_pair(run: Run, base_run_id: str, outcome: PairOutcome, min_inferences: int) -> Run:

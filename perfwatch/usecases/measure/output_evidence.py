@@ -1,0 +1,83 @@
+"""What the rules on outputs need beyond the comparison with the baseline."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from perfwatch.engine.derive import derive
+from perfwatch.engine.measurement import Measurement
+from perfwatch.engine.outputs import Outputs
+from perfwatch.errors import PerfwatchError
+from perfwatch.gate.rules.accuracy import tolerance
+from perfwatch.gate.rules.output_evidence import has_outputs, is_same_model, was_retrained
+from perfwatch.metrics import RULES
+from perfwatch.runners.child.side import Side
+from perfwatch.runners.protocol import Say
+from perfwatch.runs.run import Run
+from perfwatch.usecases.measure.measurer import Measurer
+from perfwatch.usecases.measure.outputs import with_baselines_outputs
+
+
+class OutputEvidence(NamedTuple):
+    measurer: Measurer
+    head: Side
+    say: Say
+    paired: Callable[[Run, str], Run]  # with the stored run of that id
+
+    def against_predecessor(self, run: Run, run_ids: Sequence[str], partner: str | None) -> Run:
+        """Times are held against the slowest series that is gone, but outputs against the most alike."""
+        if not (run_ids and has_outputs(run.measurement.outputs)):
+            return run
+
+        def distance(run_id: str) -> tuple[bool, ...]:
+            old, new = self._load(run_id), run.measurement
+            lengths = [sorted(dims[1:] for dims in side.inputs.values()) for side in (old, new)]
+            is_retrained = was_retrained(old, new) is not False
+            return is_retrained, lengths[0] != lengths[1], not is_same_model(old, new), run_id != partner
+
+        nearest = min(run_ids, key=distance)
+        return run if nearest == partner else _with_outputs(run, self._compared(run, nearest))
+
+    def noting_a_repair(self, run: Run, right_id: str, wrong_id: str) -> Run:
+        """A fix moves the outputs as far as the fault did, but back to those from before it."""
+        outputs, rule = run.measurement.outputs, RULES["outputs"]
+        if not (outputs and (outputs.baseline_error or 0) > rule.threshold):
+            return run
+        right, wrong = self._load(right_id), self._load(wrong_id)
+        was_repair = wrong.outputs and wrong.outputs.restores
+        if was_repair or was_retrained(right, wrong) or was_retrained(right, run.measurement):
+            return run
+        error = self._compared(run, right_id).baseline_error
+        if error is None or error > tolerance(rule, derive(run.measurement)):
+            return run
+        return _with_outputs(run, replace(outputs, restores=right_id))
+
+    def scored_again(self, run: Run) -> Run:
+        assert run.measurement.score is not None
+        try:
+            score = replace(run.measurement.score, repeats=self.measurer.score_again(self.head, self.say))
+        except PerfwatchError as error:
+            self.say(f"could not be scored again: {error.for_log}")
+            return run
+        return replace(run, measurement=replace(run.measurement, score=score))
+
+    def _compared(self, run: Run, run_id: str) -> Outputs:
+        """With that run's outputs from the cache, else from a pair whose times are not kept."""
+        assert run.measurement.outputs is not None
+        alone = _with_outputs(run, replace(run.measurement.outputs, baseline=None))
+        outputs = with_baselines_outputs(
+            self.head.job, alone.measurement, self._load(run_id), None, self.say
+        ).outputs
+        if not (outputs and outputs.baseline):
+            outputs = self.paired(alone, run_id).measurement.outputs
+        assert outputs is not None
+        return outputs
+
+    def _load(self, run_id: str) -> Measurement:
+        with self.measurer.workspace.history() as history:
+            return history.load(run_id).measurement
+
+
+def _with_outputs(run: Run, outputs: Outputs) -> Run:
+    return replace(run, measurement=replace(run.measurement, outputs=outputs))

@@ -107,8 +107,9 @@ def findings_of(trials: Sequence[BackendTrial], threshold: float) -> list[Diagno
     if ratio := gpu_backends_ratio(trials):
         detail = f"tensorrt takes {ratio - 1:+.1%} against trtexec, each on an engine of its own"
         is_far = abs(ratio - 1) > threshold
-        remedy = ". Check that both are the same TensorRT, and if so report it."
-        findings.append(Diagnosis("agreement", "warn" if is_far else "ok", detail + remedy * is_far))
+        if is_far:
+            detail += ". Check that both are the same TensorRT, and if so report it."
+        findings.append(Diagnosis("agreement", "warn" if is_far else "ok", detail))
     return findings
 
 

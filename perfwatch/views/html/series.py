@@ -76,8 +76,9 @@ def series_page(
 def _chart_data(line: Line, measured: Sequence[float | None], index_of: Mapping[str, int]) -> object:
     scale = 0.01 if line.quantity.unit == "share" else line.quantity.scale
     values = [value and round(value / scale, 7) for value in measured]
-    has_band = any(mark.band for mark in line.marks)
-    bands: list[list[float | None]] = [[None] * len(values) for _ in range(3 * has_band)]
+    bands: list[list[float | None]] = []
+    if any(mark.band for mark in line.marks):
+        bands = [[None] * len(values) for _ in ("floor", "baseline", "limit")]
     uncorrected = {}
     for mark in line.marks:
         index = index_of[mark.point.run.run_id]

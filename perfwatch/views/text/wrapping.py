@@ -1,6 +1,7 @@
 """Sentences as terminal lines."""
 
-from importlib import import_module
+import textwrap
+from collections.abc import Callable
 
 from perfwatch.views.text import is_plain, printable
 
@@ -11,7 +12,7 @@ def wrap(
     """Printable lines, the first after `lead` and the others after `indent`; cut after `most` of them."""
     text = printable(text if most is None else text[: width * (most + 1)])
     # One column is kept free, since a line that comes to begin with `::` gains a backslash.
-    lines = import_module("textwrap" if is_plain(lead + text) else "wcwidth").wrap(
+    lines = _wrapper_for(lead + text)(
         text,
         width - ("::" in text),
         initial_indent=lead,
@@ -21,3 +22,12 @@ def wrap(
         placeholder=" …",
     )
     return [line.replace("::", "\\::", 1) if line.lstrip().startswith("::") else line for line in lines]
+
+
+def _wrapper_for(text: str) -> Callable[..., list[str]]:
+    """The standard library counts characters, which is right only where each is one column wide."""
+    if is_plain(text):
+        return textwrap.wrap
+    import wcwidth
+
+    return wcwidth.wrap

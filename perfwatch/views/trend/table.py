@@ -151,7 +151,7 @@ def _commits(line: Line, standing: SeriesStatus, points: Sequence[Point], width:
         bound = "≥ " if quantity.is_lower_bound(point.run.totals) else ""
         figures = (
             bound + quantity.text(mark.measured.value if mark else None),
-            quantity.text(value) * line.is_corrected,
+            quantity.text(value) if line.is_corrected else "",
             quantity.change(before.get(first), value),
         )
         subject = point.commit.subject or ""

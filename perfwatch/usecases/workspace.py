@@ -48,6 +48,7 @@ class Workspace:
         self.settings_path = config or root / SETTINGS_FILE
         self.settings_dir = self.settings_path.parent
         self.accepted_path = root / ACCEPTED_FILE
+        self.queued_behind: dict[str, str] = {}  # an entry of a merge queue, and the commit ahead of it
         self._settings_required = config is not None
 
     @property

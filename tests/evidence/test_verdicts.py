@@ -1,9 +1,17 @@
 """Only evidence excuses a slowdown, and only evidence fails a build."""
 
 import shutil
+import time
 
 import pytest
+from msgspec.structs import replace
 
+from perfwatch.engine.measurement import Process
+from perfwatch.github.event import WorkflowEvent, WorkflowJob
+from perfwatch.github.inputs import Inputs
+from perfwatch.github.state import ActionState
+from perfwatch.usecases.action import steps
+from perfwatch.usecases.measure.measurer import Measurer
 from tests.evidence import made_up
 from tests.evidence.project import Project
 from tests.runs import check, count_runs, failed_rules
@@ -135,6 +143,58 @@ def test_drift_fails_the_step_that_crosses_and_not_the_commit_after_it(project, 
             project.land()
             assert project.verdict()[0] == 0
     assert failed == [[], [], ["drift"], [], [], ["drift"], [], []]
+
+
+def test_drift_reaches_a_pull_request_whose_base_main_has_not_measured_yet(project, repo):
+    project.set_model(weights_cost=1.04)
+    project.land()
+    project.set_model(weights_cost=1.04**2)
+    project.commit()
+    repo.git("switch", "-qc", "change")
+    project.set_model(weights_cost=1.04**3)
+    project.commit()
+    project.run("pull_request")
+    assert failed_rules(project.verdict("pull_request")[1]) == ["drift"]
+
+
+def test_an_entry_of_a_merge_queue_cannot_spend_the_gain_of_the_one_ahead(
+    project, repo, tmp_path, monkeypatch
+):
+    repo.git("switch", "-q", "--detach")
+    project.set_model(weights_cost=0.5)
+    ahead = project.commit()
+    project.set_model(weights_cost=0.9)
+    project.commit()
+    monkeypatch.chdir(repo.path)
+    monkeypatch.setenv("GITHUB_EVENT_NAME", "merge_group")
+    event = WorkflowEvent(name="merge_group", default_branch="main", target_branch="main", base_sha=ahead)
+    job = WorkflowJob(
+        workflow="perfwatch", name="gate", index=0, total=1, run_number=1, attempt=1, run_url=""
+    )
+    steps.measure(ActionState(folder=str(tmp_path), inputs=Inputs(), event=event, job=job), print)
+    [result] = project.perfwatch("compare", ahead, "--format", "json", event="merge_group").json["results"]
+    assert (check(result, "latency")["status"], result["base"]["commit"]) == ("fail", ahead)
+
+
+@pytest.mark.parametrize("is_slower", [False, True], ids=["the machine", "the commit"])
+def test_a_late_first_answer_warns_only_if_the_pair_shows_it_too(project, monkeypatch, is_slower):
+    load, stored_s = made_up._Runner.load, iter((1, 5))
+
+    def with_process(self, side, say):
+        process = Process(first_answer_s=next(stored_s))
+        return side._replace(measurement=replace(side.measurement, process=process))
+
+    def slowly(self, job, engine, shapes):
+        is_todays = job.model.onnx == "model.onnx"
+        time.sleep(0.3 if is_todays == is_slower else 0)
+        return load(self, job, engine, shapes)
+
+    monkeypatch.setattr(Measurer, "with_process", with_process)
+    monkeypatch.setattr(made_up._Runner, "load", slowly)
+    for seed in (1, 2):
+        project.set_model(seed=seed)
+        project.land()
+    assert check(project.verdict()[1], "first_answer")["status"] == ("warn" if is_slower else "pass")
 
 
 def test_a_model_that_prepare_left_in_place_is_said_to_be(repo, machine):

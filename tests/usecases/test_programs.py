@@ -285,6 +285,14 @@ def test_a_p99_budget_gets_its_inferences_and_a_rate_its_own_series(repo):
     assert "the wait in the queue" in json.dumps(paced["notes"])
 
 
+@pytest.mark.parametrize(("infer", "failed"), [(1, []), (20, ["latency"])])
+def test_a_new_rate_is_held_against_the_baseline_at_that_rate(repo, infer, failed):
+    start(repo)
+    measure(repo, {"perfwatch.toml": CAMERA + "rate_hz = 40", "camera.py": frame(infer=infer)})
+    result = verdict(repo)[1]
+    assert (failed_rules(result), check(result, "latency")["measure"]) == (failed, "paired_ms")
+
+
 def test_the_cpp_example_is_compiled_and_gated(repo):
     require(shutil.which("c++"), "needs a C++ compiler")
     files = {

@@ -150,6 +150,18 @@ def test_work_that_was_never_shared_stays_here(repo, folder, request, has_origin
     assert moved(repo, "push", folder, "--private") == 2
 
 
+def test_origins_data_branch_gets_nothing_of_a_branch_that_only_another_remote_has(repo, origin, tmp_path):
+    land(repo)
+    repo.git("push", "-q", "origin", "HEAD")
+    repo.git("init", "-q", "--bare", tmp_path / "internal.git")
+    repo.git("remote", "add", "internal", tmp_path / "internal.git")
+    repo.git("switch", "-qc", "secret")
+    land(repo)
+    repo.git("push", "-q", "internal", "HEAD")
+    pushed = repo.perfwatch("push", BRANCH, "--format", "json").json
+    assert (pushed["runs"], pushed["left_out"]) == (1, 1)
+
+
 def test_ci_pushes_a_commit_that_no_branch_holds_and_a_laptop_a_detached_one(repo, origin, folder):
     repo.commit()
     repo.git("push", "-q", "origin", "HEAD")

@@ -74,6 +74,7 @@ class _Driven(ExitStack):
         self.mode: dict[str, str] = {}
         self.varying: set[str] = set()
         self._first_returned: Any = None
+        self.first_answers_s: list[float] = []
 
     def start(self) -> None:
         if self._child is None:
@@ -91,7 +92,11 @@ class _Driven(ExitStack):
     def load(self, warm_up_s: float) -> Pace:
         if self.pace is None:
             self.open()
+            began = time.monotonic()
             self.pace = self.ask("load")
+            if self.pace.turns > 1:
+                self.ask("time", 0, 1)
+                self.first_answers_s.append(time.monotonic() - began)
             self.ask("warm_up", warm_up_s)
         return self.pace
 
@@ -250,7 +255,9 @@ class _Pairing:
 
     def _outcome(self, launches: Sequence[Launch], pace: Pace) -> PairOutcome:
         base, head = map(timing_of, self._rounds)
+        base_s, head_s = (min(side.first_answers_s, default=None) for side in self._sides)
         both = {
+            "first_answer_s": (base_s, head_s),
             "latency_ms": (base.median_ms, head.median_ms),
             "host_latency_ms": (base.host_median_ms, head.host_median_ms),
             "mean_ratio": (base.mean_ratio, head.mean_ratio),

@@ -88,6 +88,8 @@ def measure(state: ActionState, say: Say) -> None:
         workspace = open_workspace(state)
         if target := state.event.target_branch:  # a suspect run is timed against the default baseline
             workspace.settings = msgspec.structs.replace(workspace.settings, main_branch=target)
+        if state.event.name == "merge_group" and state.event.base_sha:
+            workspace.queued_behind = {workspace.commit().sha: state.event.base_sha}
         if inputs.mode == "bisect":
             bisecting.search(state, workspace, say)
         elif inputs.mode == "try":

@@ -32,6 +32,8 @@ def default_start(workspace: Workspace, history: "History", head: Commit) -> Sta
             f"{workspace.root} is not a git checkout, so there is no default baseline. "
             "Name BASE by its full id."
         )
+    if ahead := workspace.queued_behind.get(head.sha):
+        return Start(ahead)
     target = target_from_ci()
     name, refs = repository.main_branch(target) if target else workspace.main_branch
     merge_base = repository.merge_base(head.sha, refs) if refs else None

@@ -2,7 +2,10 @@
 
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from perfwatch.engine.derive import derive
+from perfwatch.engine.measurement import Measurement
 from perfwatch.errors import PerfwatchError
 from perfwatch.gate.series.points import time_of
 from perfwatch.runs.run import Commit, Run
@@ -49,6 +52,24 @@ def baseline_at_other_shapes(workspace: Workspace, run: Run) -> Commit | None:
         if history.load(alike[-1].run_id).measurement.build.graph_hash != run.measurement.build.graph_hash:
             return _commit(workspace, alike[-1].commit.sha)
     return None
+
+
+def baseline_at_another_rate(workspace: Workspace, run: Run) -> Commit | None:
+    """Where a series gives way to another rate, whose times say nothing of this one's."""
+    with suppress(PerfwatchError), workspace.history() as history:
+        series = history.current(run.series)
+        nearest = Ancestors(workspace, history, run.commit, None).nearest(series.model, series.gpu)
+        alike = [other for other in nearest if other.series.shapes == series.shapes and other.fingerprint]
+        if not alike or any(other.series == series for other in alike):
+            return None
+        if _flat_out(history.load(alike[-1].run_id).measurement) == _flat_out(run.measurement):
+            return _commit(workspace, alike[-1].commit.sha)
+    return None
+
+
+def _flat_out(measured: Measurement) -> str:
+    mode = {part: value for part, value in measured.mode.items() if part not in ("rate_hz", "arrivals")}
+    return replace(measured, mode=mode).workload
 
 
 def _commit(workspace: Workspace, sha: str) -> Commit | None:

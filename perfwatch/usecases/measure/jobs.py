@@ -14,7 +14,7 @@ from perfwatch.readers.wrappers import triton
 from perfwatch.readers.wrappers.unwrap import is_engine_path, repository_models
 from perfwatch.runners.build.cache import cache_folder
 from perfwatch.runners.protocol import Job
-from perfwatch.settings.model import ModelSettings
+from perfwatch.settings.model import Arrivals, ModelSettings
 from perfwatch.settings.project import is_within
 from perfwatch.usecases.workspace import Workspace
 
@@ -27,12 +27,18 @@ class Request(NamedTuple):
     backend: BackendName | None = None
     shapes: Mapping[str, tuple[int, ...]] | None = None
     gpu: str | None = None
+    rate: tuple[float | None, Arrivals] | None = None
 
     def names(self, part: Job) -> bool:
         """Whether it asks for this engine, workload or test of a model."""
         return self.model is None or is_within(part.name, self.model)
 
     def applied_to(self, model: ModelSettings, settings_dir: Path) -> ModelSettings:
+        if self.rate:
+            workloads = {
+                name: replace(own, rate_hz=None, arrivals=None) for name, own in model.workloads.items()
+            }
+            model = replace(model, rate_hz=self.rate[0], arrivals=self.rate[1], workloads=workloads)
         if model.is_program and not self.onnx:
             return model  # it picks its own backend and shapes
         if self.onnx:

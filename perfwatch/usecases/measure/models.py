@@ -9,8 +9,12 @@ from perfwatch.engine.derive import derive
 from perfwatch.errors import InputError, PerfwatchError
 from perfwatch.runners.child.side import Side
 from perfwatch.runners.protocol import Job, Say
-from perfwatch.runs.run import LOCAL, PROPOSAL_EVENTS, Commit, Run
-from perfwatch.usecases.measure.baselines import baseline_at_other_shapes, unmeasured_baseline
+from perfwatch.runs.run import LOCAL, Commit, Run
+from perfwatch.usecases.measure.baselines import (
+    baseline_at_another_rate,
+    baseline_at_other_shapes,
+    unmeasured_baseline,
+)
 from perfwatch.usecases.measure.jobs import Request, choose_jobs, split_request
 from perfwatch.usecases.measure.measurer import Measurer, prefixed
 from perfwatch.usecases.measure.old_commit import OldCommit
@@ -93,13 +97,9 @@ class CommitRuns(NamedTuple):
         ]
         if runs and not self.old:
             self._complete_baseline(part, runs, sides, say)
-        origin = self.checkout.origin
-        # A baseline that serves one pull request alone is judged by nobody.
-        is_judged = not (origin.baseline_of and origin.event in PROPOSAL_EVENTS)
         recorded = []
         for run, side in zip(runs, sides, strict=True):
-            if is_judged:
-                run = with_evidence(self.measurer, run, side, self.request, say)
+            run = with_evidence(self.measurer, run, side, self.request, say)
             recorded.append(record(workspace, run, derive(run.measurement)))
         return ModelOutcome(part.name, tuple(recorded), failure)
 
@@ -122,6 +122,10 @@ class CommitRuns(NamedTuple):
             if side.shapes and (commit := baseline_at_other_shapes(workspace, run)):
                 request = self.request._replace(shapes=side.shapes)
                 self._measure_baseline(commit, part, request, "at these shapes", say)
+            if commit := baseline_at_another_rate(workspace, run):
+                rate = part.model.rate_hz, part.model.arrivals
+                request = self.request._replace(shapes=side.shapes, rate=rate)
+                self._measure_baseline(commit, part, request, "at this rate", say)
 
     def _measure_baseline(self, commit: Commit, part: Job, request: Request, where: str, say: Say) -> None:
         """Where that fails, the verdict goes by what is stored."""

@@ -74,6 +74,8 @@ def _side(job: Job, engine: CachedEngine, stored: Measurement, head: Side | None
         data_transfers=stored.mode.get("data_transfers") == "on",
         threads=int(stored.mode.get("threads", job.model.threads)),
         inference_streams=stored.streams,
+        rate_hz=float(stored.mode.get("rate_hz", 0)) or None,
+        arrivals="poisson" if stored.mode.get("arrivals") == "poisson" else "even",
     )
     shapes = _shapes_of(stored)
     if head:

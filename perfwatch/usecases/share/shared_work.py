@@ -11,7 +11,8 @@ from perfwatch.usecases.workspace import Workspace
 
 
 class SharedWork:
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, address: str) -> None:
+        self._goes_to_origin = address.startswith("git:")
         self._workspace, self._repository = workspace, workspace.repository
 
     def holds(self, run: RunSummary, history: History) -> bool:
@@ -33,12 +34,13 @@ class SharedWork:
 
     @cached_property
     def _refs(self) -> list[str] | None:
-        """The remotes' branches, or the main branch of a repository that has no remote. None if unknown."""
+        """The branches that the records' readers see, or main where git has no remote. None if unknown."""
         if self._repository is None:
             return None
         if not self._repository.ask("remote"):
             return self._workspace.main_branch[1] or None
-        return (self._repository.ask("for-each-ref", "--format=%(refname)", "refs/remotes") or "").split()
+        remotes = "refs/remotes/origin" if self._goes_to_origin else "refs/remotes"
+        return (self._repository.ask("for-each-ref", "--format=%(refname)", remotes) or "").split()
 
     @cached_property
     def _commits(self) -> set[str] | None:

@@ -49,7 +49,7 @@ def push(workspace: Workspace, remote: str, commit: str | None = None, private: 
     Runs of work that was never shared stay here, with their voids, unless `private` is set.
     """
     sha = commit and workspace.commit(commit).sha
-    shared = SharedWork(workspace)
+    shared = SharedWork(workspace, remote)
     with workspace.history() as history:
         stored = [run for run in history.as_stored() if not sha or (run.commit.sha == sha and not run.pulled)]
         amendments = (

@@ -63,6 +63,16 @@ CHANGES = {
         {"net.onnx": network(True, "Tanh")},
         "fail",
     ),
+    "a picture that only native code reads": (
+        bench("[os.path.getsize('pictures/cat.jpg') / 7]") | {"pictures/cat.jpg": "abc"},
+        {"pictures/cat.jpg": "abcde"},
+        "warn",
+    ),
+    "a bug beside a rebuilt plan": (
+        bench("[0.5, 1.5]", "open('net.plan').read()") | {"net.plan": "a", "model.onnx": network()},
+        bench("[0.5, 1.0]", "open('net.plan').read()") | {"net.plan": "b"},
+        "fail",
+    ),
     "a ranking at a tie": (
         ranking([7, 3, 9], [0.6, 0.2001, 0.2]),
         ranking([7, 9, 3], [0.6, 0.2001, 0.2]),

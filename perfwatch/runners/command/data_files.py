@@ -1,6 +1,6 @@
 """The weights and the data that a program reads. Only a change in those excuses other outputs.
 
-Python tells which files it opens. Native libraries do not, so a file that the code names counts too.
+Python and ONNX Runtime tell which files they open. Other libraries do not, so a file that the code names counts too.
 """
 
 import os
@@ -11,14 +11,11 @@ from pathlib import Path
 
 from perfwatch.runners.build.source import hash_files
 from perfwatch.runners.command.outside import named_files, words_of
+from perfwatch.runners.command.usage import holds_weights
 from perfwatch.runners.protocol import Job
 from perfwatch.runs.run import digest
 
 _PLANS = re.compile(r"\.(engine|plan|trt)$", re.IGNORECASE)
-_WEIGHTS = re.compile(
-    r"\.(onnx|ort|engine|plan|trt|pt|pt2|pth|ts|ep|ckpt|safetensors|bin|gguf|h5|keras|pb|tflite|nemo|pkl|joblib)$",
-    re.IGNORECASE,
-)
 _SAMPLES = re.compile(
     r"\.(npy|npz|jpe?g|png|bmp|tiff?|webp|gif|p[gp]m|exr|dcm|nii(\.gz)?|raw|yuv|pcd|ply|wav|flac|mp3|ogg"
     r"|mp4|avi|mkv|mov|webm|h26[45]|parquet|arrow|pdf)$",
@@ -60,8 +57,8 @@ def data_files(job: Job, code: str) -> set[Path]:
     found.update(path for path in tree if path.name in names)
     found.update(_named_outside(words), _beside_a_config(read))
     found.update(_named_in_part(tree, words, found))
-    if not any(_WEIGHTS.search(path.name) and not _PLANS.search(path.name) for path in found):
-        found.update(path for path in tree if _WEIGHTS.search(path.name) and not _PLANS.search(path.name))
+    if not any(_is_model(path) for path in found):
+        found.update(path for path in tree if _is_model(path))
     # No two builds give the same plan, so its model stands for it.
     if any(path.suffix == ".onnx" for path in found):
         found = {path for path in found if not _PLANS.search(path.name)}
@@ -83,15 +80,19 @@ def _is_own(path: Path, root: Path) -> bool:
 
 
 def _is_weights_or_sample(name: str) -> bool:
-    return bool(_WEIGHTS.search(name) or _SAMPLES.search(name))
+    return holds_weights(Path(name)) or bool(_SAMPLES.search(name))
+
+
+def _is_model(path: Path) -> bool:
+    """In a form from which a plan is built, or that runs without one."""
+    return holds_weights(path) and not (_PLANS.search(path.name) or _SAMPLES.search(path.name))
 
 
 def _is_data(path: Path, root: Path) -> bool:
     if _NOT_THE_PROJECTS.search(str(path).removeprefix(str(root))):
         return False
     is_code = _CODE.search(path.name) or _SETTINGS.search(path.name) or ".egg-info" in path.parent.name
-    is_installed = path.parent.name.endswith("-packages")  # a .pth there is Python's own
-    return (_is_weights_or_sample(path.name) and not is_installed) or (_is_own(path, root) and not is_code)
+    return _is_weights_or_sample(str(path)) or (_is_own(path, root) and not is_code)
 
 
 def _weights_and_samples(root: Path, cache_dir: Path) -> Iterator[Path]:
@@ -113,7 +114,7 @@ def _named_outside(words: Iterable[str]) -> Iterator[Path]:
 def _beside_a_config(read: Iterable[Path]) -> Iterator[Path]:
     """Transformers opens a model's config.json, and has native code read the weights."""
     folders = (path.parent for path in read if path.name == "config.json")
-    return (path for folder in folders for path in folder.iterdir() if _WEIGHTS.search(path.name))
+    return (path for folder in folders for path in folder.iterdir() if holds_weights(path))
 
 
 def _named_in_part(tree: Sequence[Path], words: Iterable[str], found: Iterable[Path]) -> Iterator[Path]:

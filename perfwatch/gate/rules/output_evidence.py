@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from perfwatch.engine.derive import Engine
 from perfwatch.engine.measurement import Measurement
 from perfwatch.engine.outputs import Differences, Outputs, listed, remarks
-from perfwatch.gate.rules.retraining import has_other_weights, shares_no_matrix
+from perfwatch.gate.rules.retraining import has_other_weights, may_be_redrawn
 from perfwatch.gate.verdict import OutputFinding
 from perfwatch.metrics import Rule
 from perfwatch.runs.setup import fingerprint_of
@@ -139,7 +139,7 @@ def what_changed(base: Measurement, head: Measurement) -> str:
         return "no weights or data that it reads changed"
     if not retrained:
         return "the graph changed, but not the weights"
-    if new.was_prepared and shares_no_matrix(old, new):
+    if new.was_prepared and may_be_redrawn(old, new):
         return (
             "all the weights changed. If `prepare` draws them at random, no wrong graph can fail: "
             "seed it, as with torch.manual_seed(0)"

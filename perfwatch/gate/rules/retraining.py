@@ -27,9 +27,11 @@ def has_other_weights(old: Outputs, new: Outputs) -> bool | None:
     return len(added) >= _ADAPTER_WEIGHTS or bool(added and lost)
 
 
-def shares_no_matrix(old: Outputs, new: Outputs) -> bool:
-    matrices = [weight for weight in new.weights or () if weight.is_matrix]
-    return bool(matrices) and len(_others(matrices, old.weights or ())) == len(matrices)
+def may_be_redrawn(old: Outputs, new: Outputs) -> bool:
+    """All the matrices have other values, and sizes that the baseline has too."""
+    before, after = ([weight for weight in side.weights or () if weight.is_matrix] for side in (old, new))
+    has_same_sizes = {weight.count for weight in after} <= {weight.count for weight in before}
+    return bool(after) and has_same_sizes and len(_others(after, before)) == len(after)
 
 
 def _others(ours: Sequence[Weight], theirs: Sequence[Weight]) -> list[Weight]:

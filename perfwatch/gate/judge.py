@@ -96,12 +96,17 @@ def judge(
     head = engine_of(judged.point)
     if instead or not judged.cases:
         otherwise = instead or ("new", "This is the series' first run.")
-        return _compare(judged, policy, head, None, None, otherwise, _predecessor(judged, head, engine_of))
-    comparisons = (
-        _compare(judged, policy, head, case, _layers(case, engine_of(case.base), head))
-        for case in judged.cases
-    )
-    worst = min(comparisons, key=lambda comparison: severity(comparison.result))
+        predecessor = _predecessor(judged, head, engine_of)
+        return _compare(
+            judged, policy, as_held_against(head, predecessor), None, None, otherwise, predecessor
+        )
+
+    def compared(case: Case) -> Comparison:
+        base = engine_of(case.base)
+        own = as_held_against(head, base, map(engine_of, _other_runs(judged.point)))
+        return _compare(judged, policy, own, case, _layers(case, base, own))
+
+    worst = min(map(compared, judged.cases), key=lambda comparison: severity(comparison.result))
     total, recent = judged.cases[0].timed_total, replay.chain.links[: position + 1][-_RECENT_POINTS:]
     result = replace(
         worst.result,
@@ -109,6 +114,12 @@ def judge(
         recent_ms=tuple(link.ms for link in recent if link and link.total == total),
     )
     return worst._replace(result=result)
+
+
+def _other_runs(point: Point) -> list[Point]:
+    """Of the same setup, the latest first."""
+    others = (Point.of([run]) for run in reversed(point.runs) if run is not point.run)
+    return [other for other in others if other.has_setup_of(point)]
 
 
 def _predecessor(judged: Judged, head: Engine, engine_of: Callable[[Point], Engine]) -> Engine | None:
@@ -145,8 +156,6 @@ def _compare(
     predecessor: Engine | None = None,
 ) -> Comparison:
     point, doubts, mild_failures = judged.point, [], list[str]()
-    head = as_held_against(head, layers.base if layers else predecessor)
-    layers = layers and layers._replace(head=as_held_against(layers.head, layers.base))
     if point.run.disturbed:
         causes = "; ".join(head.measurement.health.disturbances)
         doubts.append(

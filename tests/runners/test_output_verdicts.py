@@ -57,6 +57,23 @@ def test_models_that_are_renamed_together_each_meet_their_own(land, repo):  # no
     assert statuses == {"new": "pass", "new_other": "fail"}
 
 
+def test_a_fault_that_keeps_the_rms_stays_red_after_more_runs(land, repo):  # noqa: F811
+    def model(last, name):
+        nodes = [node("MatMul", ["x", "w"], ["a"], name), node(last, ["a"], ["y"])]
+        return serialized(nodes, {"x": [4, 16]}, {"w": drawn(0, 16, 16)})
+
+    land(model("Identity", "first"))
+    repo.commit(files={"model.onnx": model("Identity", "second")})
+    assert failed_rules(land(model("Neg", "second"))[2]) == ["outputs"]
+    for arguments in (("run", "--commits", "HEAD~2..HEAD~1"), ("bisect", "HEAD~2")):
+        assert repo.perfwatch(*arguments).code != 2
+        [result] = repo.perfwatch("compare", "--format", "json").json["results"]
+        assert (failed_rules(result), result["base"]["commit"]) == (
+            ["outputs"],
+            repo.git("rev-parse", "HEAD~"),
+        )
+
+
 def chooser(shift, operator):
     """The first two classes are level whatever the input, but for `shift`."""
     weight = drawn(0, 16, 6) / 8

@@ -1,6 +1,7 @@
 """What two runs let the rules on outputs know, and the words for it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -30,12 +31,31 @@ def base_name(measured: Measurement) -> str:
     return fingerprint_of(measured) or "an export"
 
 
-def as_held_against(head: Engine, base: Engine | None) -> Engine:
-    """Without its comparison of whole outputs, if that was with another baseline than this one."""
+def as_held_against(head: Engine, base: Engine | None, other_runs: Iterable[Engine] = ()) -> Engine:
+    """With the comparison of whole outputs that bears on this baseline, from any run of the head's setup."""
     outputs = head.measurement.outputs
-    if not (outputs and outputs.baseline) or (base and outputs.baseline.base == base_name(base.measurement)):
+    if not outputs:
         return head
-    return replace(head, measurement=replace(head.measurement, outputs=replace(outputs, baseline=None)))
+    comparisons = (run.measurement.outputs for run in chain([head], other_runs))
+    bearing = (_bearing_on(base.measurement, own.baseline) for own in comparisons if base and own)
+    found = next(filter(None, bearing), None)
+    if found is outputs.baseline:
+        return head
+    return replace(head, measurement=replace(head.measurement, outputs=replace(outputs, baseline=found)))
+
+
+def _bearing_on(base: Measurement, ours: Differences | None) -> Differences | None:
+    """A commit that was measured later may lie between. What it moved the outputs by is then taken off."""
+    if ours is None or ours.base == base_name(base):
+        return ours
+    theirs = base.outputs and whole_comparison(base.outputs)
+    if not theirs or theirs.base != ours.base or (ours.error or 0) <= 2 * (theirs.error or 0):
+        return None
+    by_output = {
+        name: replace(found, error=max(found.error - (theirs.error or 0), 0))
+        for name, found in ours.by_output.items()
+    }
+    return replace(ours, by_output=by_output, base=base_name(base))
 
 
 def failure_of(rule: Rule, measured: Measurement) -> str | None:

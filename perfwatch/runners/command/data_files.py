@@ -1,6 +1,7 @@
 """The weights and the data that a program reads. Only a change in those excuses other outputs.
 
-Python and ONNX Runtime tell which files they open. Other libraries do not, so a file that the code names counts too.
+Python and ONNX Runtime tell which files they open. Other libraries do not, so a file that the code
+names counts too.
 """
 
 import os

@@ -303,6 +303,8 @@ def load_arrays(path: Path) -> NDArray[Any] | dict[str, NDArray[Any]]:
             raise InputError(f"{path}: it holds no arrays. Write it with numpy.savez(FILE, name=array).")
         return arrays
     except (zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"{path}: cut off or damaged. Write it again with numpy.savez.") from error
+        raise InputError(
+            f"{path}: not an .npy or .npz file of numbers: it is cut off or damaged. Write it again."
+        ) from error
     except (ValueError, EOFError) as error:
         raise InputError(f"{path}: not an .npy or .npz file of numbers. Write it with numpy.save.") from error

@@ -12,12 +12,6 @@ from perfwatch.gate.explain.provenance import compare_provenance, notes_on_samen
 from perfwatch.gate.explain.ranking import is_gain
 from perfwatch.gate.policy import Policy
 from perfwatch.gate.rules.accuracy import allowance_for_accuracy, check_accuracy
-from perfwatch.gate.rules.build import (
-    check_build_time,
-    check_engine_size,
-    check_first_answer,
-    check_precision_share,
-)
 from perfwatch.gate.rules.case import Case, Layers, MissingData, skipped
 from perfwatch.gate.rules.drift import check_drift
 from perfwatch.gate.rules.fallback import check_fallback
@@ -37,7 +31,14 @@ from perfwatch.gate.rules.reformats import check_reformat_count, check_reformat_
 from perfwatch.gate.rules.score import check_score
 from perfwatch.gate.rules.series import check_series
 from perfwatch.gate.rules.stalls import check_stalls
-from perfwatch.gate.rules.totals import check_budget, check_growth
+from perfwatch.gate.rules.totals import (
+    check_budget,
+    check_build_time,
+    check_engine_size,
+    check_first_answer,
+    check_growth,
+    check_precision_share,
+)
 from perfwatch.gate.series import acceptance
 from perfwatch.gate.series.points import Point
 from perfwatch.gate.series.replay import Judged, Replay

@@ -1,4 +1,4 @@
-"""Walk back along a branch, through git and then through what the stored runs remember."""
+"""Walk along a branch: back through git and what the stored runs remember, or between two commits."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -6,7 +6,8 @@ from functools import cache
 from itertools import chain, tee
 from typing import NamedTuple
 
-from perfwatch.history.git import Repository
+from perfwatch.errors import InputError, UnavailableError
+from perfwatch.history.git import SHALLOW_ADVICE, Repository
 from perfwatch.runs.run import Commit
 
 _FIRST_BATCH = 200
@@ -76,3 +77,24 @@ class Ancestry:
             walked[sha], self.cut_short = None, sha not in parents
             sha = self.parent_on_main(Commit(sha=sha, parents=parents.get(sha, ())))
         return list(walked)
+
+
+def commits_in(repository: Repository, written: str) -> list[Commit]:
+    """`A..B` leaves A out. A revision alone is that commit and all before it, as in `git log`."""
+    listing = repository.ask("rev-list", "--first-parent", "--reverse", "--end-of-options", written, "--")
+    if listing is None and repository.is_shallow:
+        raise UnavailableError(f"This shallow clone does not hold {written!r}. {SHALLOW_ADVICE}")
+    if listing is None:
+        raise InputError(f"{written!r} is no range of commits in {repository.root}. Write one as v1.0..main.")
+    if not listing:
+        raise InputError(f"{written!r} holds no commit. The older end comes first, as in v1.0..main.")
+    return list(filter(None, repository.find_commits(listing.split()).values()))
+
+
+def commits_after(repository: Repository, good: str, bad: str) -> list[str]:
+    """Those of BAD's first parents that descend from GOOD, and BAD. None of them, where BAD does not."""
+    line, descendants = (
+        (repository.ask("rev-list", "--reverse", option, f"{good}..{bad}", "--") or "").split()
+        for option in ("--first-parent", "--ancestry-path")
+    )
+    return list(filter(set(descendants).__contains__, line))

@@ -1,10 +1,16 @@
-"""Settings of a model that cannot hold together. One that would be ignored is an error too."""
+"""Settings that cannot hold together, or with a release of TensorRT. None is silently ignored."""
+
+import re
 
 from perfwatch.backends import BACKENDS
 from perfwatch.errors import InputError
 from perfwatch.settings.model import ModelSettings
 
 _OF_ANY_BACKEND = frozenset({"reference"}).union(*(backend.honours for backend in BACKENDS.values()))
+Release = tuple[int, ...]
+
+TILING_SINCE = (10, 8)
+PRECISIONS_SINCE = {"fp16": (8, 6), "int8": (8, 6), "fp8": (8, 6), "bf16": (10, 0), "int4": (10, 1)}
 
 
 def check_conflicts(model: ModelSettings) -> None:
@@ -41,3 +47,12 @@ def _check_program(model: ModelSettings) -> None:
                 f"`{name}` is a setting of engines, and this model is a program. Remove it, or give the "
                 "engine a table of its own, and name that in `perfwatch.stage(NAME, model=...)`."
             )
+
+
+def release_of(version: str) -> Release:
+    return tuple(map(int, re.findall(r"\d+", version)[:2]))
+
+
+def has_precision_flags(release: Release) -> bool:
+    """From 11 the ONNX file alone gives the types, those of the inputs and outputs too."""
+    return release < (11, 0)

@@ -8,7 +8,7 @@ from perfwatch.engine.layer import Layer
 from perfwatch.engine.measurement import Build, Device
 from perfwatch.gate.explain.lint import lint
 from perfwatch.gate.explain.lint_groups import group_findings
-from perfwatch.gate.explain.tensor_cores import uses_tensor_cores
+from perfwatch.gate.explain.precisions import uses_tensor_cores
 from perfwatch.readers.export import read_export
 from tests.gate.networks import CUDA_CORES, FP32, INT8, NHWC8, chain, conv, engine_of, reformat
 

@@ -6,7 +6,7 @@ from perfwatch.engine.formats import LINEAR
 from perfwatch.engine.layer import Tensor
 from perfwatch.engine.network import unmarked
 from perfwatch.gate.matching.dataflow import Dataflow
-from perfwatch.settings.releases import Release, has_precision_flags
+from perfwatch.settings.conflicts import Release, has_precision_flags
 
 # What a network's input or output can have, of all that kernels use: `TensorFormat` in NvInferRuntime.h.
 _LAYOUTS = {

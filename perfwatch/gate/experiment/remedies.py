@@ -13,7 +13,7 @@ from perfwatch.gate.explain.ranking import CauseGroup, is_only_tactics, shown_ca
 from perfwatch.gate.matching.dataflow import Dataflow, is_product
 from perfwatch.gate.verdict import Cause, Result
 from perfwatch.metrics import rules_of
-from perfwatch.settings.releases import (
+from perfwatch.settings.conflicts import (
     PRECISIONS_SINCE,
     TILING_SINCE,
     Release,

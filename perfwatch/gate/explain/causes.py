@@ -8,9 +8,8 @@ from perfwatch.engine.layer import Layer
 from perfwatch.engine.precision_mix import bits
 from perfwatch.gate.explain.growth import window_size
 from perfwatch.gate.explain.operators import computing, joined, missing_from, operator_name, surely_alike
-from perfwatch.gate.explain.precisions import is_quantized, main_position, written
+from perfwatch.gate.explain.precisions import is_quantized, main_position, uses_tensor_cores, written
 from perfwatch.gate.explain.reformats import conversion, describe_reformat
-from perfwatch.gate.explain.tensor_cores import uses_tensor_cores
 from perfwatch.gate.matching.alignment import equal_run
 from perfwatch.gate.matching.dataflow import Dataflow, elements, is_pass_through, is_product
 from perfwatch.gate.matching.names import operations

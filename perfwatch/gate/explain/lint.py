@@ -13,12 +13,13 @@ from perfwatch.engine.layer import Layer
 from perfwatch.engine.precision_mix import bits
 from perfwatch.gate.explain.precisions import (
     asked_precisions,
+    could_use_tensor_cores,
     is_quantized,
     unfused_attention_advice,
+    uses_tensor_cores,
     written,
 )
 from perfwatch.gate.explain.reformats import describe_reformat
-from perfwatch.gate.explain.tensor_cores import could_use_tensor_cores, uses_tensor_cores
 from perfwatch.gate.matching.dataflow import Dataflow, is_pass_through, is_product
 
 LintRule = Literal[

@@ -18,8 +18,7 @@ from perfwatch.runners.build.source import check_file, declared_inputs, hash_fil
 from perfwatch.runners.input_data import check_data, data_files
 from perfwatch.runners.protocol import Job, Platform
 from perfwatch.runs.run import digest
-from perfwatch.settings.conflicts import check_conflicts
-from perfwatch.settings.releases import has_precision_flags, release_of
+from perfwatch.settings.conflicts import check_conflicts, has_precision_flags, release_of
 
 # Raise this when a release builds differently, so that engines in caches are not taken for its own.
 _BUILD_VERSION = 1

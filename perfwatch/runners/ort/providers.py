@@ -9,7 +9,7 @@ import onnx
 
 from perfwatch.errors import UnavailableError
 from perfwatch.runners.machine.platforms import cpu_platform, gpu_platform
-from perfwatch.runners.ort.levels import LEVELS
+from perfwatch.runners.ort.optimization import LEVELS
 from perfwatch.runners.ort.partitions import read_partitions
 from perfwatch.runners.ort.runner import (
     PROFILE_WARM_UP,

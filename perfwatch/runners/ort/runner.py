@@ -20,12 +20,10 @@ from perfwatch.runners.advice import install_advice
 from perfwatch.runners.build.cache import EngineCache
 from perfwatch.runners.build.source import declared_inputs, read_source
 from perfwatch.runners.input_data import Samples, in_types, make_inputs
-from perfwatch.runners.machine.cpu import has_fine_thread_clock
-from perfwatch.runners.machine.platforms import cpu_platform
-from perfwatch.runners.ort.levels import LEVELS
+from perfwatch.runners.machine.platforms import cpu_platform, has_fine_thread_clock
+from perfwatch.runners.ort.optimization import LEVELS, quantized
 from perfwatch.runners.ort.optimized import settle
 from perfwatch.runners.ort.provenance import BLOCKED_DOMAIN
-from perfwatch.runners.ort.quantize import quantized
 from perfwatch.runners.ort.trace import read_trace
 from perfwatch.runners.protocol import (
     IN_PROCESS_PACE,

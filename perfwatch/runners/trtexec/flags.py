@@ -8,8 +8,8 @@ from perfwatch.readers.shapes import format_dims
 from perfwatch.runners.build.options import no_strong_typing, no_such_precision, no_tiling, parse_format
 from perfwatch.runners.protocol import Job, ShapeRange, Shapes
 from perfwatch.runners.trtexec.program import Trtexec
+from perfwatch.settings.conflicts import PRECISIONS_SINCE, TILING_SINCE, Release, has_precision_flags
 from perfwatch.settings.model import ModelSettings
-from perfwatch.settings.releases import PRECISIONS_SINCE, TILING_SINCE, Release, has_precision_flags
 
 _FORMATS_SINCE = {
     **dict.fromkeys(("bf16", "int64", "uint8", "bool"), (9, 0)),

@@ -17,8 +17,8 @@ from perfwatch.readers.trtexec.settings import device_of, first_number
 from perfwatch.runners.advice import NO_MEMORY_ADVICE, NoBackendError, tells_of_no_memory
 from perfwatch.runners.child.processes import describe_exit
 from perfwatch.runners.protocol import Platform, RefusedEngineError
+from perfwatch.settings.conflicts import Release, release_of
 from perfwatch.settings.machine import MachineSettings
-from perfwatch.settings.releases import Release, release_of
 
 USUAL_FOLDERS = (
     "/usr/src/tensorrt/bin",

@@ -34,7 +34,7 @@ from perfwatch.runners.protocol import (
 from perfwatch.runners.trtexec import flags
 from perfwatch.runners.trtexec.input_files import needs_bindings, read_bindings, writable_inputs, write_inputs
 from perfwatch.runners.trtexec.program import RefusedTimingCacheError, Trtexec
-from perfwatch.settings.releases import has_precision_flags
+from perfwatch.settings.conflicts import has_precision_flags
 
 _WARM_UP = re.compile(r"Warmup completed (\d+) queries")
 _UNUSED_TIMINGS = "The timing cache will not be used"  # only a warning, and the build goes on

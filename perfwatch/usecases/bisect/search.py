@@ -9,7 +9,7 @@ from perfwatch.gate.bisection import Bisection, BisectionStep, CommitStatus, nex
 from perfwatch.gate.policy import Overrides
 from perfwatch.gate.series.points import environment_changes
 from perfwatch.gate.verdict import Judgement
-from perfwatch.history.commit_range import commits_after
+from perfwatch.history.ancestry import commits_after
 from perfwatch.history.git import SHALLOW_ADVICE
 from perfwatch.metrics import RULES
 from perfwatch.runners.protocol import Say

@@ -11,12 +11,11 @@ from perfwatch.gate.experiment.findings import Adoption, Varied
 from perfwatch.readers.shapes import parse_shapes
 from perfwatch.runners.build.autocast import autocast_arguments, autocast_type
 from perfwatch.runners.build.options import parse_format
-from perfwatch.runners.ort import quantize
-from perfwatch.runners.ort.levels import LEVELS
+from perfwatch.runners.ort.optimization import LEVELS, OPTIONS
 from perfwatch.runners.protocol import Job
 from perfwatch.runners.trtexec import flags
+from perfwatch.settings.conflicts import has_precision_flags, release_of
 from perfwatch.settings.model import ModelSettings
-from perfwatch.settings.releases import has_precision_flags, release_of
 from perfwatch.settings.toml import toml_key, toml_lines
 from perfwatch.usecases.experiment.values import TRTEXEC
 from perfwatch.usecases.experiment.variant_jobs import varied
@@ -86,7 +85,7 @@ def _for_the_caller(settings: Varied, measured: Measurement) -> Iterator[str]:
                 version=measured.tools.get("TensorRT"),
             )
     if settings.get("dynamic_quantization"):
-        options = ", ".join(f"{name}={value}" for name, value in quantize.OPTIONS.items())
+        options = ", ".join(f"{name}={value}" for name, value in OPTIONS.items())
         yield f"Deploy the file that onnxruntime.quantization.quantize_dynamic writes with {options}."
     graph, taken = measured.model_graph, measured.outputs.figures if measured.outputs else {}
     for key, verb, names in (

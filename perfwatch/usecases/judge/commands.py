@@ -15,7 +15,7 @@ from perfwatch.engine.measurement import Measurement
 from perfwatch.errors import InputError, UnavailableError
 from perfwatch.gate.policy import Overrides
 from perfwatch.gate.verdict import Comparison, Result
-from perfwatch.history.commit_range import commits_after
+from perfwatch.history.ancestry import commits_after
 from perfwatch.metrics import RULES
 from perfwatch.settings.model import ModelSettings
 from perfwatch.settings.project import Settings

@@ -6,7 +6,7 @@ from contextlib import suppress
 from statistics import mean
 
 from perfwatch.errors import PerfwatchError, UnavailableError
-from perfwatch.history.commit_range import commits_in
+from perfwatch.history.ancestry import commits_in
 from perfwatch.history.origin import current_event, in_ci
 from perfwatch.runners.build.shapes import fits, written_shapes
 from perfwatch.runners.protocol import Job, Say

@@ -1,4 +1,4 @@
-"""ONNX Runtime's own dynamic quantisation: INT8 weights, and activations scaled at each inference."""
+"""What ONNX Runtime does to a model before it runs it: graph optimisation, and dynamic quantisation."""
 
 import logging
 from collections.abc import Iterator
@@ -16,6 +16,12 @@ OPTIONS = {
     "op_types_to_quantize": ["MatMul"],
     "per_channel": True,  # one scale for a whole matrix doubles MiniLM's error
     "reduce_range": True,  # 8-bit weights saturate on a CPU without VNNI
+}
+LEVELS = {
+    "none": "ORT_DISABLE_ALL",
+    "basic": "ORT_ENABLE_BASIC",
+    "extended": "ORT_ENABLE_EXTENDED",
+    "all": "ORT_ENABLE_ALL",
 }
 
 

@@ -87,7 +87,9 @@ def show_and_exit(
         from perfwatch.views.verdict.terminal import render_verdict
 
         click.echo(render_verdict(verdict, terminal_width()))
-        if any(check.objects and check.outputs for result in verdict.results for check in result.checks):
+        if any(
+            check.fails_or_warns and check.outputs for result in verdict.results for check in result.checks
+        ):
             from perfwatch.usecases.judge.own_values import own_values
             from perfwatch.views.text.wrapping import wrap
 

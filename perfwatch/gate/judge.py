@@ -241,7 +241,7 @@ def _compare(
         if before.rule == "accuracy"
         else acceptance.allowance_for(before, policy, accepted)
         for before, after in zip(plain, checks, strict=True)
-        if after.objects and after.rule in policy.rules
+        if after.fails_or_warns and after.rule in policy.rules
     }
     if not (case and layers):
         return Comparison(result, None, head, allowances)
@@ -274,7 +274,7 @@ def _explained(result: Result, case: Case, layers: Layers) -> Result:
     weak = ["Layer times come from a profile of one iteration, which is weak evidence."] if is_weak else []
     said = set(caveats(head, "The baseline"))
     of_base = [caveat for caveat in caveats(base, "The baseline") if caveat not in said]
-    is_raised = any(check.objects for check in result.checks)
+    is_raised = any(check.fails_or_warns for check in result.checks)
     of_layers = []
     if is_raised or is_gain(result):
         of_layers = [*layer_caveats(head, "The new run"), *layer_caveats(base, "The baseline")]

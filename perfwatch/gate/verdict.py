@@ -58,7 +58,7 @@ class Check(Struct, frozen=True, kw_only=True):
     outputs: tuple[OutputFinding, ...] = ()  # of `accuracy` and `outputs`, the worst first
 
     @property
-    def objects(self) -> bool:
+    def fails_or_warns(self) -> bool:
         return self.status in ("fail", "warn")
 
     @property

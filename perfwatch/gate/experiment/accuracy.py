@@ -52,7 +52,7 @@ def judge_outputs(base: Engine, head: Engine, settings: Varied, policy: Policy) 
     else:
         room, against = max(tolerance(rule, engine) for engine in (base, head)), "the model's"
     errors = {finding.name: finding.error for finding in findings_of(differences or Differences(), 0)}
-    if (finite := check_finite(rule, theirs, ours)).objects:
+    if (finite := check_finite(rule, theirs, ours)).fails_or_warns:
         why = f"Its outputs stray: {(finite.note or '').partition(', first at')[0].partition(';')[0]}."
         return AccuracyJudgement("fail", max(errors.values(), default=None), None, why)
     name = max(errors, key=lambda name: errors[name] - before.get(name, 0), default="")
@@ -68,7 +68,7 @@ def _with_score(judged: AccuracyJudgement, both: Layers, policy: Policy) -> Accu
     if both.base.measurement.score and None in (before, after):
         return judged._replace(objection="`evaluate` gave no score to compare.")
     rule, score = policy.rules["score"]._replace(level="fail"), both.head.measurement.score
-    if before is not None and score and against_score(rule, before, score).objects:
+    if before is not None and score and against_score(rule, before, score).fails_or_warns:
         return judged._replace(accuracy="fail", objection=f"Its score is {after:g}, against {before:g}.")
     return judged
 

@@ -67,7 +67,7 @@ def _opened(stage: Change, engines: Sequence[tuple[str, Result]]) -> Change:
     assert check is not None
     delta_ms = share * (check.base or 0)
     # A stage may run its engine many times, so it is enough that the engine's own rule objects.
-    explains = sign * delta_ms >= _ENGINES_SHARE * abs(stage.delta_ms) or (sign > 0 and check.objects)
+    explains = sign * delta_ms >= _ENGINES_SHARE * abs(stage.delta_ms) or (sign > 0 and check.fails_or_warns)
     causes = top_causes(result.changes, gains=sign < 0) if explains else []
     engine = InnerEngine(
         model=str(result.model),

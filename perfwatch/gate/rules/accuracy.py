@@ -42,7 +42,7 @@ def check_accuracy(
     is_news = not (earlier and earlier.non_finite)
     finite = _with_acceptance(check_finite(rule, outputs, earlier, why if is_news else None), standing)
     reference = outputs.reference
-    if finite.objects or (reference and reference.failure):
+    if finite.fails_or_warns or (reference and reference.failure):
         return finite
     if not reference:
         if earlier and earlier.reference:
@@ -62,7 +62,7 @@ def check_accuracy(
     notes = [describe_worst(findings, limit, "from the reference"), f"the tolerance is {basis}"]
     check = against(rule, None, error, limit, *notes, why if error > limit else None)
     check = _with_acceptance(replace(check, outputs=tuple(findings)), standing)
-    return finite if finite.accepted and not (check.objects or check.accepted) else check
+    return finite if finite.accepted and not (check.fails_or_warns or check.accepted) else check
 
 
 def tolerance(rule: Rule, engine: Engine) -> float:
@@ -139,7 +139,7 @@ def _with_acceptance(check: Check, entries: Sequence[Standing]) -> Check:
     checks = [
         _under(check, standing)
         for standing in entries
-        if check.objects and (standing.allowed.measure == NON_FINITE) == is_count
+        if check.fails_or_warns and (standing.allowed.measure == NON_FINITE) == is_count
     ]
     return next((own for own in checks if own.accepted), checks[-1] if checks else check)
 

@@ -30,7 +30,7 @@ def check_fallback(rule: Rule, case: Case, layers: Layers) -> Check:
     if parts_after > parts_before and len(after) == len(before):
         return against(rule, parts_before, parts_after, parts_before, fallen, split, measure="partitions")
     check = against(rule, len(before), len(after), int(len(before) * (1 + rule.threshold)), fallen, split)
-    return check if check.objects else replace(check, note=None)
+    return check if check.fails_or_warns else replace(check, note=None)
 
 
 def _describe(fallen: list[Layer]) -> str | None:

@@ -40,7 +40,7 @@ def check_latency(rule: Rule, case: Case) -> Check:
         return by_pair
     # The pair cannot see what those parts cost. The larger rise is the whole change.
     stored = _by_stored_times(rule, case, total, _unseen(case, case.paired))
-    is_worse = stored.objects and (not by_pair.is_over or growth_of(stored) > growth_of(by_pair))
+    is_worse = stored.fails_or_warns and (not by_pair.is_over or growth_of(stored) > growth_of(by_pair))
     return stored if is_worse else by_pair
 
 
@@ -104,7 +104,7 @@ def note_on_machine(case: Case) -> str | None:
 
 def note_on_tools(case: Case, latency: Check) -> str | None:
     """How to tell a runner that changed from a commit that changed its tools."""
-    if not (case.paired and case.paired.silent_on and latency.objects and latency.measure != PAIRED):
+    if not (case.paired and case.paired.silent_on and latency.fails_or_warns and latency.measure != PAIRED):
         return None
     return (
         f"To tell whether the runner changed, and not this commit, run the job of {case.base.sha[:7]} again. "
@@ -135,7 +135,7 @@ def doubt_on_latency(case: Case, latency: Check) -> str | None:
             "which is more than a slow day explains. Check the machine and measure again. "
             f"If the runner is slower for good, measure {case.base.sha[:7]} again there."
         )
-    if latency.measure == PAIRED and not latency.objects and _todays_baseline(case) > SLOWEST_DAY:
+    if latency.measure == PAIRED and not latency.fails_or_warns and _todays_baseline(case) > SLOWEST_DAY:
         return (
             f"The baseline itself takes {_todays_baseline(case):.1f} times as long as when it was measured, "
             "which is more than a slow day explains. Either the machine changed, or both sides used "

@@ -60,7 +60,7 @@ def check_outputs(rule: Rule, case: Case, layers: Layers) -> Check:
     check = _check(
         rule.leniently if case.is_unchanged else rule, layers.base, layers.head, differences, restored
     )
-    if not (check.objects or whole) and case.head.run.why_unpaired:
+    if not (check.fails_or_warns or whole) and case.head.run.why_unpaired:
         return _unmet(rule, before, after)
     return check
 
@@ -99,7 +99,7 @@ def _check(rule: Rule, old: Engine, new: Engine, differences: Differences, resto
     if restored or not is_wrong:
         rule = rule.leniently
     check = replace(against(rule, None, findings[0].error, limit, *notes), outputs=tuple(findings))
-    if not check.objects and (differences.added or renames):
+    if not check.fails_or_warns and (differences.added or renames):
         return replace(check, status="warn")
     return check
 

@@ -28,7 +28,9 @@ def check_score(rule: Rule, case: Case, layers: Layers) -> Check:
     note = None if base and base.value == best else "against the best earlier score"
     check = against_score(rule, best, head, note)
     return (
-        _with_noise(check, rule, [head.value, *head.repeats], case.is_unchanged) if check.objects else check
+        _with_noise(check, rule, [head.value, *head.repeats], case.is_unchanged)
+        if check.fails_or_warns
+        else check
     )
 
 
@@ -37,7 +39,7 @@ def looks_worse(rule: Rule, case: Case, head: Score | None) -> bool:
     if head is None or head.value is None or rule.level == "off":
         return False
     best = _best(rule, case, head.lower_is_better)
-    return best is not None and against_score(rule, best, head).objects
+    return best is not None and against_score(rule, best, head).fails_or_warns
 
 
 def _with_noise(check: Check, rule: Rule, scores: Sequence[float], is_unchanged: bool) -> Check:

@@ -85,7 +85,7 @@ def apply(check: Check, entries: Iterable[Acceptance]) -> Check:
     """Raise an objecting check's limit to the ceiling that the entries give it."""
     if check.rule == "accuracy":  # whose entries stand, so its rule reads them itself
         return check
-    if not (check.objects and (about := _about(check, entries))):
+    if not (check.fails_or_warns and (about := _about(check, entries))):
         return check
     if uncovered := _first_uncovered(check, about):
         note = describe_worst([uncovered], check.limit or 0, "from the baseline")

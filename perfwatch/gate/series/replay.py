@@ -111,7 +111,7 @@ class Replay:
         """That rule, if it objects at the last point. A verdict skips it where the build is unchanged."""
         rule, cases = self.policy.rules["drift"], self.judged[-1].cases if self.judged else ()
         checks = (acceptance.apply(check_drift(rule, case), case.accepted) for case in cases)
-        return next((check for check in checks if check.objects and rule.level != "off"), None)
+        return next((check for check in checks if check.fails_or_warns and rule.level != "off"), None)
 
     @property
     def drift_start(self) -> int | None:
@@ -238,7 +238,7 @@ class Replay:
         unconfirmed = after.unconfirmed_ms / after.ms if after.unconfirmed_ms and not ratio else 1
         self._regressions.mend(case.head, then.position, slowdown, unconfirmed)
 
-        if not check.objects and (allowed := acceptance.allowed_growth(case.accepted)):
+        if not check.fails_or_warns and (allowed := acceptance.allowed_growth(case.accepted)):
             self._regressions.accept_last(allowed, past.position)
         step = Step(past.position, then.position, band.baseline_ms, head_ms)
         if check.is_over:

@@ -174,7 +174,7 @@ class _OneModel:
             results = compare.compare(self._workspace, asked).verdict.results
         except PerfwatchError:
             return None  # no git or no history: the engine's own findings remain
-        objecting = (result for result in results if any(check.objects for check in result.checks))
+        objecting = (result for result in results if any(check.fails_or_warns for check in result.checks))
         return next((result for result in objecting if result.backend == measured.workload), None)
 
     def _attempt(self, trials: Trials, planned: _Planned) -> None:

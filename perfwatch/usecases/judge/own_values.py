@@ -21,7 +21,7 @@ def own_values(workspace: Workspace, judgement: Judgement) -> Iterator[str]:
         compared = {"accuracy": ("reference", outputs.reference), "outputs": ("baseline", outputs.baseline)}
         for check in comparison.result.checks:
             other, differences = compared.get(check.rule, ("", None))
-            if not (check.objects and differences):
+            if not (check.fails_or_warns and differences):
                 continue
             values = store.find(differences.values_key, dict[str, str]) or head.own_values
             over = [

@@ -74,7 +74,7 @@ def _needs(replay: Replay, can_be_baseline: bool) -> Needs:
     # Only what later commits build on is worth a second pair.
     is_kept = can_be_baseline and not (judged.measured.off_main or case.upgrades)
     anchors = [point.run.run_id for point in replay.chain.anchors(case.base)] if is_kept else []
-    looks_slower = bool(judged.latency and (judged.latency.objects or judged.latency.accepted))
+    looks_slower = bool(judged.latency and (judged.latency.fails_or_warns or judged.latency.accepted))
     threshold = max(threshold, allowed_growth(case.accepted))
     return Needs(case.base.run.run_id, threshold, anchors, looks_slower)
 

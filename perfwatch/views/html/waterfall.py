@@ -33,7 +33,7 @@ def waterfall(result: Result, causes: Sequence[wording.CauseWords]) -> Waterfall
     """None unless both sides have layer times. The bars are `causes`, so a cause has one figure."""
     if not (result.base and result.head and any(change.delta_ms is not None for change in result.changes)):
         return None
-    is_plain_pass = result.verdict == "pass" and not any(check.objects for check in result.checks)
+    is_plain_pass = result.verdict == "pass" and not any(check.fails_or_warns for check in result.checks)
     if is_plain_pass and not causes and all(change.cause == "same_kernel" for change in result.changes):
         return None  # it would blow the machine's noise up to the width of the page
     base, head = result.base.totals, result.head.totals

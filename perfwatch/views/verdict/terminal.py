@@ -55,7 +55,7 @@ def render_verdict(verdict: Verdict, width: int, of_past: bool = False) -> str:
     for result in brief:
         ending.append(_one_line(result, _title(result, verdict), width))
         # A rule's name does not say which output moved, nor how far.
-        moved = {check.rule for check in result.checks if check.objects and check.outputs}
+        moved = {check.rule for check in result.checks if check.fails_or_warns and check.outputs}
         for check in outline_of(result).checks if moved else ():
             ending += _check(check, len(check.rule), width) if check.rule in moved else []
     notes = [note for result in brief for note in result.notes] + list(verdict.notes)

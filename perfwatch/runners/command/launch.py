@@ -32,6 +32,7 @@ class RunningProgram:
         folder: Path,
         pipes: Mapping[str, IO[bytes]],
         log: IO[bytes],
+        began: float,
         is_old_copy: bool,
     ) -> None:
         self.folder = folder
@@ -40,7 +41,7 @@ class RunningProgram:
         self._supervisor, self._pipes, self._log = supervisor, pipes, log
         self._is_old_copy = is_old_copy
         self.began_at = folder.stat().st_mtime  # by the clock that dates files
-        self._began = time.monotonic()
+        self._began = began
 
     @property
     def age_s(self) -> float:
@@ -113,6 +114,7 @@ def launched(job: Job, variables: Mapping[str, str], is_survey: bool = False) ->
             # Open at both ends, so that opening waits for nobody.
             pipes[name] = held.enter_context(open(folder / name, "r+b", buffering=0))
         log = held.enter_context(tempfile.TemporaryFile())
+        began = time.monotonic()  # on a busy machine, a quick program may end before this goes on
         supervisor = held.enter_context(
             process_group(
                 [sys.executable, "-I", "-S", str(STARTUP / "supervisor.py"), job.model.command or ""],
@@ -123,7 +125,7 @@ def launched(job: Job, variables: Mapping[str, str], is_survey: bool = False) ->
                 stderr=log,
             )
         )
-        launch = RunningProgram(supervisor, folder, pipes, log, is_old_copy=job.old_tree is not None)
+        launch = RunningProgram(supervisor, folder, pipes, log, began, is_old_copy=job.old_tree is not None)
         held.callback(launch.resume)
         yield launch
 

@@ -165,7 +165,7 @@ RULES = {
         _ACCURACY,
         _ACCURACY._replace(name="outputs", total=None, lenient_level="warn"),
         Rule("score", 0.01, "fail", "number", "score", is_optional=True, family="outputs"),
-        Rule("stalls", 0.50, "fail", "ratio", is_optional=True, lenient_level="warn"),
+        Rule("stalls", 0.25, "fail", "ratio", is_optional=True, lenient_level="warn"),
         Rule("drift", 0.10, "fail", lenient_level="warn"),
         Rule("layer_latency", 0.30, "warn"),  # a plain rebuild moves single layers by up to 27%
         *(

@@ -127,6 +127,8 @@ class Build(Observed, frozen=True, kw_only=True):
     build_s: float | None = None
     had_timing_cache: bool | None = None
     was_left_in_place: bool = False  # `prepare` ran, and did not write the model, which git does not track
+    # Of a program: a hash of each file of the checkout that it uses and git lacks, by a hash of its name.
+    untracked_files: dict[str, str] = {}
 
 
 class Health(Observed, frozen=True, kw_only=True):

@@ -100,7 +100,7 @@ class Outputs(Struct, frozen=True, kw_only=True, omit_defaults=True):
     weights: tuple[Weight, ...] | None = None
     operators_hash: str | None = None  # of how many of each type the graph has
     was_prepared: bool = False  # a `prepare` command made the weights
-    data_files: dict[str, str] | None = None  # hashes of what else a program reads, by folder and suffix
+    data_files: dict[str, str] | None = None  # hashes of what else a program reads, by suffix
     model_types: tuple[str, ...] = ()  # the narrow types that the ONNX file itself rounds to
     reference: Differences | None = None
     baseline: Differences | None = None

@@ -197,6 +197,12 @@ class Repository:
         listed = self.git("grep", "-z", "-lIwF", "-e", word, sha, "--").stdout
         return {os.fsdecode(name).removeprefix(f"{sha}:") for name in listed.split(b"\0") if name}
 
+    def untracked_files(self) -> list[str]:
+        """The ignored ones too."""
+        return [
+            os.fsdecode(name) for name in self._require("ls-files", "-z", "--others").split(b"\0") if name
+        ]
+
     def ignored_files(self, pattern: str) -> list[str]:
         listed = self._require("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", pattern)
         return [os.fsdecode(name) for name in listed.split(b"\0") if name]

@@ -48,8 +48,12 @@ class Job(Struct, frozen=True, kw_only=True):
     variables: Mapping[str, str] = {}  # of the environment, where its commands need others than ours
     was_left_in_place: bool = False  # `prepare` ran, and did not write the model
     sources_hash: str = ""  # of a program, before its `prepare` ran
-    used_files: tuple[Path, ...] = ()  # that a program was seen to load or read
     min_inferences: int = 0  # that a budget needs to have timed
+    # What a program's survey adds.
+    used_files: tuple[Path, ...] = ()  # that it was seen to load or read
+    shared_files: tuple[Path, ...] = ()  # which count as its tools where they lie outside the checkout
+    untracked_files: Mapping[str, str] = {}  # as `Build` has them
+    variables_hash: str = ""
     # What a wrapper round the engine adds: see `runners.build.unwrap`.
     part: str | None = None  # which one, where `engine` holds several or `command` has several tests
     plan_span: Span | None = None  # where in `engine` the plan lies, unless it is the whole file

@@ -242,7 +242,7 @@ def test_stalls_that_the_median_does_not_see_fail(project, monkeypatch):
     def stalling(session, seconds, min_count):
         turn = steady(session, seconds, 3)
         is_changed = turn.samples_ms[0] > 1
-        return turn._replace(samples_ms=[*turn.samples_ms, 9 if is_changed else 1])
+        return turn._replace(samples_ms=[*turn.samples_ms, 2.6 if is_changed else 1])
 
     monkeypatch.setattr(made_up._Session, "time", stalling)
     project.set_model(weights_cost=1.001)

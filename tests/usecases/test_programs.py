@@ -1,6 +1,7 @@
 """Real programs through `run`, `compare`, `accept` and `bisect`. Their work is a sleep."""
 
 import json
+import os
 import shutil
 import sys
 
@@ -227,6 +228,63 @@ def test_a_model_outside_git_is_not_cleared_by_a_pair_that_shares_it(repo, tmp_p
         start(repo, **{"camera.py": program.format(str(model)), "model.lock": str(ms)})
     code, result = verdict(repo)
     assert (code, "files outside the checkout" in check(result, "latency")["note"]) == (1, True)
+
+
+def test_the_baseline_gets_the_samples_that_git_ignores(repo):
+    (repo.path / "data").mkdir()
+    for number in range(10):
+        (repo.path / f"data/{number}.jpg").touch()
+    camera = "import glob, time\ndef frame(): time.sleep((1 + len(glob.glob('data/*.jpg'))) / 1000)"
+    start(repo, **{"camera.py": camera, ".gitignore": "data"})
+    measure(repo, {"README.md": "words"})
+    code, result = verdict(repo)
+    assert (code, check(result, "latency")["measure"]) == (0, "paired_ms")
+
+
+WITH_FALLBACK = """
+import time
+try:
+    from _built import MS
+except ImportError:
+    MS = 40
+def frame(): time.sleep((MS + {}) / 1000)
+"""
+
+
+@pytest.mark.parametrize(("built_ms", "own_ms", "measure_"), [(2, 20, "paired_ms"), (22, 0, "latency_ms")])
+def test_the_baseline_gets_an_ignored_module_only_as_it_was_measured(repo, built_ms, own_ms, measure_):
+    for built, own in ((2, 0), (built_ms, own_ms)):
+        (repo.path / "_built.py").write_text(f"MS = {built}")
+        start(repo, **{"camera.py": WITH_FALLBACK.format(own), ".gitignore": "_*", "built.c": str(built)})
+    code, result = verdict(repo)
+    assert (code, check(result, "latency")["measure"]) == (1, measure_)
+
+
+@pytest.mark.parametrize(("name", "code"), [("WORKERS", 1), ("GITHUB_RUN_ID", 0)])
+def test_a_variable_that_it_reads_is_not_cleared_by_a_pair_unless_it_is_the_jobs(repo, name, code):
+    camera = f"import os, time\ndef frame(): time.sleep(int(os.environ[{name!r}]) / 1000)"
+    for ms in ("4", "20"):
+        start(repo, env={name: ms}, **{"camera.py": camera, "ci.yml": ms})
+    found, result = verdict(repo)
+    assert (found, "environment variables" in check(result, "latency")["note"]) == (code, bool(code))
+
+
+def test_a_tool_that_its_script_calls_is_not_cleared_by_a_pair(repo, tmp_path):
+    settings, tool = f'{QUICK}[models.camera]\ncommand = "sh bench.sh"', tmp_path / "decoder"
+    for ms in (1, 3):
+        tool.write_text(f"#!/bin/sh\n{reporting(ms)}")
+        tool.chmod(0o755)
+        files = {"perfwatch.toml": settings, "bench.sh": "decoder", "apt.txt": str(ms)}
+        measure(repo, files, env={"PATH": f"{tmp_path}:{os.environ['PATH']}"})
+    assert verdict(repo)[0] == 1
+
+
+def test_what_prepare_writes_outside_is_never_paired_with_itself(repo, tmp_path):
+    compiled = tmp_path / "compiled.json"
+    for ms in ("4", "20"):
+        files = {"camera.py": READING.format(str(compiled)), "delay": ms}
+        start(repo, CAMERA + f'prepare = "cp delay {compiled}"', **files)
+    assert (verdict(repo)[0], compiled.read_text()) == (1, "20")
 
 
 def test_todays_code_is_installed_again_after_an_old_commits(repo, tmp_path):

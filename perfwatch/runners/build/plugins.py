@@ -5,7 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -60,7 +60,7 @@ def find_plugins(job: Job) -> Plugins:
     named = (*map(check_file, job.plugin_paths), *files_named_by(job, *PLUGIN_FLAGS))
     bare_names = [value for value in _values_of(job, PLUGIN_FLAGS) if os.sep not in value]
     libraries, toolkit = {}, set()
-    for name, path in _linked(job, named, bare_names):
+    for name, path in linked_libraries(job, named, bare_names):
         is_own = job.holds(path)
         if _OF_THE_TOOLKIT.match(name) and not is_own:
             toolkit.add(path.resolve().name)
@@ -69,7 +69,9 @@ def find_plugins(job: Job) -> Plugins:
     return Plugins(named, libraries, tuple(sorted(toolkit)))
 
 
-def _linked(job: Job, files: tuple[Path, ...], bare_names: list[str]) -> Iterator[tuple[str, Path]]:
+def linked_libraries(
+    job: Job, files: tuple[Path, ...], bare_names: Sequence[str] = ()
+) -> Iterator[tuple[str, Path]]:
     """Asks the dynamic loader, which runs none of their code to answer."""
     if sys.platform != "linux" or not (ldd := shutil.which("ldd")):
         return

@@ -132,6 +132,7 @@ class Bench:
                 model_hash=recipe.model_hash,
                 graph_hash=recipe.graph_hash,
                 was_left_in_place=job.was_left_in_place,
+                untracked_files=dict(job.untracked_files),
                 options_hash=recipe.options_hash,
                 engine_hash=engine.hash,
                 cache_key=engine.key,

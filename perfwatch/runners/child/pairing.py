@@ -159,6 +159,8 @@ class _Pairing:
         launches: list[Launch] = []
         self._rounds: tuple[list[Round], list[Round]] = [], []
         self._profiles: list[LayerTimes] = []
+        # Of each launch. Other work lifts either side's, so only a rise in all of them counts.
+        self._mean_ratios: list[tuple[float | None, float | None]] = []
         self._can_profile = all(side.side.measurement.profile for side in self._sides)
         while True:
             # Whichever goes first meets a colder machine and emptier memory, so they take turns at that.
@@ -210,6 +212,8 @@ class _Pairing:
                 times_ms[at].append(_turn_ms(turn, self._sides[at].side.measurement.streams))
             if number % 2 and time.monotonic() > give_up:
                 break
+        base, head = (timing_of(rounds[-len(times_ms[0]) :]) for rounds in self._rounds)
+        self._mean_ratios.append((base.mean_ratio, head.mean_ratio))
         return Launch(base_ms=tuple(times_ms[0]), head_ms=tuple(times_ms[1]))
 
     def _profile_alternately(self, pace: Pace, order: Sequence[int]) -> None:
@@ -260,7 +264,7 @@ class _Pairing:
             "first_answer_s": (base_s, head_s),
             "latency_ms": (base.median_ms, head.median_ms),
             "host_latency_ms": (base.host_median_ms, head.host_median_ms),
-            "mean_ratio": (base.mean_ratio, head.mean_ratio),
+            "mean_ratio": min(self._mean_ratios, key=lambda both: (both[1] or 1) / (both[0] or 1)),
             "tail_ratio": (base.tail_ratio, head.tail_ratio),
         }
         totals = {total: (before, after) for total, (before, after) in both.items() if before and after}

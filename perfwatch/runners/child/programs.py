@@ -60,7 +60,7 @@ def _with_files(job: Job, outputs: Outputs, files: Iterable[Path]) -> Outputs:
             others.pop(part.resolve(), None)
     return replace(
         outputs,
-        data_files=hashes_of(job, others.values()),
+        data_files=hashes_of(others.values()),
         weights_hash=digest(sorted(model.hash for model in models)),
         weights=tuple(weight for model in models for weight in model.each),
         operators_hash=digest(sorted(model.operators_hash for model in models)),

@@ -27,6 +27,7 @@ _CODE = re.compile(r"\.(py[cix]?|so[\d.]*|c|cc|cpp|cuh?|h|hpp|sh|jinja2?)$")
 _NOT_THE_PROJECTS = re.compile(
     r"/(\.git|\.perfwatch|\.triton|torchinductor[^/]*|__pycache__|\.pytest_cache)/"
 )
+_LONGEST_SUFFIX = len(".safetensors")
 _LITERAL = re.compile(r"\"([^\"\n]*)\"|'([^'\n]*)'")
 
 
@@ -44,11 +45,20 @@ def own_code(job: Job) -> str:
     return "\n".join(path.read_text(errors="replace") for path in files if path.is_file())
 
 
+def string_literals(code: str) -> set[str]:
+    return {text for both in _LITERAL.findall(code) for text in both if text}
+
+
+def is_sample(name: str) -> bool:
+    """Input data for certain, which arrays may not be."""
+    return bool(_SAMPLES.search(name)) and not holds_weights(Path(name))
+
+
 def data_files(job: Job, code: str) -> set[Path]:
     root = root_of(job)
     read = [path for path in job.used_files if path.is_file()]
     settings = [path for path in read if _SETTINGS.search(path.name) and _is_own(path, root)]
-    words = {text for both in _LITERAL.findall(code) for text in both if text}
+    words = string_literals(code)
     words.update(words_of(job.model.command or ""), named_files(job))
     for path in settings:
         words.update(re.findall(r"[\w.*~/-]+", path.read_text(errors="replace")))
@@ -66,13 +76,11 @@ def data_files(job: Job, code: str) -> set[Path]:
     return {path for path in found if os.path.isfile(path)}
 
 
-def hashes_of(job: Job, files: Iterable[Path]) -> dict[str, str]:
-    """By folder and suffix, so that a data set is one entry, and no sample's or machine's name is stored."""
-    root, groups = root_of(job), defaultdict(list)
+def hashes_of(files: Iterable[Path]) -> dict[str, str]:
+    """By suffix, since the name of a sample or of its folder may be private."""
+    groups = defaultdict(list)
     for path in files:
-        is_own = _is_own(path, root)
-        folder = path.parent.resolve().relative_to(root) if is_own else Path("(outside the checkout)")
-        groups[(folder / f"*{path.suffix}").as_posix()].append(hash_files([path]))
+        groups[f"*{path.suffix if len(path.suffix) <= _LONGEST_SUFFIX else ''}"].append(hash_files([path]))
     return {name: digest(sorted(hashes)) for name, hashes in sorted(groups.items())}
 
 

@@ -14,9 +14,10 @@ from perfwatch.runners.protocol import Job
 from perfwatch.runs.run import digest
 
 OUTSIDE_FILES = "files outside the checkout"
-# The system's libraries but for TensorRT, Python's own, and what compilers make as the program runs.
+VARIABLES = "environment variables"
+# The system's libraries (see `surroundings`), Python's own, and what compilers make as the program runs.
 _NOT_THE_PROGRAMS = re.compile(
-    r"^(/usr)?/lib(64)?/(?!.*(nvinfer|-packages/))|/lib(64)?/python[\d.]+t?/(?!\w+-packages/)"
+    r"^(/usr)?/lib(64)?/(?!.*-packages/)|/lib(64)?/python[\d.]+t?/(?!\w+-packages/)"
     r"|/(\.cache|\.triton|torchinductor[^/]*)/"
 )
 _COMPILED = re.compile(r"/(\.triton|torchinductor[^/]*)/")
@@ -29,7 +30,7 @@ def words_of(command: str) -> list[str]:
 
 
 def named_files(job: Job) -> list[str]:
-    """By an absolute path, or by PATH. It is all that can be told of a program in another language."""
+    """By an absolute path, or by PATH."""
     environment = job.environment()
     words = words_of(Template(job.model.command or "").safe_substitute(environment))
     found = (word if "/" in word else shutil.which(word, path=environment.get("PATH")) for word in words)
@@ -43,6 +44,7 @@ def tools_of_program(
     packaged = {file for package in packages for file in package.loaded}
     loose = [file for file in loaded if file not in packaged and not _NOT_THE_PROGRAMS.search(file)]
     loose += (str(file) for file in job.used_files if holds_weights(file) and not _COMPILED.search(str(file)))
+    loose += map(str, job.shared_files)
     inside = [job.folder.resolve(), Path(perfwatch.__file__).resolve().parent]
     if job.old_tree:
         inside.append(job.old_tree.checkout.resolve() / job.folder.relative_to(job.old_tree.root))
@@ -54,5 +56,6 @@ def tools_of_program(
             size = path.stat().st_size
             contents.append(hash_files([path]) if size <= _HASHED_BYTES else str(size))
     return {package.name: package.version for package in installed} | {
-        OUTSIDE_FILES: digest(sorted(contents))
+        OUTSIDE_FILES: digest(sorted(contents)),
+        VARIABLES: job.variables_hash,
     }

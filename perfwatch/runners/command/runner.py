@@ -4,9 +4,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from perfwatch.runners.command.driven import DrivenProgram
 from perfwatch.runners.command.launch import launched
 from perfwatch.runners.command.self_timed import SelfTimedProgram, launch_variables, results_of
+from perfwatch.runners.command.surroundings import hash_variables, native_files
 from perfwatch.runners.command.usage import Survey, used_files
 from perfwatch.runners.machine.platforms import cpu_platform, gpu_platform, has_gpu
 from perfwatch.runners.protocol import Job, Reporter, ShapeRange, Shapes
@@ -34,8 +37,12 @@ class CommandRunner:
 
 
 def survey(job: Job) -> Survey:
+    tests, loaded = [], []
     with launched(job, launch_variables(job, job.machine.warmup_s), is_survey=True) as launch:
-        if not launch.receive():
-            return Survey([test for test in results_of(launch).by_test if test], used_files(launch.folder))
-        launch.send("files")
-        return Survey([], used_files(launch.folder, *(launch.receive() or {}).get("files", [])))
+        if launch.receive():
+            launch.send("files")
+            loaded = (launch.receive() or {}).get("files", [])
+        else:
+            tests = [test for test in results_of(launch).by_test if test]
+        job = replace(job, used_files=used_files(launch.folder, *loaded))
+    return Survey(tests, job.used_files, tuple(native_files(job)), hash_variables(job))

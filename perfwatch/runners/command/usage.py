@@ -26,6 +26,8 @@ class Survey(NamedTuple):
 
     tests: list[str]  # pytest-benchmark's
     used_files: tuple[Path, ...]
+    native_files: tuple[Path, ...]
+    variables_hash: str
 
 
 def listing_into(folder: Path, environment: Mapping[str, str], is_survey: bool) -> dict[str, str]:

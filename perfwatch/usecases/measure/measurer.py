@@ -28,6 +28,7 @@ from perfwatch.usecases.measure.preparing import Preparer
 from perfwatch.usecases.measure.proof import measured_ancestor_to_check, require_own_model
 from perfwatch.usecases.measure.sources import hash_sources, with_used_files
 from perfwatch.usecases.measure.stored_side import cached_side, rebuilt_side, with_todays_plugins
+from perfwatch.usecases.measure.untracked import hash_untracked, lend_untracked
 from perfwatch.usecases.workspace import Workspace
 
 A = TypeVar("A")
@@ -94,9 +95,17 @@ class Measurer(ExitStack):
     def _surveyed(self, job: Job, say: Say) -> list[Job]:
         """The program with the files that it uses, or each of its tests."""
         if (job.folder, job.name) not in self._surveys:
+            for old, _ in self._checkouts.values():
+                if job.old_tree and job.old_tree.root == old.tree:
+                    lend_untracked(old, job)
             [self._surveys[job.folder, job.name]] = self._run(tasks.survey, job, job, say)
         survey = self._surveys[job.folder, job.name]
-        job = with_used_files(job, survey.used_files)
+        job = replace(
+            with_used_files(job, survey.used_files),
+            shared_files=(*survey.native_files, *self._preparer.written_among(job, survey.used_files)),
+            untracked_files=hash_untracked(job, survey.used_files),
+            variables_hash=survey.variables_hash,
+        )
         return [replace(job, name=f"{job.name}/{test}", part=test) for test in survey.tests] or [job]
 
     def ready(self, part: Job, say: Say, old: OldCommit | None = None) -> Job:

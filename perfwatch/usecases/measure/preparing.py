@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -25,6 +25,7 @@ _OUTSIDE = ".perfwatch-outside"
 class _Ran(NamedTuple):
     job: Job  # as it was written
     began_ns: int  # by the file system's clock, which lags behind ours
+    ended_ns: int
     used_files: tuple[Path, ...] | None  # watched only where its products may be kept
 
 
@@ -53,6 +54,12 @@ class Preparer:
             products.keep(ran.used_files, ran.began_ns)
         return job
 
+    def written_among(self, job: Job, files: Iterable[Path]) -> list[Path]:
+        """Those that its `prepare` wrote."""
+        ran = self._ran.get((job.folder, job.model.prepare or ""))
+        ordinary = (file for file in files if file.is_file() and file.parts[1] not in ("proc", "sys"))
+        return [file for file in ordinary if ran and ran.began_ns <= file.stat().st_ctime_ns <= ran.ended_ns]
+
     def draws_at_random(self, job: Job, say: Say) -> bool:
         """Whether `prepare` gives another model each time. It is run again to see."""
         from perfwatch.runners.build.recipe import graph_hash
@@ -79,7 +86,9 @@ class Preparer:
                 used = used_files(scratch)
             else:
                 prepare(job, say)
-        self._ran[job.folder, job.model.prepare or ""] = _Ran(written, began_ns, used)
+            (scratch / "ended").touch()
+            ended_ns = (scratch / "ended").stat().st_mtime_ns
+        self._ran[job.folder, job.model.prepare or ""] = _Ran(written, began_ns, ended_ns, used)
         return job
 
 

@@ -32,7 +32,7 @@ def require_own_model(
 
     if job.model.is_program:
         return  # it shows that each time that it starts: see `runners.command.own_code`
-    run = stored or _latest_run(old, job.name, [old.sha])
+    run = stored or latest_run(old, job.name, [old.sha])
     if run is None:
         _require_unchanged_outside(old, job)
         return
@@ -66,7 +66,7 @@ def measured_ancestor_to_check(old: OldCommit, job: Job) -> Run | None:
         return None
     with old.workspace.history() as history:
         line = list(old.workspace.ancestry(history, old.sha))
-    run = _latest_run(old, job.name, line)
+    run = latest_run(old, job.name, line)
     if run is None or run.commit.sha == old.sha or _is_model_of(read_recipe(job), run.measurement.build):
         return None
     return run
@@ -105,11 +105,11 @@ def _has_graph_of(job: Job, measured: Measurement) -> bool:
     return graph.unlabelled() == measured.model_graph.unlabelled()
 
 
-def _latest_run(old: OldCommit, model: str, commits: list[str]) -> Run | None:
+def latest_run(old: OldCommit, model: str, commits: list[str], with_parts: bool = False) -> Run | None:
     """Of the first of these commits that perfwatch measured, on any device."""
     places = {sha: place for place, sha in enumerate(commits)}
     with old.workspace.history() as history:
-        runs = history.runs(commits, history.current_names(model, None)[0])
+        runs = history.runs(commits, history.current_names(model, None)[0], with_parts=with_parts)
         own = [run for run in reversed(runs) if run.fingerprint and run.is_sound(in_ci())]
         nearest = min(own, key=lambda run: places[run.commit.sha], default=None)
         return history.load(nearest.run_id) if nearest else None
@@ -127,7 +127,7 @@ def _require_unchanged_outside(old: OldCommit, job: Job) -> None:
         return
     with old.workspace.history() as history:
         earlier = list(old.workspace.ancestry(history, old.sha))
-    run = _latest_run(old, job.name, earlier)
+    run = latest_run(old, job.name, earlier)
     if not (run and _is_model_of(read_recipe(job), run.measurement.build)):
         raise UnavailableError(
             f"{file} is outside the repository and newer than this commit, so it may be today's model. "

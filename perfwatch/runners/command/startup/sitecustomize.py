@@ -23,7 +23,11 @@ def _list_opened_files() -> None:
     identity, seen = os.fstat(listed), set()
 
     def note(event: str, arguments: tuple) -> None:  # type: ignore[type-arg]
-        if event == "open" and not isinstance(arguments[0], int) and not arguments[2] & os.O_WRONLY:
+        if (
+            event == "open"
+            and not isinstance(arguments[0], int)
+            and arguments[2] & os.O_ACCMODE == os.O_RDONLY
+        ):
             with suppress(OSError):
                 path = os.fsencode(os.path.abspath(arguments[0]))
                 # A daemon closes what it inherits, and the number may then be another file's.

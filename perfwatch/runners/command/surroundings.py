@@ -1,0 +1,84 @@
+"""What a job's earlier steps put around a program: native tools, their libraries, and variables.
+
+Both sides of a pair get today's, so a pair is silent on a change in these.
+"""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from perfwatch.runners.build.plugins import linked_libraries
+from perfwatch.runners.command.data_files import own_code, string_literals
+from perfwatch.runners.command.outside import named_files, words_of
+from perfwatch.runners.protocol import Job
+from perfwatch.runs.run import digest
+
+_SYSTEM_LIBRARY = re.compile(r"^(/usr)?/lib(64)?/(?!python).*\.so[\d.]*$")
+# These get security updates all the time, and do none of an inference's work. The driver has its version.
+_OF_ANY_SYSTEM = re.compile(
+    r"(ld-linux.*|lib(c|m|mvec|dl|pthread|rt|util|resolv|nss_\w+|stdc\+\+|gcc_s|python[\d.]+|ssl|crypto|crypt"
+    r"|expat|ffi|uuid|sqlite3|tinfo|readline|selinux|pcre2?-8|curl.*|gnutls|krb5.*|systemd|cuda|nvidia-.*))\.so"
+)
+# Runtimes read these by themselves.
+_TUNING = re.compile(
+    r"(G?OMP|KMP|MKL|OPENBLAS|NUMEXPR|OPENCV|MALLOC|CUDA|CUDNN|CUBLAS|NCCL|(PY)?TORCH|TRT|ORT|XLA)_"
+    r"|NVIDIA_TF32_OVERRIDE|PYTHON(OPTIMIZE|MALLOC|DEVMODE)"
+)
+# They differ from job to job, or are secret.
+_NO_SETTING = re.compile(
+    r"(^|_)(CI|GITHUB|GITLAB|BUILDKITE|JENKINS|PERFWATCH|PYTEST|RUNNER|BUILD|JOB|RUN|ID|SHA|COMMIT|BRANCH|VERSION"
+    r"|HOST(NAME)?|PORT|USER|VISIBLE|TERM|LANG|KEY|TOKEN|SECRET|PASS\w*|PIN)(_|$)"
+)
+_PROGRAM_NAME = re.compile(r"[\w./+-]{1,200}")
+_SETTINGS_VALUE = re.compile(r"[\w.,:=+-]{1,40}")
+
+
+def native_files(job: Job) -> Iterator[Path]:
+    """The executables that its commands or its code name, and the libraries that it or they load."""
+    search_path = job.environment().get("PATH")
+    words = {
+        *words_of(_shell_code(job)),
+        *(text.partition(" ")[0] for text in string_literals(own_code(job))),
+    }
+    found = (
+        shutil.which(job.folder / word if "/" in word else word, path=search_path)
+        for word in words
+        if _PROGRAM_NAME.fullmatch(word)
+    )
+    executables = {Path(file) for file in (*found, *named_files(job)) if file and os.access(file, os.X_OK)}
+    libraries = {path for _, path in linked_libraries(job, tuple(filter(Path.is_file, executables)))}
+    libraries.update(path for path in job.used_files if _SYSTEM_LIBRARY.match(str(path)))
+    yield from executables
+    yield from (path for path in libraries if not _OF_ANY_SYSTEM.match(path.name))
+
+
+def hash_variables(job: Job) -> str:
+    """Of those that tune a runtime or that its code names, where the value looks like a setting."""
+    named = set(re.findall(r"\b[A-Z][A-Z\d_]+\b", f"{_shell_code(job)}\n{own_code(job)}"))
+    return digest(
+        {
+            name: value
+            for name, value in job.environment().items()
+            if (name in named or _TUNING.match(name))
+            and not _NO_SETTING.search(name)
+            and _SETTINGS_VALUE.fullmatch(value)
+        }
+    )
+
+
+def _shell_code(job: Job) -> str:
+    """Its command, and the project's shell scripts that this leads to."""
+    texts, seen = [job.model.command or ""], set()
+    for text in texts:
+        for path in (job.folder / word for word in words_of(text)):
+            if path not in seen and os.path.isfile(path) and job.holds(path) and _is_shell_script(path):
+                seen.add(path)
+                texts.append(path.read_text(errors="replace"))
+    return "\n".join(texts)
+
+
+def _is_shell_script(path: Path) -> bool:
+    with path.open("rb") as file:
+        return path.suffix in (".sh", ".bash") or bool(re.match(rb"#!.*sh\b", file.readline(200)))

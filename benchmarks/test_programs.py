@@ -34,10 +34,7 @@ def work():
 GATED = {
     "bench.py": "import perfwatch\nfrom work import work\nperfwatch.benchmark(work)",
     "test_work.py": "from work import work\ndef test_work(benchmark):\n    benchmark(work)",
-    "perfwatch.toml": (
-        f'[models.work]\ncommand = "{sys.executable} bench.py"\nrules.latency.threshold = "1.5%"\n'
-        "[runner]\nwarmup_s = 0.1\nduration_s = 0.5"
-    ),
+    "perfwatch.toml": f'rules.latency.threshold = "1.5%"\nmodels.work.command = "{sys.executable} bench.py"',
 }
 NEIGHBOUR = """
 import random, sys, time

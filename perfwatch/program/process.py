@@ -6,11 +6,25 @@ import re
 import sys
 from pathlib import Path
 
+_CORE_FIELD = 36  # of /proc/self/stat, after the name
+
 
 def peak_memory_bytes() -> int | None:
     """Not `getrusage`, whose figure starts at that of the process which started this one."""
     found = re.search(r"^VmHWM:\s*(\d+) kB", _own_file("status"), re.MULTILINE)
     return int(found[1]) * 1024 if found else None
+
+
+def current_core() -> int | None:
+    fields = _own_file("stat").rpartition(")")[2].split()
+    return int(fields[_CORE_FIELD]) if fields else None
+
+
+def move_to_core(core: int | None) -> None:
+    """It is free to leave again, and the threads that it starts keep all their cores."""
+    if core is not None and core in (allowed := os.sched_getaffinity(0)):
+        os.sched_setaffinity(0, {core})
+        os.sched_setaffinity(0, allowed)
 
 
 def loaded_code() -> list[str]:

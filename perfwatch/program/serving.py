@@ -6,7 +6,13 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from perfwatch.program.process import loaded_code, peak_memory_bytes, session_models
+from perfwatch.program.process import (
+    current_core,
+    loaded_code,
+    move_to_core,
+    peak_memory_bytes,
+    session_models,
+)
 from perfwatch.program.returned import save_outputs
 from perfwatch.program.schedule import Schedule
 from perfwatch.program.timed import TimedFunction
@@ -44,8 +50,9 @@ def _serve(timed: TimedFunction, folder: Path) -> None:
                 schedule = Schedule(**request)
                 reply()
             elif kind == "time":
+                move_to_core(request.pop("core"))
                 samples_ms, wall_s = timed.time(schedule=schedule, **request)
-                reply(samples_ms=samples_ms, wall_s=wall_s)
+                reply(samples_ms=samples_ms, wall_s=wall_s, core=current_core())
             elif kind == "profile":
                 stages = timed.profile(schedule=schedule, **request)
                 reply(stages=stages.times_ms, models=stages.models)

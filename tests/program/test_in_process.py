@@ -3,6 +3,7 @@
 import asyncio
 import ctypes
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -16,6 +17,7 @@ import pytest
 
 import perfwatch
 from perfwatch.program import gpu, schedule, stages
+from perfwatch.program.process import current_core, move_to_core
 from perfwatch.program.returned import save_outputs
 from perfwatch.program.schedule import Schedule
 from perfwatch.program.stages import NO_STAGE
@@ -195,3 +197,15 @@ def test_by_hand_it_prints_its_times_with_the_standard_library_alone(tmp_path):
         "count",
         NO_STAGE[:9],
     ]
+
+
+def test_a_process_knows_its_core_and_keeps_all_cores_when_it_moves():
+    allowed = os.sched_getaffinity(0)
+    for core in allowed:
+        os.sched_setaffinity(0, {core})
+        try:
+            assert current_core() == core
+        finally:
+            os.sched_setaffinity(0, allowed)
+        move_to_core(core)
+        assert os.sched_getaffinity(0) == allowed

@@ -86,9 +86,10 @@ def test_a_baseline_that_fails_is_named_as_the_old_commits_copy(repo):
     (repo.path / ".git/info/exclude").write_text("labels.txt")
     (repo.path / "labels.txt").touch()
     start(repo, **{"bench.py": "open('labels.txt')\n" + BENCH})
-    measure(repo, {"camera.py": frame(preprocess=2)})
+    (repo.path / "labels.txt").unlink()
+    measure(repo, {"bench.py": BENCH})
     note = check(verdict(repo)[1], "latency")["note"]
-    assert "in the old commit's fresh checkout, which has no untracked files, the program exited" in note
+    assert "in the old commit's fresh checkout, the program exited" in note
 
 
 def test_what_the_function_returns_is_judged(repo):
@@ -260,13 +261,13 @@ def test_the_baseline_gets_an_ignored_module_only_as_it_was_measured(repo, built
     assert (code, check(result, "latency")["measure"]) == (1, measure_)
 
 
-@pytest.mark.parametrize(("name", "code"), [("WORKERS", 1), ("GITHUB_RUN_ID", 0)])
-def test_a_variable_that_it_reads_is_not_cleared_by_a_pair_unless_it_is_the_jobs(repo, name, code):
+@pytest.mark.parametrize(("name", "status"), [("WORKERS", "fail"), ("GITHUB_RUN_ID", "pass")])
+def test_a_variable_that_it_reads_is_not_cleared_by_a_pair_unless_it_is_the_jobs(repo, name, status):
     camera = f"import os, time\ndef frame(): time.sleep(int(os.environ[{name!r}]) / 1000)"
     for ms in ("4", "20"):
         start(repo, env={name: ms}, **{"camera.py": camera, "ci.yml": ms})
-    found, result = verdict(repo)
-    assert (found, "environment variables" in check(result, "latency")["note"]) == (code, bool(code))
+    latency = check(verdict(repo)[1], "latency")
+    assert (latency["status"], "environment variables" in latency["note"]) == (status, status == "fail")
 
 
 def test_a_tool_that_its_script_calls_is_not_cleared_by_a_pair(repo, tmp_path):

@@ -201,13 +201,15 @@ class _Pairing:
 
     def _take_turns(self, pace: Pace, order: Sequence[int]) -> Launch:
         seconds = pace.turn_s or self._machine.duration_s / pace.min_launches
-        count = pace.min_per_turn if pace.turn_s else math.ceil(FEWEST_SAMPLES / pace.min_launches)
+        count = self._count_per_turn(pace)
         give_up = time.monotonic() + self._machine.duration_s
         times_ms: tuple[list[float], list[float]] = [], []
+        core = None
         for number in range(pace.turns):
             # In this order, a machine that warms up or slows down favours neither.
             for at in order[::-1] if number % 2 else order:
-                turn = self._sides[at].ask("time", seconds, count)
+                # Left alone, each side would keep to a core of its own, and to that core's neighbours.
+                turn, core = self._sides[at].ask("time", seconds, count, core)
                 self._rounds[at].append(turn)
                 times_ms[at].append(_turn_ms(turn, self._sides[at].side.measurement.streams))
             if number % 2 and time.monotonic() > give_up:
@@ -215,6 +217,16 @@ class _Pairing:
         base, head = (timing_of(rounds[-len(times_ms[0]) :]) for rounds in self._rounds)
         self._mean_ratios.append((base.mean_ratio, head.mean_ratio))
         return Launch(base_ms=tuple(times_ms[0]), head_ms=tuple(times_ms[1]))
+
+    def _count_per_turn(self, pace: Pace) -> int:
+        """As many as fit when nothing interrupts them. Or an interrupted turn would be all interruption."""
+        if not pace.turn_s:
+            return math.ceil(FEWEST_SAMPLES / pace.min_launches)
+        timings = [side.side.measurement.timing for side in self._sides]
+        if pace.turns == 1 or self._order.head.job.model.rate_hz or not all(timings):
+            return pace.min_per_turn
+        slower_ms = max(timing.median_ms for timing in timings if timing)
+        return max(pace.min_per_turn, int(1000 * pace.turn_s / slower_ms))
 
     def _profile_alternately(self, pace: Pace, order: Sequence[int]) -> None:
         give_up = time.monotonic() + self._machine.duration_s

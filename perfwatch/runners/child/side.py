@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from perfwatch.engine.measurement import Measurement, Profile
 from perfwatch.errors import UnavailableError
+from perfwatch.program.process import current_core, move_to_core
 from perfwatch.runners.backends import open_runner
 from perfwatch.runners.build.cache import CachedEngine
 from perfwatch.runners.protocol import Job, Pace, Platform, Reporter, Round, Runner, Session, Shapes, tools_of
@@ -45,8 +46,14 @@ class SideProcess(ExitStack):
     def warm_up(self, seconds: float) -> None:
         self._session.warm_up(seconds)
 
-    def time(self, seconds: float, min_count: int) -> Round:
-        return self._session.time(seconds, min_count)
+    def time(self, seconds: float, min_count: int, core: int | None = None) -> tuple[Round, int | None]:
+        """A turn that begins on that core of the CPU, and the core on which it ended."""
+        session = self._session
+        if hasattr(session, "core"):  # a program's function runs in yet another process
+            session.core = core
+            return session.time(seconds, min_count), session.core
+        move_to_core(core)
+        return session.time(seconds, min_count), current_core()
 
     def mode(self) -> dict[str, str]:
         """With the tools that only the session knows."""

@@ -18,7 +18,7 @@ from perfwatch.runners.command.own_code import require_own_code
 from perfwatch.runners.command.packages import packages_of
 from perfwatch.runners.protocol import IN_PROCESS_PACE, Inspection, Job, Round, rate_mode
 
-_TIDYING_S = 10.0  # GPU libraries are known to hang as the interpreter shuts down
+TIDYING_S = 10.0  # GPU libraries are known to hang as the interpreter shuts down
 
 
 class DrivenProgram:
@@ -31,6 +31,7 @@ class DrivenProgram:
     def __init__(self, job: Job, launch: RunningProgram) -> None:
         self._first_answer_s = launch.age_s
         self._job, self._launch = job, launch
+        self.core: int | None = None  # where its last round ended, and the next begins
         self.inputs: dict[str, Dims] = {}
         self.fed: dict[str, Any] = {}
         self.mode = rate_mode(job.model)
@@ -64,7 +65,8 @@ class DrivenProgram:
         self._start_schedule()
 
     def time(self, seconds: float, min_count: int) -> Round:
-        reply = self._ask("time", seconds=seconds, min_count=min_count)
+        reply = self._ask("time", seconds=seconds, min_count=min_count, core=self.core)
+        self.core = reply["core"]
         return Round(reply["samples_ms"], reply["wall_s"])
 
     def process(self) -> Process:
@@ -98,5 +100,5 @@ class DrivenProgram:
             return
         self._launch.resume()
         self._launch.send("stop")
-        if self._launch.receive(_TIDYING_S):
+        if self._launch.receive(TIDYING_S):
             raise self._launch.second_benchmark()

@@ -84,7 +84,7 @@ class RunningProgram:
 
     def failure(self, message: str) -> UnavailableError:
         if self._is_old_copy:
-            message = f"in the old commit's fresh checkout, which has no untracked files, {message}"
+            message = f"in the old commit's fresh checkout, {message}"
         return UnavailableError(message, last_lines(self._log))
 
     def second_benchmark(self) -> UnavailableError:

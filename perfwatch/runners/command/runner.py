@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from perfwatch.runners.command.driven import DrivenProgram
+from perfwatch.runners.command.driven import TIDYING_S, DrivenProgram
 from perfwatch.runners.command.launch import launched
 from perfwatch.runners.command.self_timed import SelfTimedProgram, launch_variables, results_of
 from perfwatch.runners.command.surroundings import hash_variables, native_files
@@ -42,6 +42,8 @@ def survey(job: Job) -> Survey:
         if launch.receive():
             launch.send("files")
             loaded = (launch.receive() or {}).get("files", [])
+            launch.send("stop")
+            launch.receive(TIDYING_S)
         else:
             tests = [test for test in results_of(launch).by_test if test]
         job = replace(job, used_files=used_files(launch.folder, *loaded))

@@ -98,6 +98,7 @@ class Outputs(Struct, frozen=True, kw_only=True, omit_defaults=True):
     unused_samples: int = 0
     weights_hash: str | None = None
     weights: tuple[Weight, ...] | None = None
+    weights_by_output: dict[str, str] = {}  # a hash of those that reach each
     operators_hash: str | None = None  # of how many of each type the graph has
     was_prepared: bool = False  # a `prepare` command made the weights
     data_files: dict[str, str] | None = None  # hashes of what else a program reads, by suffix

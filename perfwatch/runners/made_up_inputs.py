@@ -18,6 +18,8 @@ _MARKS_PADDING = re.compile("pad(ding)?_?mask", re.IGNORECASE)  # PyTorch's are 
 _POSITIONS = re.compile(r"position|pos_?ids|_pos\b", re.IGNORECASE)
 _TOKEN_TYPES = re.compile("token_?type|segment_?id", re.IGNORECASE)
 _TOKENS = re.compile(r"(input|token|word)_?ids|^tokens?\b|^ids\b", re.IGNORECASE)
+_SIZES = re.compile(r"size|shape|dims|hw|wh", re.IGNORECASE)
+_UNEQUAL_SIDES = (3, 4)
 _SMALLEST_VOCABULARY = 25  # an alphabet
 _PATCHES = (4, 16)  # along each side of a picture
 _SMALLEST_PICTURE = 32
@@ -49,6 +51,8 @@ def made_up(name: str, declared: DeclaredInput, dims: Dims, is_padded: bool = Tr
         return _along_rows(positions % (rows or length + 1), dims)
     if rows or _TOKENS.search(name):
         return np.array(random.integers(0, min(rows or _SMALLEST_VOCABULARY, np.iinfo(dtype).max), dims))
+    if length == 2 and _SIZES.search(name):
+        return _along_rows(np.array(_UNEQUAL_SIDES), dims)
     return np.ones(dims, dtype)  # valid as an index, a length and a divisor
 
 

@@ -52,7 +52,35 @@ def adapted(has_adapter):
     return serialized(nodes, {"x": [4, 16]}, weights)
 
 
+def heads(activation, names=("y",), tuned=1):
+    nodes = [node("MatMul", ["x", "w"], ["a"]), node(activation, ["a"], ["y"])]
+    weights = {"w": drawn(0, 16, 16)}
+    if "aux" in names:
+        nodes += [node("MatMul", ["a", "down"], ["b"]), node("MatMul", ["b", "up"], ["aux"])]
+        weights |= {"down": drawn(1, 16, 2), "up": drawn(2, 2, 16) * tuned}
+    return serialized(nodes, {"x": [4, 16]}, weights, names)
+
+
+def on_a_grid(offset):
+    grid = np.stack(np.meshgrid(range(8), range(8))).astype(np.float32) + offset
+    nodes = [node("Conv", ["x", "w"], ["a"]), node("Add", ["a", "grid"], ["y"])]
+    return serialized(nodes, {"x": [1, 3, 8, 8]}, {"w": drawn(0, 2, 3, 1, 1), "grid": grid})
+
+
+def scaled_to_the_picture(order):
+    nodes = [node("Cast", ["target_sizes"], ["f"], to=1), node("Gather", ["f", "order"], ["sides"], axis=1)]
+    inputs = {"x": [1, 4], "target_sizes": (7, [1, 2])}
+    return serialized([*nodes, node("Mul", ["x", "sides"], ["y"])], inputs, {"order": np.array(order)})
+
+
+BOTH = ("y", "aux")
 CHANGES = {
+    "a new head": (heads("Relu"), heads("Relu", BOTH), "warn"),
+    "a new head, and a bug in the old": (heads("Relu"), heads("Tanh", BOTH), "fail"),
+    "one head tuned": (heads("Relu", BOTH), heads("Relu", BOTH, 2), "warn"),
+    "one head tuned, and a bug in the other": (heads("Relu", BOTH), heads("Tanh", BOTH, 2), "fail"),
+    "a grid that lost its offset": (on_a_grid(0.5), on_a_grid(0), "fail"),
+    "width for height": (scaled_to_the_picture([0, 1, 0, 1]), scaled_to_the_picture([1, 0, 1, 0]), "fail"),
     "folded": (network(), network(True), "pass"),
     "folded, with a bug": (network(), network(True, "Tanh"), "fail"),
     "unfolded, with a bug": (network(True), network(False, "Tanh"), "fail"),

@@ -43,6 +43,18 @@ CHANGES = {
         "fail",
     ),
     "another picture": (bench(PIXELS) | {"pictures/cat.ppm": "abc"}, {"pictures/cat.ppm": "zzzz"}, "warn"),
+    **{
+        f"another {name}": (
+            bench(f"[float(open({name!r}).read()), 1]") | {name: "0.45"},
+            {name: "45"},
+            status,
+        )
+        for name, status in (
+            ("preprocess.json", "fail"),
+            ("data/labels.txt", "fail"),
+            ("prompts.txt", "warn"),
+        )
+    },
     "a bug beside a picture that it does not read": (
         bench(PIXELS) | {"pictures/cat.ppm": "abz", "pictures/dog.ppm": "a", "docs/logo.png": "a"},
         bench(PIXELS + "[::-1]") | {"pictures/dog.ppm": "b", "docs/logo.png": "b"},

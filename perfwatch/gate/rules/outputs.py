@@ -29,6 +29,7 @@ from perfwatch.gate.rules.output_evidence import (
     what_changed,
     whole_comparison,
 )
+from perfwatch.gate.rules.retraining import has_same_weights_behind
 from perfwatch.gate.series.points import Point
 from perfwatch.gate.verdict import Check
 from perfwatch.metrics import Rule
@@ -90,7 +91,14 @@ def _check(rule: Rule, old: Engine, new: Engine, differences: Differences, resto
         what_changed(before, after) if moved else None,
     ]
     retrained = was_retrained(before, after)
-    faults = [name for name, found in moved.items() if _is_fault(name, found, retrained, base, head, limit)]
+    untouched = [name for name in moved if retrained and has_same_weights_behind(name, base, head)]
+    if untouched:
+        notes.append(f"but none of those that reach {listed(untouched)}")
+    faults = [
+        name
+        for name, found in moved.items()
+        if _is_fault(name, found, False if name in untouched else retrained, base, head, limit)
+    ]
     # Which outputs a program has may depend on its data: it returns no boxes for an empty picture.
     has_lost = bool(differences.lost) and not (retrained and head.data_files is not None)
     is_wrong = bool(faults) or has_lost

@@ -27,6 +27,13 @@ def has_other_weights(old: Outputs, new: Outputs) -> bool | None:
     return len(added) >= _ADAPTER_WEIGHTS or bool(added and lost)
 
 
+def has_same_weights_behind(output: str, old: Outputs, new: Outputs) -> bool:
+    """Training one head, or adding one, excuses nothing in another."""
+    return output in new.weights_by_output and new.weights_by_output[output] == old.weights_by_output.get(
+        output
+    )
+
+
 def may_be_redrawn(old: Outputs, new: Outputs) -> bool:
     """All the matrices have other values, and sizes that the baseline has too."""
     before, after = ([weight for weight in side.weights or () if weight.is_matrix] for side in (old, new))

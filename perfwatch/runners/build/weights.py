@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +22,7 @@ _FRACTION_BITS = {"float": 23, "double": 23, "float16": 10, "bfloat16": 7, "int8
 _ELEMENTWISE = ("Add", "Sub", "Mul", "Div")
 _MOST_CONSTANTS = 4  # a scale or a mean for each colour belongs to the graph
 _SIGNED_COUNTS = range(32, 2**26)  # fewer signs may agree by chance, and more would fill the memory
+_MOST_OUTPUTS = 64  # to keep a hash for
 _IDLE_OPERATORS = ("Constant", "Identity")  # their number depends on which weights happen to be equal
 
 
@@ -29,6 +30,7 @@ class Weights(NamedTuple):
     hash: str  # of the values alone, in any order and under any names
     each: tuple[Weight, ...]
     operators_hash: str
+    by_output: dict[str, str]  # the hash of those that reach each
 
 
 def read_weights(path: Path) -> Weights:
@@ -36,6 +38,7 @@ def read_weights(path: Path) -> Weights:
 
     model = onnx.load(path, format="protobuf", load_external_data=False)
     hashes, each, offsets = [], [], _offsets_and_scales(model.graph)
+    by_name = {}
     for tensor in (*stored_tensors(model), *_in_attributes(model.graph)):
         count, dtype = math.prod(tensor.dims), onnx.TensorProto.DataType.Name(tensor.data_type).lower()
         if count <= 1 or dtype == "int64":
@@ -54,6 +57,7 @@ def read_weights(path: Path) -> Weights:
                 if is_matrix and count in _SIGNED_COUNTS:
                     signs.append(np.signbit(values))
         hashes.append(hashed.digest())
+        by_name[tensor.name] = hashed.digest()
         is_mask = low <= -SMALLEST_FILL or (low == 0 and high <= 1 and total == squares)
         if is_weight and math.isfinite(squares) and not is_mask:
             norm = float(f"{math.sqrt(squares):.8g}")
@@ -63,8 +67,29 @@ def read_weights(path: Path) -> Weights:
             )
     operators = Counter(node.op_type for node in model.graph.node if node.op_type not in _IDLE_OPERATORS)
     return Weights(
-        hashlib.sha256(b"".join(sorted(hashes))).hexdigest()[:32], tuple(each), digest(dict(operators))
+        hashlib.sha256(b"".join(sorted(hashes))).hexdigest()[:32],
+        tuple(each),
+        digest(dict(operators)),
+        _by_output(model, by_name),
     )
+
+
+def _by_output(model: Any, hashes: Mapping[str, bytes]) -> dict[str, str]:
+    """Empty where the nodes' inputs do not name all the weights."""
+    graph = model.graph
+    has_subgraphs = any(attribute.HasField("g") for node in graph.node for attribute in node.attribute)
+    has_attribute_weights = any(node.domain == "ai.onnx.ml" for node in graph.node)
+    is_opaque = has_subgraphs or has_attribute_weights or model.functions or graph.sparse_initializer
+    if is_opaque or len(graph.output) > _MOST_OUTPUTS:
+        return {}
+    found = {}
+    for output in graph.output:
+        reached = {output.name}
+        for node in reversed(graph.node):
+            if not reached.isdisjoint(node.output):
+                reached.update(node.input)
+        found[output.name] = digest(sorted({hashes[name] for name in reached & hashes.keys()}))[:16]
+    return found
 
 
 def _hash_signs(signs: NDArray[np.bool_]) -> str | None:
@@ -78,16 +103,18 @@ def _hash_signs(signs: NDArray[np.bool_]) -> str | None:
 
 
 def _offsets_and_scales(graph: Any) -> set[str]:
-    """Vectors that are only added or multiplied, as a normalisation's are. Training moves matrices too."""
+    """What is only added or multiplied, as a normalisation or a grid is. Training moves other weights too."""
     tensors = {tensor.name: tensor for tensor in graph.initializer}
     for node in graph.node:
         if node.op_type == "Constant" and node.attribute[0].HasField("t"):
             node.attribute[0].t.name = node.output[0]
             tensors[node.output[0]] = node.attribute[0].t
     vectors = {name for name, tensor in tensors.items() if sum(size > 1 for size in tensor.dims) <= 1}
+    others = {name for node in graph.node if node.op_type not in _ELEMENTWISE for name in node.input}
     if vectors == tensors.keys():
         return set()
-    return vectors - {name for node in graph.node if node.op_type not in _ELEMENTWISE for name in node.input}
+    has_other_matrices = not others.isdisjoint(tensors.keys() - vectors)
+    return (set(tensors) if has_other_matrices else vectors) - others
 
 
 def _in_attributes(graph: Any) -> Iterator[Any]:

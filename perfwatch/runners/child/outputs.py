@@ -161,6 +161,7 @@ def _with_model(job: Job, outputs: Outputs) -> tuple[Outputs, dict[str, Hint]]:
                 outputs,
                 weights_hash=weights.hash,
                 weights=weights.each,
+                weights_by_output=weights.by_output,
                 operators_hash=weights.operators_hash,
                 was_prepared=bool(job.model.prepare),
             )

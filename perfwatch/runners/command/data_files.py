@@ -22,7 +22,14 @@ _SAMPLES = re.compile(
     r"|mp4|avi|mkv|mov|webm|h26[45]|parquet|arrow|pdf)$",
     re.IGNORECASE,
 )
-_SETTINGS = re.compile(r"\.(toml|ya?ml|ini|cfg|conf|pbtxt)$|(config|settings)[^/]*\.(json|txt)$")
+_SETTINGS = re.compile(r"\.(toml|ya?ml|ini|cfg|conf|pbtxt)$")
+# Either settings or data. Only a path that says which may excuse anything.
+_TEXT = re.compile(r"\.(json|txt|csv|tsv|xml|names)$", re.IGNORECASE)
+_OF_DATA = re.compile(
+    r"input|sample|prompt|example|request|quer|sentence|text|data|test|bench|fixture|weight|coef",
+    re.IGNORECASE,
+)
+_OF_SETTINGS = re.compile(r"config|setting|param|thresh|label|class|process|option", re.IGNORECASE)
 _CODE = re.compile(r"\.(py[cix]?|so[\d.]*|c|cc|cpp|cuh?|h|hpp|sh|jinja2?)$")
 _NOT_THE_PROJECTS = re.compile(
     r"/(\.git|\.perfwatch|\.triton|torchinductor[^/]*|__pycache__|\.pytest_cache)/"
@@ -57,7 +64,7 @@ def is_sample(name: str) -> bool:
 def data_files(job: Job, code: str) -> set[Path]:
     root = root_of(job)
     read = [path for path in job.used_files if path.is_file()]
-    settings = [path for path in read if _SETTINGS.search(path.name) and _is_own(path, root)]
+    settings = [path for path in read if _is_own(path, root) and _holds_settings(path, root)]
     words = string_literals(code)
     words.update(words_of(job.model.command or ""), named_files(job))
     for path in settings:
@@ -100,8 +107,15 @@ def _is_model(path: Path) -> bool:
 def _is_data(path: Path, root: Path) -> bool:
     if _NOT_THE_PROJECTS.search(str(path).removeprefix(str(root))):
         return False
-    is_code = _CODE.search(path.name) or _SETTINGS.search(path.name) or ".egg-info" in path.parent.name
-    return _is_weights_or_sample(str(path)) or (_is_own(path, root) and not is_code)
+    is_code = _CODE.search(path.name) or ".egg-info" in path.parent.name
+    is_own_data = _is_own(path, root) and not (is_code or _holds_settings(path, root))
+    return _is_weights_or_sample(str(path)) or is_own_data
+
+
+def _holds_settings(own: Path, root: Path) -> bool:
+    name = str(own.parent.resolve().relative_to(root) / own.name)
+    is_data = _OF_DATA.search(name) and not _OF_SETTINGS.search(own.name)
+    return bool(_SETTINGS.search(name) or (_TEXT.search(name) and not is_data))
 
 
 def _weights_and_samples(root: Path, cache_dir: Path) -> Iterator[Path]:

@@ -74,6 +74,25 @@ def test_a_fault_that_keeps_the_rms_stays_red_after_more_runs(land, repo):  # no
         )
 
 
+def test_a_changed_detector_that_finds_nothing_is_unjudged(land):  # noqa: F811
+    def detector(operator):
+        nodes = [
+            node("MatMul", ["x", "w"], ["raw"]),
+            node(operator, ["raw"], ["boxes"]),
+            node("ReduceMax", ["x"], ["best"], axes=[2]),
+            node("Transpose", ["best"], ["scores"], perm=[0, 2, 1]),
+            node("NonMaxSuppression", ["boxes", "scores", "most", "overlap", "least"], ["kept"]),
+            node("Gather", ["kept", "two"], ["rows"], axis=1),
+            node("Gather", ["boxes", "rows"], ["y"], axis=1),
+        ]
+        limits = {"most": np.array([5]), "overlap": np.float32([0.5]), "least": np.float32([9])}
+        return serialized(nodes, {"x": [1, 8, 6]}, {"w": drawn(0, 6, 4), "two": np.array(2), **limits})
+
+    land(detector("Abs"))
+    _, code, result = land(detector("Neg"))
+    assert (code, "finds nothing" in result["reason"]) == (3, True)
+
+
 def chooser(shift, operator):
     """The first two classes are level whatever the input, but for `shift`."""
     weight = drawn(0, 16, 6) / 8

@@ -63,7 +63,23 @@ def check_outputs(rule: Rule, case: Case, layers: Layers) -> Check:
     )
     if not (check.fails_or_warns or whole) and case.head.run.why_unpaired:
         return _unmet(rule, before, after)
+    is_regraphed = not is_same_model(before, after) and was_retrained(before, after) is False
+    if is_regraphed and not check.fails_or_warns and _finds_nothing(head):
+        raise MissingData(
+            "The graph changed but not the weights, and the model finds nothing in made-up inputs, so its "
+            "outputs show no fault. Give `input_data` a sample in which it finds something."
+        )
     return check
+
+
+def _finds_nothing(outputs: Outputs) -> bool:
+    figures = outputs.figures.values()
+    is_engine = outputs.is_made_up and outputs.data_files is None
+    return (
+        is_engine
+        and any(own.is_set for own in figures)
+        and all(own.is_blank for own in figures if own.is_set)
+    )
 
 
 def check_against_predecessor(rule: Rule, base: Engine, head: Engine) -> Check | None:

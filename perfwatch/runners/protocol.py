@@ -48,6 +48,7 @@ class Job(Struct, frozen=True, kw_only=True):
     variables: Mapping[str, str] = {}  # of the environment, where its commands need others than ours
     was_left_in_place: bool = False  # `prepare` ran, and did not write the model
     sources_hash: str = ""  # of a program, before its `prepare` ran
+    prepare_variables: tuple[str, ...] = ()  # the names of those that its `prepare` may read
     min_inferences: int = 0  # that a budget needs to have timed
     # What a program's survey adds.
     used_files: tuple[Path, ...] = ()  # that it was seen to load or read

@@ -157,6 +157,21 @@ def pinned(exported, repo):
     return project, pin
 
 
+@pytest.mark.parametrize("is_cached", [True, False])
+def test_a_baseline_is_never_made_with_todays_variable(exported, tmp_path, monkeypatch, is_cached):
+    project = exported()
+    project.settings["sources"] = ["export.py"]
+    project.files["export.py"] = EXPORT.replace("mynet.ACTIVATION", "os.environ['ACTIVATION']")
+    monkeypatch.setenv("ACTIVATION", "Relu")
+    project.land_code()
+    if not is_cached:
+        shutil.rmtree(tmp_path / "cache")
+    monkeypatch.setenv("ACTIVATION", "Sigmoid")
+    project.land_code()
+    status, result = project.verdict()
+    assert (status, check(result, "latency")["measure"] == "paired_ms") == (1, is_cached)
+
+
 def test_a_rejected_rebuild_is_not_kept_for_its_sources(pinned, repo, tmp_path):
     project, pin = pinned
     shutil.rmtree(tmp_path / "cache")

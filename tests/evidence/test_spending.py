@@ -74,6 +74,59 @@ def test_what_prepare_uses_counts_though_its_sources_lack_it(repo, machine, tmp_
     assert len(log.read_text()) == 2
 
 
+def exporting(repo, machine, tmp_path, arguments, export):
+    """A measured project whose `prepare` runs this code, and how often it has."""
+    log = tmp_path / "prepared"
+    prepare = f"echo >> {log}; {PREPARE}; {sys.executable} -B export.py {arguments}"
+    project = Project(repo, machine, is_prepared=True, prepare=prepare, sources=["sources/"])
+    project.files |= {"export.py": f"import glob, os, pathlib\n{export}", "conf/a.txt": "", "helper.py": ""}
+    project.land()
+    return project, lambda: len(log.read_text())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "export", "name", "runs"),
+    [
+        ("$MODEL_VERSION", "", "MODEL_VERSION", 2),
+        ("", "os.getenv('width')", "width", 2),
+        ("", "[os.getenv(f'NET_{option}') for option in 'AB']", "NET_A", 2),
+        ("$HUB_TOKEN", "", "HUB_TOKEN", 1),
+        ("", "", "MODEL_VERSION", 1),
+    ],
+)
+def test_a_variable_that_prepare_reads_counts(
+    repo, machine, tmp_path, monkeypatch, arguments, export, name, runs
+):
+    project, prepared = exporting(repo, machine, tmp_path, arguments, export)
+    monkeypatch.setenv(name, "team/wider")
+    project.land()
+    project.land()
+    kept = [file.read_text() for file in (tmp_path / "cache").rglob("*ingredients.json")]
+    assert (prepared(), ["team/wider" in text for text in kept]) == (runs, [False])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "export"),
+    [
+        ("", "glob.glob('conf/*.txt'), os.listdir('lib')"),
+        ("", "list(pathlib.Path('conf').iterdir())"),
+        ("conf/*.txt", ""),
+    ],
+)
+def test_a_folder_that_prepare_lists_counts_unless_it_is_for_imports(
+    repo, machine, tmp_path, arguments, export
+):
+    imports = "import helper, importlib.metadata\nlist(importlib.metadata.distributions())\n"
+    project, prepared = exporting(repo, machine, tmp_path, arguments, imports + export)
+    repo.git("clean", "-qfX", "lib", "model.onnx")
+    project.files["README"] = "words"
+    project.land()
+    assert prepared() == 1
+    project.files["conf/b.txt"] = ""
+    project.land()
+    assert prepared() == 2
+
+
 def test_a_source_that_names_no_file_is_refused(counted):
     project, _ = counted
     project.settings["sources"] = ["sources/", "sorces/"]

@@ -270,6 +270,23 @@ def test_a_variable_that_it_reads_is_not_cleared_by_a_pair_unless_it_is_the_jobs
     assert (latency["status"], "environment variables" in latency["note"]) == (status, status == "fail")
 
 
+def test_a_variable_that_its_prepare_reads_is_not_cleared_by_a_pair(repo):
+    export = "import os\nopen('delay', 'w').write(os.environ['WIDTH'])"
+    files = {"camera.py": READING.format("delay"), "export.py": export, ".gitignore": "delay"}
+    for ms in ("4", "20"):
+        start(repo, CAMERA + f'prepare = "{PYTHON} export.py"', {"WIDTH": ms}, **files, **{"ci.yml": ms})
+    code, result = verdict(repo)
+    assert (code, "environment variables" in check(result, "latency")["note"]) == (1, True)
+
+
+def test_a_folder_that_it_lists_counts_though_its_sources_lack_it(repo):
+    camera = "import os, time\nms = max(map(int, os.listdir('delays')))\ndef frame(): time.sleep(ms / 1000)"
+    start(repo, CAMERA + 'sources = ["bench.py"]', **{"camera.py": camera, "delays/1": ""})
+    measure(repo, {"delays/20": ""})
+    code, result = verdict(repo)
+    assert (code, check(result, "latency")["measure"]) == (1, "paired_ms")
+
+
 def test_a_tool_that_its_script_calls_is_not_cleared_by_a_pair(repo, tmp_path):
     settings, tool = f'{QUICK}[models.camera]\ncommand = "sh bench.sh"', tmp_path / "decoder"
     for ms in (1, 3):

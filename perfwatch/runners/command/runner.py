@@ -10,7 +10,7 @@ from perfwatch.runners.command.driven import TIDYING_S, DrivenProgram
 from perfwatch.runners.command.launch import launched
 from perfwatch.runners.command.self_timed import SelfTimedProgram, launch_variables, results_of
 from perfwatch.runners.command.surroundings import hash_variables, native_files
-from perfwatch.runners.command.usage import Survey, used_files
+from perfwatch.runners.command.usage import Survey, listed_folders, used_files
 from perfwatch.runners.machine.platforms import cpu_platform, gpu_platform, has_gpu
 from perfwatch.runners.protocol import Job, Reporter, ShapeRange, Shapes
 
@@ -47,4 +47,5 @@ def survey(job: Job) -> Survey:
         else:
             tests = [test for test in results_of(launch).by_test if test]
         job = replace(job, used_files=used_files(launch.folder, *loaded))
-    return Survey(tests, job.used_files, tuple(native_files(job)), hash_variables(job))
+        folders = listed_folders(launch.folder)
+    return Survey(tests, job.used_files, folders, tuple(native_files(job)), hash_variables(job))

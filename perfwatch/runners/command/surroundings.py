@@ -6,7 +6,7 @@ Both sides of a pair get today's, so a pair is silent on a change in these.
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from perfwatch.runners.build.plugins import linked_libraries
@@ -26,10 +26,11 @@ _TUNING = re.compile(
     r"(G?OMP|KMP|MKL|OPENBLAS|NUMEXPR|OPENCV|MALLOC|CUDA|CUDNN|CUBLAS|NCCL|(PY)?TORCH|TRT|ORT|XLA)_"
     r"|NVIDIA_TF32_OVERRIDE|PYTHON(OPTIMIZE|MALLOC|DEVMODE)"
 )
-# They differ from job to job, or are secret.
+_SECRET = re.compile(r"(^|_)(KEY|TOKEN|SECRET|PASS\w*|PIN)(_|$)")
+# They differ from job to job.
 _NO_SETTING = re.compile(
     r"(^|_)(CI|GITHUB|GITLAB|BUILDKITE|JENKINS|PERFWATCH|PYTEST|RUNNER|BUILD|JOB|RUN|ID|SHA|COMMIT|BRANCH|VERSION"
-    r"|HOST(NAME)?|PORT|USER|VISIBLE|TERM|LANG|KEY|TOKEN|SECRET|PASS\w*|PIN)(_|$)"
+    r"|HOST(NAME)?|PORT|USER|VISIBLE|TERM|LANG)(_|$)"
 )
 _PROGRAM_NAME = re.compile(r"[\w./+-]{1,200}")
 _SETTINGS_VALUE = re.compile(r"[\w.,:=+-]{1,40}")
@@ -39,7 +40,7 @@ def native_files(job: Job) -> Iterator[Path]:
     """The executables that its commands or its code name, and the libraries that it or they load."""
     search_path = job.environment().get("PATH")
     words = {
-        *words_of(_shell_code(job)),
+        *words_of(shell_code(job, job.model.command)),
         *(text.partition(" ")[0] for text in string_literals(own_code(job))),
     }
     found = (
@@ -54,25 +55,50 @@ def native_files(job: Job) -> Iterator[Path]:
     yield from (path for path in libraries if not _OF_ANY_SYSTEM.match(path.name))
 
 
+def named_variables(job: Job, command: str | None) -> set[str]:
+    """Those that a command, or the project's code among the `used_files`, may read. They need not be set."""
+    shell, python = shell_code(job, command), own_code(job)
+    return {
+        *re.findall(r"\b[A-Z][A-Z\d_]+\b", f"{shell}\n{python}"),
+        *re.findall(r"\$[{(]?([a-z]\w*)", shell),
+        *re.findall(r"""(?:environ|environ\.get|getenv)[\[(]\s*["'](\w+)""", python),
+    }
+
+
 def hash_variables(job: Job) -> str:
-    """Of those that tune a runtime or that its code names, where the value looks like a setting."""
-    named = set(re.findall(r"\b[A-Z][A-Z\d_]+\b", f"{_shell_code(job)}\n{own_code(job)}"))
+    """Of a program's and its `prepare`'s, where the value looks like a setting."""
+    named = named_variables(job, job.model.command).union(job.prepare_variables)
+    variables = _variables(job, named).items()
     return digest(
         {
             name: value
-            for name, value in job.environment().items()
-            if (name in named or _TUNING.match(name))
-            and not _NO_SETTING.search(name)
-            and _SETTINGS_VALUE.fullmatch(value)
+            for name, value in variables
+            if not _NO_SETTING.search(name) and _SETTINGS_VALUE.fullmatch(value)
         }
     )
 
 
-def _shell_code(job: Job) -> str:
-    """Its command, and the project's shell scripts that this leads to."""
-    texts, seen = [job.model.command or ""], set()
+def hash_prepare_variables(job: Job, named: Collection[str]) -> str:
+    """A path, an address or a version may pick the model, and one too many only costs a `prepare`."""
+    variables = _variables(job, named).items()
+    return digest({name: value for name, value in variables if name in named or not _NO_SETTING.search(name)})
+
+
+def _variables(job: Job, named: Collection[str]) -> dict[str, str]:
+    """Those named and those that tune a runtime, but no secret: a short one can be guessed from its hash."""
+    prefixes = tuple(name for name in named if name.endswith("_"))  # as in f"MODEL_{option}"
+    return {
+        name: value
+        for name, value in job.environment().items()
+        if (name in named or name.startswith(prefixes) or _TUNING.match(name)) and not _SECRET.search(name)
+    }
+
+
+def shell_code(job: Job, command: str | None) -> str:
+    """The command, and the project's shell scripts that it leads to."""
+    texts, seen = [command or ""], set()
     for text in texts:
-        for path in (job.folder / word for word in words_of(text)):
+        for path in (job.folder / ("Makefile" if word == "make" else word) for word in words_of(text)):
             if path not in seen and os.path.isfile(path) and job.holds(path) and _is_shell_script(path):
                 seen.add(path)
                 texts.append(path.read_text(errors="replace"))
@@ -80,5 +106,7 @@ def _shell_code(job: Job) -> str:
 
 
 def _is_shell_script(path: Path) -> bool:
+    if path.suffix in (".sh", ".bash") or path.name == "Makefile":
+        return True
     with path.open("rb") as file:
-        return path.suffix in (".sh", ".bash") or bool(re.match(rb"#!.*sh\b", file.readline(200)))
+        return bool(re.match(rb"#!.*sh\b", file.readline(200)))

@@ -26,6 +26,7 @@ class Survey(NamedTuple):
 
     tests: list[str]  # pytest-benchmark's
     used_files: tuple[Path, ...]
+    listed_folders: tuple[Path, ...]
     native_files: tuple[Path, ...]
     variables_hash: str
 
@@ -46,9 +47,17 @@ def listed_code(folder: Path) -> list[str]:
 
 def used_files(folder: Path, *others: str) -> tuple[Path, ...]:
     """After a survey: the code, and whatever was opened for reading."""
-    opened = map(os.fsdecode, (folder / _OPENED).read_bytes().split(b"\0"))
-    files = {_source_of(file) for file in (*opened, *listed_code(folder), *others) if file}
+    files = {_source_of(file) for file in (*_opened(folder), *listed_code(folder), *others) if file}
     return tuple(sorted(file for file in files if os.path.isfile(file) and not file.is_relative_to(folder)))
+
+
+def listed_folders(folder: Path) -> tuple[Path, ...]:
+    """After a survey: those that were searched for files, as by `glob`. They need not exist."""
+    return tuple(sorted({Path(path) for path in _opened(folder) if path.endswith("/")}))
+
+
+def _opened(folder: Path) -> list[str]:
+    return [os.fsdecode(path) for path in (folder / _OPENED).read_bytes().split(b"\0")]
 
 
 def _source_of(file: str) -> Path:

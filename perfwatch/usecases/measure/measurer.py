@@ -101,7 +101,7 @@ class Measurer(ExitStack):
             [self._surveys[job.folder, job.name]] = self._run(tasks.survey, job, job, say)
         survey = self._surveys[job.folder, job.name]
         job = replace(
-            with_used_files(job, survey.used_files),
+            with_used_files(job, survey.used_files, survey.listed_folders),
             shared_files=(*survey.native_files, *self._preparer.written_among(job, survey.used_files)),
             untracked_files=hash_untracked(job, survey.used_files),
             variables_hash=survey.variables_hash,

@@ -13,10 +13,12 @@ from perfwatch.errors import InputError
 from perfwatch.runners.build.cache import EngineCache
 from perfwatch.runners.build.prepare import prepare
 from perfwatch.runners.build.source import read_source
-from perfwatch.runners.command.usage import listing_into, used_files
+from perfwatch.runners.command.surroundings import named_variables
+from perfwatch.runners.command.usage import listed_folders, listing_into, used_files
 from perfwatch.runners.protocol import Job, Say
 from perfwatch.runs.run import digest
-from perfwatch.usecases.measure.products import Products, model_file, untracked
+from perfwatch.usecases.measure.listings import globbed_folders
+from perfwatch.usecases.measure.products import Products, Usage, model_file, untracked
 
 _INSTALLS = re.compile(r"\b(install|develop|sync)\b")
 _OUTSIDE = ".perfwatch-outside"
@@ -26,7 +28,7 @@ class _Ran(NamedTuple):
     job: Job  # as it was written
     began_ns: int  # by the file system's clock, which lags behind ours
     ended_ns: int
-    used_files: tuple[Path, ...] | None  # watched only where its products may be kept
+    usage: Usage | None  # watched only for a program, or where its products may be kept
 
 
 class Preparer:
@@ -44,15 +46,17 @@ class Preparer:
         if products and is_kept and command not in self._ran:
             say("its `sources` are unchanged, so `prepare` is not run")
             products.put_back()
-            return job
+            return replace(job, prepare_variables=products.variables())
         if command not in self._ran or (job.old_tree and _lies_outside(job)):
             job = self._run(job, say)
         ran = self._ran[command]
         job = replace(job, was_left_in_place=_was_left_in_place(job, ran))
+        if ran.usage is None:
+            return job
         # An old commit's ran with today's packages, so it may not be what its sources stand for.
-        if products and ran.used_files is not None and not (is_kept or job.old_tree or job.was_left_in_place):
-            products.keep(ran.used_files, ran.began_ns)
-        return job
+        if products and not (is_kept or job.old_tree or job.was_left_in_place):
+            products.keep(ran.usage, ran.began_ns)
+        return replace(job, prepare_variables=ran.usage.variables)
 
     def written_among(self, job: Job, files: Iterable[Path]) -> list[Path]:
         """Those that its `prepare` wrote."""
@@ -74,22 +78,28 @@ class Preparer:
         return graph_hash(read_source(file).files) != first
 
     def _run(self, written: Job, say: Say) -> Job:
-        job, used = written, None
+        job, usage = written, None
         if job.old_tree and _INSTALLS.search(job.model.prepare or ""):
             self.old_installs[job.name] = say
         with self._cache.scratch() as scratch:
             began_ns = scratch.stat().st_mtime_ns
             if job.old_tree and _lies_outside(job):
                 job = _prepared_aside(job, job.old_tree.root / _OUTSIDE, scratch, began_ns, say)
-            elif job.model.sources and not job.old_tree:
+            elif job.model.is_program or (job.model.sources and not job.old_tree):
                 prepare(job, say, listing_into(scratch, job.environment(), is_survey=True))
-                used = used_files(scratch)
+                usage = _usage_of(job, scratch)
             else:
                 prepare(job, say)
             (scratch / "ended").touch()
             ended_ns = (scratch / "ended").stat().st_mtime_ns
-        self._ran[job.folder, job.model.prepare or ""] = _Ran(written, began_ns, ended_ns, used)
+        self._ran[job.folder, job.model.prepare or ""] = _Ran(written, began_ns, ended_ns, usage)
         return job
+
+
+def _usage_of(job: Job, scratch: Path) -> Usage:
+    files, command = used_files(scratch), job.model.prepare
+    folders = (*listed_folders(scratch), *globbed_folders(job, command))
+    return Usage(files, folders, tuple(sorted(named_variables(replace(job, used_files=files), command))))
 
 
 def _was_left_in_place(job: Job, ran: _Ran) -> bool:

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -16,9 +17,11 @@ from perfwatch.runners.build.cache import EngineCache
 from perfwatch.runners.build.plugins import find_plugins
 from perfwatch.runners.build.source import read_source
 from perfwatch.runners.command.packages import packages_of
+from perfwatch.runners.command.surroundings import hash_prepare_variables
 from perfwatch.runners.command.usage import holds_weights
 from perfwatch.runners.protocol import Job
 from perfwatch.runs.run import digest
+from perfwatch.usecases.measure.listings import entries, names_in_project
 from perfwatch.usecases.measure.sources import (
     hash_ignored_sources,
     hash_named,
@@ -30,13 +33,26 @@ from perfwatch.usecases.measure.sources import (
 _INGREDIENTS = ".perfwatch-ingredients.json"
 
 
-class _Ingredients(Struct):
+class Usage(NamedTuple):
     """What `prepare` was seen to use, since a list of `sources` is easily incomplete."""
+
+    files: tuple[Path, ...]
+    folders: tuple[Path, ...]  # that it listed
+    variables: tuple[str, ...]  # their names
+
+
+class _Ingredients(Struct):
+    """That usage, as it is kept beside the products."""
 
     files: list[str]  # from the repository's root
     files_hash: str
     modules: list[str]  # one of each installed package
     packages_hash: str
+    folders: list[str]
+    own_entries: list[str]  # of those folders: what `prepare` wrote, which a fresh checkout lacks
+    entries_hash: str
+    variables: tuple[str, ...]
+    variables_hash: str
 
 
 class Products:
@@ -48,20 +64,33 @@ class Products:
         self._cache, self._job, self._repository = cache, job, repository_of(job)
 
     def are_current(self) -> bool:
-        """An old commit's are truest as they were made, with the packages of its day."""
+        """An old commit's are truest as they were made, with the packages and variables of its day."""
         try:
-            used = msgspec.json.decode((self._kept / _INGREDIENTS).read_bytes(), type=_Ingredients)
+            used = self._kept_ingredients()
         except (OSError, msgspec.DecodeError):
             return False
-        return used.files_hash == hash_named(self._repository.root, used.files) and bool(
-            self._job.old_tree or used.packages_hash == _hash_packages(used.modules)
+        root = self._repository.root
+        if used.files_hash != hash_named(root, used.files):
+            return False
+        if used.entries_hash != _hash_entries(root, used.folders, used.own_entries):
+            return False
+        return bool(self._job.old_tree) or (
+            used.packages_hash == _hash_packages(used.modules)
+            and used.variables_hash == hash_prepare_variables(self._job, used.variables)
         )
+
+    def variables(self) -> tuple[str, ...]:
+        """The names of those that `prepare` may have read for the current ones."""
+        return self._kept_ingredients().variables
+
+    def _kept_ingredients(self) -> _Ingredients:
+        return msgspec.json.decode((self._kept / _INGREDIENTS).read_bytes(), type=_Ingredients)
 
     def put_back(self) -> None:
         ignore = shutil.ignore_patterns(_INGREDIENTS)
         shutil.copytree(self._kept, self._job.folder, ignore=ignore, dirs_exist_ok=True)
 
-    def keep(self, used: Sequence[Path], began_ns: int) -> None:
+    def keep(self, usage: Usage, began_ns: int) -> None:
         """Only where they are all that `prepare` is known to make, and can be put back."""
         job = self._job
         with suppress(PerfwatchError, OSError), self._cache.scratch() as scratch:
@@ -75,18 +104,37 @@ class Products:
                 copy = scratch / "products" / file.relative_to(job.folder)
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy(file, copy)
-            ingredients = self._ingredients([file for file in used if file.stat().st_ctime_ns < began_ns])
+            ingredients = self._ingredients(usage, began_ns)
             (scratch / "products" / _INGREDIENTS).write_bytes(msgspec.json.encode(ingredients))
             self._kept.parent.mkdir(exist_ok=True)
             shutil.rmtree(self._kept, ignore_errors=True)
             (scratch / "products").rename(self._kept)
 
-    def _ingredients(self, used: Sequence[Path]) -> _Ingredients:
+    def _ingredients(self, usage: Usage, began_ns: int) -> _Ingredients:
         root = self._repository.root
+        used = [file for file in usage.files if file.stat().st_ctime_ns < began_ns]
         weights = (file.relative_to(root) if file.is_relative_to(root) else file for file in used)
         files = sorted({*tracked_among(self._repository, used), *map(str, filter(holds_weights, weights))})
         modules = [min(package.loaded) for package in packages_of(map(str, used))]
-        return _Ingredients(files, hash_named(root, files), modules, _hash_packages(modules))
+        listed = [folder for folder in usage.folders if not folder.is_relative_to(self._job.cache_dir)]
+        of_weights = {file.parent for file in used if holds_weights(file) and not file.is_relative_to(root)}
+        folders = sorted({*names_in_project(root, listed), *map(str, of_weights.intersection(listed))})
+        own = sorted(name for name in entries(root, folders) if (root / name).lstat().st_ctime_ns >= began_ns)
+        return _Ingredients(
+            files=files,
+            files_hash=hash_named(root, files),
+            modules=modules,
+            packages_hash=_hash_packages(modules),
+            folders=folders,
+            own_entries=own,
+            entries_hash=_hash_entries(root, folders, own),
+            variables=usage.variables,
+            variables_hash=hash_prepare_variables(self._job, usage.variables),
+        )
+
+
+def _hash_entries(root: Path, folders: Sequence[str], own: Sequence[str]) -> str:
+    return digest(sorted(entries(root, folders).difference(own)))
 
 
 def _hash_packages(modules: Sequence[str]) -> str:

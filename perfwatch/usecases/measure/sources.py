@@ -13,6 +13,7 @@ from perfwatch.runners.command.outside import words_of
 from perfwatch.runners.command.usage import BY_PRODUCT, holds_weights
 from perfwatch.runners.protocol import Job
 from perfwatch.runs.run import digest
+from perfwatch.usecases.measure.listings import tracked_entries
 
 
 def hash_sources(job: Job) -> str:
@@ -43,15 +44,17 @@ def hash_ignored_sources(job: Job, model_file: Path | None) -> str:
     )
 
 
-def with_used_files(program: Job, used: tuple[Path, ...]) -> Job:
-    """Whatever `sources` says, the project's files that it was seen to use count."""
+def with_used_files(program: Job, used: tuple[Path, ...], listed: Iterable[Path]) -> Job:
+    """Whatever `sources` says, the project's files that it was seen to use or to list count."""
     program = replace(program, used_files=used)
     if not program.model.sources:
         return program
     repository = repository_of(program)
     weights = (file for file in used if holds_weights(file) and file.is_relative_to(repository.root))
     names = {*tracked_among(repository, used), *(str(file.relative_to(repository.root)) for file in weights)}
-    return replace(program, sources_hash=digest((program.sources_hash, hash_named(repository.root, names))))
+    entries = tracked_entries(repository, listed)
+    hashes = program.sources_hash, hash_named(repository.root, names), *entries
+    return replace(program, sources_hash=digest(hashes))
 
 
 def tracked_among(repository: Repository, files: Iterable[Path]) -> set[str]:

@@ -8,6 +8,11 @@ from contextlib import suppress
 
 _FOLDER = os.path.dirname(__file__)
 _IS_SURVEY = os.path.exists(os.path.join(_FOLDER, "opened"))
+# They list folders to find modules, packages and tests. What they find is seen when it is loaded.
+_SEARCHERS = (
+    *("_frozen_importlib", "importlib._bootstrap", "importlib.metadata", "importlib_metadata"),
+    *("pkg_resources", "_pytest"),
+)
 
 
 def _list_code() -> None:
@@ -22,18 +27,23 @@ def _list_opened_files() -> None:
     listed = os.open(os.path.join(_FOLDER, "opened"), os.O_WRONLY | os.O_APPEND)
     identity, seen = os.fstat(listed), set()
 
+    def write(opened: "str | bytes | int", ending: bytes) -> None:
+        if isinstance(opened, int):
+            return
+        with suppress(OSError):
+            path = os.fsencode(os.path.abspath(opened)) + ending
+            # A daemon closes what it inherits, and the number may then be another file's.
+            if path not in seen and os.path.samestat(os.fstat(listed), identity):
+                seen.add(path)
+                os.write(listed, path + b"\0")
+
     def note(event: str, arguments: tuple) -> None:  # type: ignore[type-arg]
-        if (
-            event == "open"
-            and not isinstance(arguments[0], int)
-            and arguments[2] & os.O_ACCMODE == os.O_RDONLY
-        ):
-            with suppress(OSError):
-                path = os.fsencode(os.path.abspath(arguments[0]))
-                # A daemon closes what it inherits, and the number may then be another file's.
-                if path not in seen and os.path.samestat(os.fstat(listed), identity):
-                    seen.add(path)
-                    os.write(listed, path + b"\0")
+        if event == "open" and arguments[2] & os.O_ACCMODE == os.O_RDONLY:
+            write(arguments[0], b"")
+        elif event in ("os.listdir", "os.scandir"):
+            caller = sys._getframe().f_back
+            if not (caller and str(caller.f_globals.get("__name__")).startswith(_SEARCHERS)):
+                write(arguments[0] or ".", b"/")
 
     sys.addaudithook(note)
 

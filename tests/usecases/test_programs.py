@@ -261,6 +261,48 @@ def test_the_baseline_gets_an_ignored_module_only_as_it_was_measured(repo, built
     assert (code, check(result, "latency")["measure"]) == (1, measure_)
 
 
+STAMPED = """
+import importlib.metadata, sys, _version
+sys.path.append({!r})
+import app
+open("VERSION"), importlib.metadata.version("legacy")
+"""
+
+
+def test_version_stamps_do_not_hinder_a_pair_and_a_file_that_does_is_named(repo, tmp_path):
+    site = tmp_path / "site-packages"
+
+    def install(version, code=""):
+        shutil.rmtree(site, ignore_errors=True)
+        stamp = f"version = '{version}'\n"
+        for file, text in {
+            repo.path / "_version.py": stamp + code,
+            repo.path / "VERSION": version,
+            repo.path / "legacy.egg-info/PKG-INFO": f"Name: legacy\nVersion: {version}",
+            site / "app/__init__.py": "from . import _version",
+            site / "app/_version.py": stamp,
+            site / f"app-{version}.dist-info/RECORD": f"app/__init__.py,,\napp/_version.py,{version},",
+        }.items():
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(text)
+
+    install("0.1+ga")
+    files = {
+        ".gitignore": "_version.py\nVERSION\n*.egg-info",
+        "src/app/__init__.py": "from . import _version",
+    }
+    start(repo, **files, **{"bench.py": STAMPED.format(str(site)) + BENCH})
+    install("0.1+gbb")
+    measure(repo, {"camera.py": frame(infer=20)})
+    latency = check(verdict(repo)[1], "latency")
+    assert (latency["measure"], "could see" in latency["note"]) == ("paired_ms", False)
+    assert [change["what"] for change in verdict(repo)[1]["input_changes"]] == ["model"]
+
+    install("0.1+gccc", "THREADS = 4")
+    repo.commit(files={"README": "words"})
+    assert "Changed: _version.py" in repo.perfwatch("run").err
+
+
 @pytest.mark.parametrize(("name", "status"), [("WORKERS", "fail"), ("GITHUB_RUN_ID", "pass")])
 def test_a_variable_that_it_reads_is_not_cleared_by_a_pair_unless_it_is_the_jobs(repo, name, status):
     camera = f"import os, time\ndef frame(): time.sleep(int(os.environ[{name!r}]) / 1000)"

@@ -7,8 +7,8 @@ from pathlib import Path
 from string import Template
 
 import perfwatch
-from perfwatch.runners.build.source import hash_files
-from perfwatch.runners.command.packages import Package
+from perfwatch.runners.command.packages import INSTALLED, Package
+from perfwatch.runners.command.stamps import has_stamps_name, hash_unstamped
 from perfwatch.runners.command.usage import holds_weights
 from perfwatch.runners.protocol import Job
 from perfwatch.runs.run import digest
@@ -50,12 +50,30 @@ def tools_of_program(
         inside.append(job.old_tree.checkout.resolve() / job.folder.relative_to(job.old_tree.root))
     # A project's own version may change with each commit, and its `sources` stand for it.
     installed = [package for package in packages if package.folder is None]
+    built = [package for package in installed if _is_built_from_checkout(job, package)]
+    installed = [package for package in installed if package not in built]
     contents = [package.contents_hash for package in installed]
+    for package in built:  # both sides may load this wheel, so all but its version counts
+        contents.append(package.unstamped_hash)
+        loose += (file for file in package.loaded if has_stamps_name(Path(file)))
     for path in {Path(file).resolve() for file in (*named_files(job), *loose) if file.startswith("/")}:
         if path.is_file() and not any(map(path.is_relative_to, inside)) and path.stat().st_mtime < began:
             size = path.stat().st_size
-            contents.append(hash_files([path]) if size <= _HASHED_BYTES else str(size))
+            contents.append(hash_unstamped(path) if size <= _HASHED_BYTES else str(size))
     return {package.name: package.version for package in installed} | {
         OUTSIDE_FILES: digest(sorted(contents)),
         VARIABLES: job.variables_hash,
     }
+
+
+def _is_built_from_checkout(job: Job, package: Package) -> bool:
+    """A wheel does not tell where it was built, but the project has its modules."""
+    folder = job.folder
+    if job.old_tree:  # both sides must come to the same answer
+        folder = job.old_tree.checkout / folder.relative_to(job.old_tree.root)
+    root = next((parent for parent in (folder, *folder.parents) if (parent / ".git").exists()), folder)
+    modules = (found[2] for found in map(INSTALLED.fullmatch, package.loaded) if found)
+    module = min(modules, key=lambda name: (not name.endswith("/__init__.py"), len(name), name))
+    return any(
+        (base / inner / module).is_file() for base in (folder, root) for inner in ("", "src", "python")
+    )

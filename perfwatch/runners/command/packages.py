@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote, urlparse
 
+from perfwatch.runners.command.stamps import has_stamps_name
 from perfwatch.runs.run import digest
 
 _OF_THE_INSTALLATION = re.compile(r"^\.\./|\.dist-info/|\.pyc,")
@@ -20,6 +21,7 @@ class Package(NamedTuple):
     folder: Path | None  # that pip installed it from, if it is a project's own
     loaded: list[str]
     contents_hash: str
+    unstamped_hash: str  # the same without the files that are named like stamps
 
 
 def packages_of(loaded: Iterable[str]) -> Iterator[Package]:
@@ -34,7 +36,9 @@ def packages_of(loaded: Iterable[str]) -> Iterator[Package]:
                 name, _, version = record.parent.stem.partition("-")
                 folder = _source_folder(record.with_name("direct_url.json"))
                 contents = sorted(line for line in lines if not _OF_THE_INSTALLATION.search(line))
-                yield Package(name, version, folder, [f"{site}/{file}" for file in used], digest(contents))
+                unstamped = [line for line in contents if not has_stamps_name(Path(line.partition(",")[0]))]
+                paths = [f"{site}/{file}" for file in used]
+                yield Package(name, version, folder, paths, digest(contents), digest(unstamped))
 
 
 def _source_folder(direct_url: Path) -> Path | None:

@@ -14,6 +14,7 @@ from perfwatch.gate.explain.ranking import top_causes
 from perfwatch.gate.verdict import Change, Check, CommitTotals, Result
 from perfwatch.metrics import Totals
 from perfwatch.readers.export import read_export
+from perfwatch.readers.onnx.authoring import read_authoring
 from perfwatch.readers.onnx.model import read_model_graph
 from perfwatch.views.verdict.outline import outline_of
 from tests.gate.networks import CUDA_CORES, FP32, chain, conv, pool
@@ -106,6 +107,14 @@ def test_a_run_of_an_earlier_release_has_no_silu_and_is_the_same_all_the_same(wi
 def test_composed_activations(tmp_path, activation, names):
     onnx.save(classifier(activation), tmp_path / "m.onnx")
     assert list(read_model_graph(tmp_path / "m.onnx").authoring.activations.values()) == names
+
+
+def test_attributes_that_come_from_the_training_data_are_not_kept():
+    encoder = onnx.helper.make_node(
+        "LabelEncoder", ["x"], ["y"], domain="ai.onnx.ml", keys_int64s=[4111222233]
+    )
+    softmax = onnx.helper.make_node("Softmax", ["y"], ["z"], "softmax", axis=1)
+    assert read_authoring(onnx.GraphProto(node=[encoder, softmax])).attributes == {"softmax": {"axis": "1"}}
 
 
 def test_a_smaller_window_is_named_with_the_first_tensor_that_grew(original, build):

@@ -15,11 +15,16 @@ _SAME_VALUE = ("Cast", "Identity", "QuantizeLinear", "DequantizeLinear")
 
 def read_authoring(graph: GraphProto) -> Authoring:
     """Of the top-level nodes."""
-    attributes = {_name(node): dict(_attributes(node)) for node in graph.node if node.op_type != "Constant"}
+    attributes = {_name(node): dict(_attributes(node)) for node in graph.node if not _holds_data(node)}
     return Authoring(
         attributes={name: own for name, own in attributes.items() if own},
         activations=dict(_activations(graph)),
     )
+
+
+def _holds_data(node: NodeProto) -> bool:
+    """Its attributes are weights, or come from the training data, as a label encoder's keys do."""
+    return node.domain == "ai.onnx.ml" or node.op_type in ("Constant", "TfIdfVectorizer")
 
 
 def _name(node: NodeProto) -> str:

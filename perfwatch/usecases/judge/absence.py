@@ -1,11 +1,7 @@
 """Whether the runs at hand are all that a verdict needs, and whether a series without any is truly new."""
 
-import re
 from collections.abc import Sequence
 
-from msgspec.structs import replace
-
-from perfwatch.gate.policy import under_current_names
 from perfwatch.gate.series.points import Point
 from perfwatch.gate.series.replay import Judged
 from perfwatch.gate.verdict import Outcome
@@ -13,7 +9,6 @@ from perfwatch.history.git import SHALLOW_ADVICE
 from perfwatch.history.store import renamed_key
 from perfwatch.runs.run import PROPOSAL_EVENTS, Series
 from perfwatch.runs.stored import Gap, RunSummary, SeriesKey
-from perfwatch.settings.project import is_within
 from perfwatch.usecases.judge.ancestors import Ancestors
 
 
@@ -81,44 +76,6 @@ def explain_absence(ancestors: Ancestors, series: Series) -> tuple[Outcome, str]
     if not runs and (workspace.root / ".git").is_file() and workspace.db_path.is_relative_to(workspace.root):
         why += " This work tree has a history of its own; --db or PERFWATCH_DB shares another's."
     return "new", why
-
-
-def with_predecessors(ancestors: Ancestors, judged: Judged) -> Judged:
-    """A model's first run on a device may take over from another device's, or from a model that is gone."""
-    (model, gpu, *_), history = judged.point.run.series, ancestors.history
-    if judged.cases or judged.measured.gone or ancestors.nearest(model, gpu):
-        return judged
-    present = {run.series[:2] for run in history.runs([ancestors.head.sha])}
-    gone = [run for run in ancestors.nearest(model, None) if run.series[:2] not in present]
-    if not gone:
-        settings = under_current_names(ancestors.workspace.settings, history.current_names)
-        expected = [f"{name}/" for name in settings.expected_models]
-        gone = [
-            run
-            for run in (ancestors.nearest(None, gpu) if expected else ())
-            if run.series[:2] not in present
-            and (not f"{run.series.model}/".startswith(tuple(expected)) or is_deleted_test(ancestors, run))
-        ]
-    return replace(judged, measured=replace(judged.measured, gone=gone))
-
-
-def is_deleted_test(ancestors: Ancestors, earlier: RunSummary) -> bool:
-    """Whether the head took a pytest-benchmark test out of its code. One that is only skipped is missed."""
-    workspace, head, model = ancestors.workspace, ancestors.head.sha, earlier.series.model
-    table, repository = workspace.settings.table_of(model), workspace.repository
-    others = [
-        run.series.model for run in ancestors.history.runs([head]) if is_within(run.series.model, table)
-    ]
-    own = workspace.settings.models.get(table)
-    if not (own and own.is_program and repository and others) or model in workspace.settings.expected_models:
-        return False
-    test, before = model.partition("[")[0], earlier.commit.sha
-    function = re.split("/|::", test)[-1]
-    files = {name for name in repository.files_with_word(before, function) if name.endswith(".py")}
-    if any(other.partition("[")[0] == test for other in others):  # it has other parameters now
-        paths = [workspace.root / name for name in files]
-        return any(repository.read_file(before, path) != repository.read_file(head, path) for path in paths)
-    return bool(files - repository.files_with_word(head, function))
 
 
 def on_another_device(ancestors: Ancestors, judged: Judged) -> str | None:

@@ -11,13 +11,14 @@ from perfwatch.runs.run import Series
 from perfwatch.usecases.judge import absence
 from perfwatch.usecases.judge.ancestors import Ancestors
 from perfwatch.usecases.judge.inner_engines import with_inner_engines
+from perfwatch.usecases.judge.predecessors import with_predecessors
 
 
 def finish(
     ancestors: Ancestors, series: Series, replay: Replay, position: int, require_baseline: bool = False
 ) -> Comparison:
     """The rules' findings on one point, with all that the history lacks taken into account."""
-    judged = replay.judged[position] = absence.with_predecessors(ancestors, replay.judged[position])
+    judged = replay.judged[position] = with_predecessors(ancestors, replay.judged[position])
     point, base = judged.point, judged.cases[-1].base if judged.cases else None
     if point.run.is_edit and not ancestors.workspace.is_being_edited(point.sha):
         why = (

@@ -10,8 +10,9 @@ from perfwatch.runs.run import Commit, Series
 from perfwatch.runs.stored import RunSummary, name_key
 from perfwatch.settings.accepted import ACCEPTED_FILE
 from perfwatch.settings.project import Settings
-from perfwatch.usecases.judge.absence import is_deleted_test, standing_of
+from perfwatch.usecases.judge.absence import standing_of
 from perfwatch.usecases.judge.ancestors import Ancestors
+from perfwatch.usecases.judge.predecessors import is_deleted_test
 from perfwatch.usecases.workspace import Workspace
 
 

@@ -19,9 +19,9 @@ from perfwatch.runners.child.side import Side
 from perfwatch.runners.protocol import Say
 from perfwatch.runs.run import Run
 from perfwatch.runs.stored import RunSummary
-from perfwatch.usecases.judge.absence import with_predecessors
 from perfwatch.usecases.judge.ancestors import Ancestors
 from perfwatch.usecases.judge.compare import replay_up_to
+from perfwatch.usecases.judge.predecessors import with_predecessors
 from perfwatch.usecases.measure.jobs import Request
 from perfwatch.usecases.measure.measurer import Measurer
 from perfwatch.usecases.measure.output_evidence import OutputEvidence

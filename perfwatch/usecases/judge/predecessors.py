@@ -1,0 +1,80 @@
+"""What a model's first run on a device takes over from."""
+
+import math
+import re
+
+from msgspec.structs import replace
+
+from perfwatch.backends import PROGRAM_BACKEND
+from perfwatch.gate.policy import under_current_names
+from perfwatch.gate.series.points import time_of
+from perfwatch.gate.series.replay import Judged
+from perfwatch.runs.stored import RunSummary
+from perfwatch.settings.project import is_within
+from perfwatch.usecases.judge.ancestors import Ancestors
+
+
+def with_predecessors(ancestors: Ancestors, judged: Judged) -> Judged:
+    """It may take over from another device's runs, or from a model or a test that is gone."""
+    run = judged.point.run
+    model, gpu, *_ = run.series
+    if judged.cases or judged.measured.gone or ancestors.nearest(model, gpu):
+        return judged
+    at_head = [run, *ancestors.history.runs([ancestors.head.sha])]
+    present = {other.series[:2] for other in at_head}
+    gone = [other for other in ancestors.nearest(model, None) if other.series[:2] not in present]
+    if not gone:
+        at_baseline = ancestors.nearest(None, gpu)
+        known = {other.series[:2] for other in at_baseline}
+        newcomers = [other for other in at_head if other.series.gpu == gpu and other.series[:2] not in known]
+        gone = [
+            other
+            for other in at_baseline
+            if other.series[:2] not in present and _gave_way(ancestors, other, model, newcomers)
+        ]
+    return replace(judged, measured=replace(judged.measured, gone=gone))
+
+
+def _gave_way(ancestors: Ancestors, earlier: RunSummary, model: str, newcomers: list[RunSummary]) -> bool:
+    if is_deleted_test(ancestors, earlier):
+        return min(newcomers, key=lambda run: _distance(earlier, run)).series.model == model
+    settings = under_current_names(ancestors.workspace.settings, ancestors.history.current_names)
+    expected = settings.expected_models
+    return bool(expected) and not any(is_within(earlier.series.model, name) for name in expected)
+
+
+def _distance(test: RunSummary, newcomer: RunSummary) -> tuple[bool, bool, float]:
+    """A test has one successor: of its own function and file if there is one, and the nearest in time."""
+    old, new, before, after = test.series.model, newcomer.series.model, time_of(test), time_of(newcomer)
+    return (
+        _function_of(old) != _function_of(new),
+        old.partition("[")[0] != new.partition("[")[0],
+        abs(math.log(after / before)) if before and after else math.inf,
+    )
+
+
+def is_deleted_test(ancestors: Ancestors, earlier: RunSummary) -> bool:
+    """Whether the head took a pytest-benchmark test out of its code. One that is only skipped is missed."""
+    workspace, head, model = ancestors.workspace, ancestors.head.sha, earlier.series.model
+    is_test = earlier.backend_name == PROGRAM_BACKEND.name and "/" in model
+    repository = workspace.repository
+    if not (is_test and repository) or model in workspace.settings.expected_models:
+        return False
+    suite, function, before = model.partition("/")[0], _function_of(model), earlier.commit.sha
+    others = [
+        run.series.model for run in ancestors.history.runs([head]) if is_within(run.series.model, suite)
+    ]
+    if not others:
+        return False
+    was_in, is_in = (
+        {name for name in repository.files_with_word(commit, function) if name.endswith(".py")}
+        for commit in (before, head)
+    )
+    if any(_function_of(other) == function for other in others):  # it has other parameters now, or a namesake
+        paths = [workspace.root / name for name in was_in | is_in]
+        return any(repository.read_file(before, path) != repository.read_file(head, path) for path in paths)
+    return len(is_in) < len(was_in)  # one that only moved is still written
+
+
+def _function_of(model: str) -> str:
+    return re.split("/|::", model.partition("[")[0])[-1]

@@ -86,6 +86,13 @@ class Weight(Struct, frozen=True, array_like=True, gc=False):
     signs: str | None = None  # a hash of their pattern, which scaling rows or columns leaves as it is
 
 
+class DataFiles(Struct, frozen=True, omit_defaults=True):
+    """Those with one suffix."""
+
+    read: tuple[str, ...] = ()  # a short hash of each
+    unread: int = 0  # how many more the checkout has
+
+
 class Outputs(Struct, frozen=True, kw_only=True, omit_defaults=True):
     figures: dict[str, Figures] = {}
     unread: tuple[str, ...] = ()  # outputs whose values the backend did not give
@@ -101,7 +108,7 @@ class Outputs(Struct, frozen=True, kw_only=True, omit_defaults=True):
     weights_by_output: dict[str, str] = {}  # a hash of those that reach each
     operators_hash: str | None = None  # of how many of each type the graph has
     was_prepared: bool = False  # a `prepare` command made the weights
-    data_files: dict[str, str] | None = None  # hashes of what else a program reads, by suffix
+    data_files: dict[str, DataFiles] | None = None  # a program's other weights and data, by suffix
     model_types: tuple[str, ...] = ()  # the narrow types that the ONNX file itself rounds to
     reference: Differences | None = None
     baseline: Differences | None = None
@@ -178,7 +185,12 @@ def remarks(outputs: Outputs | None) -> Iterator[str]:
         return
     if outputs.failure:
         yield f"The outputs could not be read, so they are not judged: {outputs.failure}."
-    if outputs.unread:
+    if outputs.unread and outputs.data_files is not None:
+        yield (
+            f"perfwatch finds neither numbers nor text in {listed(outputs.unread)}, so that is not judged. "
+            "Have the function return arrays, strings, or objects with such fields."
+        )
+    elif outputs.unread:
         yield (
             f"trtexec wrote no readable values for {listed(outputs.unread)}, so that is not judged. "
             "Use --exportOutput with TensorRT 10.4 or later, or the tensorrt backend."

@@ -1,55 +1,92 @@
 """What a benchmarked function returns, as named arrays."""
 
 import json
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Set
+from enum import Enum
 from numbers import Real
-from pathlib import Path
+from pathlib import Path, PurePath
+from types import ModuleType
 from typing import Any
 
-
-def save_outputs(returned: object, folder: Path) -> dict[str, str]:
-    """A file for each output, by the output's name: `.npy` for an array, else `.json`."""
-    files = {}
-    for number, (name, value) in enumerate(_named(returned, "")):
-        if hasattr(value, "__array__") or hasattr(value, "__dlpack__"):
-            import numpy as np  # whoever has arrays has NumPy
-
-            array = _on_host(value, np)
-            if array.dtype.kind not in "biufU":
-                continue
-            path = folder / f"{number}.npy"
-            np.save(path, array)
-        else:
-            path = folder / f"{number}.json"
-            path.write_text(json.dumps(value, default=lambda number: number.item()))
-        files[name] = path.name
-    return files
+_DEEPEST = 8
+_STAMP = re.compile(r"(version|revision|commit)$", re.IGNORECASE)  # says which code ran, not what it computed
 
 
-def _named(value: Any, name: str) -> Iterator[tuple[str, Any]]:
-    """Whatever holds neither numbers nor text is left out."""
-    value = _as_columns(_as_fields(value))
-    if isinstance(value, Mapping):
-        for key, item in value.items():
-            yield from _named(item, f"{name}.{key}" if name else str(key))
-    elif hasattr(value, "__array__") or hasattr(value, "__dlpack__") or _is_table(value):
-        yield name or "output", value
-    elif isinstance(value, list | tuple):
-        for index, item in enumerate(value):
-            yield from _named(item, f"{name or 'output'}.{index}")
+def save_outputs(returned: object, folder: Path) -> dict[str, str | None]:
+    """A file for each output, by the output's name. None where it holds neither numbers nor text."""
+    outputs = enumerate(_named(returned, "", ()))
+    return {name: _save(value, folder / str(number)) for number, (name, value) in outputs}
 
 
-def _as_fields(value: Any) -> Any:
-    if hasattr(value, "_asdict"):
+def _save(value: Any, path: Path) -> str | None:
+    if _is_array(value):
+        import numpy as np  # whoever has arrays has NumPy
+
+        array = _on_host(value, np)
+        if array.dtype.kind == "O":
+            return _save(array.tolist(), path) if array.ndim else None
+        if array.dtype.kind not in "biufU":
+            return None
+        np.save(path := path.with_suffix(".npy"), array)
+    elif _is_table(value):
+        (path := path.with_suffix(".json")).write_text(json.dumps(value, default=lambda own: own.item()))
+    else:
+        return None
+    return path.name
+
+
+def _named(value: Any, name: str, holders: tuple[int, ...]) -> Iterator[tuple[str, Any]]:
+    if value is None or id(value) in holders:
+        return
+    holders, plain = (*holders, id(value)), _as_columns(_as_plain(value))
+    has_parts = len(holders) <= _DEEPEST and not _is_table(plain)
+    if has_parts and isinstance(plain, Mapping):
+        for key, item in plain.items():
+            if not _STAMP.search(str(key)):
+                yield from _named(item, f"{name}.{key}" if name else str(key), holders)
+    elif has_parts and isinstance(plain, list | tuple):
+        for index, item in enumerate(plain):
+            yield from _named(item, f"{name or 'output'}.{index}", holders)
+    else:
+        yield name or "output", plain
+
+
+def _is_array(value: object) -> bool:
+    return any(hasattr(type(value), way) for way in ("__array__", "__array_interface__", "__dlpack__"))
+
+
+def _as_plain(value: Any) -> Any:
+    """An object is its public fields."""
+    if isinstance(value, Enum):
+        return value.name
+    if isinstance(value, PurePath):
+        return str(value)
+    if isinstance(value, Set):
+        return sorted(value, key=repr)
+    if hasattr(type(value), "columns") and hasattr(value, "to_dict"):  # a data frame
+        return {column: value[column] for column in value.columns}
+    if hasattr(type(value), "_asdict"):
         return value._asdict()
-    if hasattr(value, "__dataclass_fields__") and not isinstance(value, Mapping):
-        return {field: getattr(value, field) for field in value.__dataclass_fields__}
-    return value
+    if isinstance(value, Mapping | list | tuple | str | Real) or _is_array(value) or _is_machinery(value):
+        return value
+    slots = (slot for kind in type(value).__mro__ for slot in getattr(kind, "__slots__", ()))
+    names = (*getattr(value, "__dict__", ()), *slots)
+    return {name: getattr(value, name, None) for name in names if not name.startswith("_")} or value
+
+
+def _is_machinery(value: object) -> bool:
+    """A result may keep the model that made it."""
+    return isinstance(value, ModuleType | type) or hasattr(type(value), "forward")
 
 
 def _as_columns(value: Any) -> Any:
     """A list of records, such as detections, is an output for each field, however long it is."""
-    records = list(map(_as_fields, value)) if isinstance(value, list | tuple) else []
+    if not isinstance(value, list | tuple) or _is_table(value):
+        return value
+    records = list(map(_as_plain, value))
+    if _is_table(records):
+        return records
     if records and all(
         isinstance(record, Mapping) and record.keys() == records[0].keys() for record in records
     ):
@@ -79,4 +116,6 @@ def _on_host(tensor: Any, np: Any) -> Any:
         return (tensor.float() if is_foreign_type else tensor).numpy()
     if hasattr(tensor, "__cuda_array_interface__") and hasattr(tensor, "get"):  # CuPy
         return tensor.get()
-    return np.asarray(tensor) if hasattr(tensor, "__array__") else np.from_dlpack(tensor, device="cpu")
+    if hasattr(tensor, "__array__") or hasattr(tensor, "__array_interface__"):
+        return np.asarray(tensor)
+    return np.from_dlpack(tensor, device="cpu")

@@ -2,6 +2,7 @@
 
 import asyncio
 import ctypes
+import enum
 import json
 import os
 import shutil
@@ -11,8 +12,10 @@ import threading
 import time
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import perfwatch
@@ -181,6 +184,25 @@ def test_what_is_returned_is_named_by_its_place(tmp_path):
     assert np.load(tmp_path / files["found.boxes"]).dtype == "f4"
     assert json.loads((tmp_path / files["found.labels"]).read_text()) == [[1, 2], [3, 4]]
     assert (list(save_outputs(np.ones(2), tmp_path)), save_outputs(None, tmp_path)) == (["output"], {})
+
+
+def test_objects_are_their_public_fields(tmp_path):
+    class Box:
+        __slots__ = ("_cache", "kind", "score")
+
+        def __init__(self, score):
+            self.kind, self.score, self._cache = enum.Enum("Kind", "CAT").CAT, score, 1
+
+    result = SimpleNamespace(boxes=[Box(0.5), Box(0.25)], tags={"b", "a"}, mask=None, handle=object())
+    result.itself, result.table = result, pd.DataFrame({"word": ["a"], "at": [1.5]})
+    files = save_outputs(result, tmp_path)
+    assert (files.pop("handle"), np.load(tmp_path / files.pop("table.at"))) == (None, [1.5])
+    assert {name: json.loads((tmp_path / file).read_text()) for name, file in files.items()} == {
+        "boxes.kind": ["CAT", "CAT"],
+        "boxes.score": [0.5, 0.25],
+        "tags": ["a", "b"],
+        "table.word": ["a"],
+    }
 
 
 def test_by_hand_it_prints_its_times_with_the_standard_library_alone(tmp_path):

@@ -69,11 +69,13 @@ def paired(tmp_path):
 
             def host(self, make, side):
                 engine = Engine(side.engine * luck(), speeds)
+                take_turn = (lambda *given: time(side.engine)) if time else engine.time
                 self.answers = {
                     "open": lambda: Platform(Device(), {}, (), is_gpu=False),
                     "load": lambda: pace,
                     "warm_up": engine.warm_up,
-                    "time": (lambda *given: time(side.engine)) if time else engine.time,
+                    "first_answer": lambda: None,
+                    "time": lambda seconds, count, core: (take_turn(seconds, count), core),
                     "mode": dict,
                 }
 

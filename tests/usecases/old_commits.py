@@ -3,6 +3,7 @@
 import onnx
 import pytest
 
+from perfwatch.runners.child.side import SideProcess
 from perfwatch.runners.ort.runner import OnnxRuntimeRunner, OnnxRuntimeSession
 from perfwatch.runners.protocol import IN_PROCESS_PACE, Round
 from perfwatch.usecases.measure.measurer import Measurer
@@ -47,6 +48,7 @@ def machine(tmp_path, monkeypatch):
     monkeypatch.setattr(OnnxRuntimeRunner, "build", counted)
     monkeypatch.setattr(OnnxRuntimeSession, "pace", QUICK_PACE)
     monkeypatch.setattr(OnnxRuntimeSession, "time", lambda session, *_: made.time(session))
+    monkeypatch.setattr(SideProcess, "first_answer", lambda side: None)  # it is no turn
     without_children(monkeypatch)
     return made
 

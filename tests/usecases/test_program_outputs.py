@@ -26,6 +26,11 @@ def bench(returned, before="", **files):
     return {"bench.py": BENCH.format(returned=returned, before=before), **files}
 
 
+NORMALISED = bench("[2.0, 3.0 + mean]", "mean = float(open('stats.npz').read())") | {"stats.npz": "1"}
+ALL_PICTURES = bench("[float(len(open(name).read())) for name in sorted(glob.glob('*.ppm'))]", "import glob")
+IN_AN_OBJECT = "from types import SimpleNamespace as Result; from PIL import Image"
+
+
 def ranking(classes, scores):
     return bench(repr({"classes": classes, "scores": scores}))
 
@@ -37,6 +42,22 @@ CHANGES = {
     "its own path": (bench("os.getcwd()"), bench("os.path.abspath('.')"), "pass"),
     "random": (bench("[random.random(), 1.5]"), bench("[random.random(), 1.5] # again"), "skipped"),
     "turned random": (bench("[0.5] * 8 + [1.5]"), bench("[random.random() for _ in range(9)]"), "fail"),
+    "labels turned random": (bench("['cat', 'dog']"), bench("['cat', os.urandom(4).hex()]"), "fail"),
+    "a new version": (bench("{'y': 0.5, 'version': '1.4'}"), bench("{'y': 0.5, 'version': '1.5'}"), "pass"),
+    "a bug in an object": (
+        bench("Result(scores=[0.5, 1.5])", IN_AN_OBJECT),
+        bench("Result(scores=[0.5, 1.0])", IN_AN_OBJECT),
+        "fail",
+    ),
+    "a bug in a picture": (
+        bench("Image.linear_gradient('L')", IN_AN_OBJECT),
+        bench("Image.linear_gradient('L').rotate(90)", IN_AN_OBJECT),
+        "fail",
+    ),
+    "a file that it no longer reads": (NORMALISED, bench("[2.0, 3.0]"), "fail"),
+    "a file that it did not read": (bench("[2.0, 3.0]") | {"stats.npz": "1"}, NORMALISED, "fail"),
+    "a new file": (bench("[2.0, 3.0]"), NORMALISED, "warn"),
+    "one picture more": (ALL_PICTURES | {"a.ppm": "a", "b.ppm": "bb"}, {"c.ppm": "ccc"}, "warn"),
     "a bug beside a random output": (
         bench("{'id': os.urandom(8).hex(), 'y': 0.5}"),
         bench("{'id': os.urandom(8).hex(), 'y': 0.7}"),
@@ -100,6 +121,18 @@ def test_only_evidence_excuses_what_a_program_returns(repo, change):
     measure(repo, {"perfwatch.toml": CAMERA, ".gitignore": "out.raw", **before})
     measure(repo, after)
     assert check(verdict(repo)[1], "outputs")["status"] == status
+
+
+def test_a_sample_may_be_deleted(repo):
+    measure(repo, {"perfwatch.toml": CAMERA, **ALL_PICTURES, "a.ppm": "a", "b.ppm": "bb", "c.ppm": "ccc"})
+    repo.git("rm", "-q", "b.ppm")
+    measure(repo, {})
+    assert check(verdict(repo)[1], "outputs")["status"] == "warn"
+
+
+def test_what_cannot_be_judged_is_named(repo):
+    measure(repo, {"perfwatch.toml": CAMERA, **bench("{'jpeg': b'abc', 'y': 0.5}")})
+    assert "neither numbers nor text in jpeg" in " ".join(verdict(repo)[1]["notes"])
 
 
 def test_no_text_is_stored_or_published(repo):

@@ -9,6 +9,7 @@ import onnx
 import onnxruntime
 import pytest
 
+from perfwatch.runners.child.side import SideProcess
 from perfwatch.runners.ort.runner import OnnxRuntimeRunner, OnnxRuntimeSession
 from perfwatch.runners.protocol import Round
 from tests.github.hostile import assert_inert
@@ -63,6 +64,7 @@ def machine(children, monkeypatch):
     monkeypatch.setattr(OnnxRuntimeRunner, "build", counted)
     monkeypatch.setattr(OnnxRuntimeSession, "pace", QUICK_PACE)
     monkeypatch.setattr(OnnxRuntimeSession, "time", lambda session, *_: made.time(session))
+    monkeypatch.setattr(SideProcess, "first_answer", lambda side: None)  # it is no turn
     return made
 
 

@@ -21,7 +21,7 @@ from perfwatch.engine.tensors.inferred import (
     Hint,
     Inferred,
     OutputError,
-    Tensors,
+    Returned,
     by_sample,
     is_constant,
     is_whole,
@@ -96,11 +96,10 @@ def compare_outputs(
     return Compared(differences, {} if is_made_up else own_values)
 
 
-def varying_outputs(first: Tensors, second: Tensors) -> set[str]:
-    """Those that two launches of one program do not agree on."""
-    varying = first.keys() ^ second.keys()
+def varying_outputs(first: Returned, second: Returned) -> set[str]:
+    """Those that two launches of a program do not agree on."""
+    varying, sides = first.keys() ^ second.keys(), (Inferred.of([first]), Inferred.of([second]))
     while True:  # a comparison keeps only the largest differences
-        sides = Inferred([first]), Inferred([second])
         found = compare_outputs(*sides, False, kinds=dict.fromkeys(varying, IGNORED)).differences.by_output
         if not (more := {name for name, difference in found.items() if difference.error > _STEADY}):
             return varying

@@ -11,6 +11,7 @@ from perfwatch.engine.outputs import OutputKind, Shape
 
 Array = NDArray[Any]
 Tensors = Mapping[str, Array]
+Returned = Mapping[str, Array | None]  # None for an output whose values the backend did not give
 _FIRST_TEXT_LABEL = 2**63
 
 
@@ -21,10 +22,7 @@ class Inferred(NamedTuple):
     is_typed: bool = True  # else integers have come as floats
 
     @classmethod
-    def of(
-        cls, batches: Sequence[Mapping[str, Array | None]], batch_size: int = 1, is_typed: bool = True
-    ) -> "Inferred":
-        """None stands for an output whose values the backend did not give."""
+    def of(cls, batches: Sequence[Returned], batch_size: int = 1, is_typed: bool = True) -> "Inferred":
         names = dict.fromkeys(name for batch in batches for name in batch)
         unread = tuple(name for name in names if any(batch.get(name) is None for batch in batches))
         read = [

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from perfwatch.engine.derive import Engine
 from perfwatch.engine.measurement import Measurement
 from perfwatch.engine.outputs import Differences, Outputs, listed, remarks
-from perfwatch.gate.rules.retraining import has_other_weights, may_be_redrawn
+from perfwatch.gate.rules.retraining import changed_files, has_other_weights, may_be_redrawn
 from perfwatch.gate.verdict import OutputFinding
 from perfwatch.metrics import Rule
 from perfwatch.runs.setup import fingerprint_of
@@ -137,13 +137,6 @@ def was_retrained(base: Measurement, head: Measurement) -> bool | None:
         return False
     old, new = base.outputs or Outputs(), head.outputs or Outputs()
     return bool(changed_files(old, new)) or has_other_weights(old, new)
-
-
-def changed_files(old: Outputs, new: Outputs) -> list[str]:
-    """Of those that a program reads. Moving one changes nothing."""
-    before, after = old.data_files or {}, new.data_files or {}
-    changed = [name for name, content in after.items() if content not in before.values()]
-    return changed or [name for name, content in before.items() if content not in after.values()]
 
 
 def what_changed(base: Measurement, head: Measurement) -> str:

@@ -2,9 +2,9 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from perfwatch.engine.outputs import Outputs, Weight
+from perfwatch.engine.outputs import DataFiles, Outputs, Weight
 
 _ADAPTER_WEIGHTS = 2  # as LoRA adds; one alone is more likely a constant of the graph
 _STORED_DIGITS = 1e-7
@@ -25,6 +25,27 @@ def has_other_weights(old: Outputs, new: Outputs) -> bool | None:
         if _are_regrouped(added, lost):
             return False
     return len(added) >= _ADAPTER_WEIGHTS or bool(added and lost)
+
+
+def changed_files(old: Outputs, new: Outputs) -> list[str]:
+    """The suffixes of a program's data that changed. To start or stop reading a file changes none."""
+    before, after = old.data_files or {}, new.data_files or {}
+    added, lost = _only_read_by(after, before), _only_read_by(before, after)
+    if added and lost:
+        return added
+    came = [name for name in added if after[name].unread >= before.get(name, DataFiles()).unread]
+    # One sample of several may go. The only file of its kind was more likely a checkpoint.
+    went = [
+        name
+        for name in lost
+        if name in after and after[name].read and after[name].unread <= before[name].unread
+    ]
+    return came or went
+
+
+def _only_read_by(ours: Mapping[str, DataFiles], theirs: Mapping[str, DataFiles]) -> list[str]:
+    known = {content for files in theirs.values() for content in files.read}
+    return [name for name, files in ours.items() if not known.issuperset(files.read)]
 
 
 def has_same_weights_behind(output: str, old: Outputs, new: Outputs) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from statistics import fmean, median
 from typing import Any, NamedTuple
@@ -10,9 +10,11 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from perfwatch.engine.measurement import Health, Timing
+from perfwatch.engine.outputs import Outputs
 from perfwatch.errors import PerfwatchError, UnavailableError
 from perfwatch.runners.child.isolation import Child
 from perfwatch.runners.child.side import Side, SideProcess
+from perfwatch.runners.child.steadiness import Steadiness, Varying
 from perfwatch.runners.child.timing import FEWEST_SAMPLES, timing_of
 from perfwatch.runners.machine.health import Monitor
 from perfwatch.runners.machine.lock import device_turn
@@ -54,7 +56,7 @@ class PairOutcome(NamedTuple):
     head_timing: Timing | None = None  # where the head's turns are as good as rounds
     layers_ms: LayerTimes | None = None
     base_outputs: BaseOutputs = BaseOutputs()
-    varying: tuple[Collection[str], Collection[str]] = ((), ())  # programs' outputs: the base's, the head's
+    varying: Varying = Varying()
 
 
 class _Driven(ExitStack):
@@ -72,8 +74,6 @@ class _Driven(ExitStack):
         self.platform: Platform | None = None
         self.pace: Pace | None = None
         self.mode: dict[str, str] = {}
-        self.varying: set[str] = set()
-        self._first_returned: Any = None
         self.first_answers_s: list[float] = []
 
     def start(self) -> None:
@@ -95,7 +95,7 @@ class _Driven(ExitStack):
             began = time.monotonic()
             self.pace = self.ask("load")
             if self.pace.turns > 1:
-                self.ask("time", 0, 1)
+                self.ask("first_answer")
                 self.first_answers_s.append(time.monotonic() - began)
             self.ask("warm_up", warm_up_s)
         return self.pace
@@ -103,16 +103,6 @@ class _Driven(ExitStack):
     def ask(self, method: str, *arguments: object) -> Any:
         assert self._child is not None
         return self._child.ask(method, *arguments)
-
-    def note_returned(self) -> None:
-        """Each launch of a program shows again which of its outputs are random."""
-        from perfwatch.engine.tensors.compare import varying_outputs
-
-        with suppress(UnavailableError):  # it must not cost the pair
-            returned = self.ask("returned")
-            if self._first_returned is None:
-                self._first_returned = returned
-            self.varying |= varying_outputs(self._first_returned, returned)
 
     def end_launch(self) -> None:
         """Where each turn is a process anyway, the side's own may stay."""
@@ -162,6 +152,7 @@ class _Pairing:
         # Of each launch. Other work lifts either side's, so only a rise in all of them counts.
         self._mean_ratios: list[tuple[float | None, float | None]] = []
         self._can_profile = all(side.side.measurement.profile for side in self._sides)
+        self._steadiness = Steadiness(*(side.side.measurement.outputs or Outputs() for side in self._sides))
         while True:
             # Whichever goes first meets a colder machine and emptier memory, so they take turns at that.
             order = (1, 0) if len(launches) % 2 else (0, 1)
@@ -172,14 +163,7 @@ class _Pairing:
             launches.append(self._take_turns(pace, order))
             for side in self._sides:
                 side.mode = side.ask("mode")
-                outputs = side.side.measurement.outputs
-                if (
-                    self._order.compares_outputs
-                    and side.side.job.model.is_program
-                    and outputs
-                    and outputs.figures
-                ):
-                    side.note_returned()
+            self._note_returned()
             self._require_head_as_measured()
             if len(launches) <= pace.profiled_launches:
                 self._profile_alternately(pace, order)
@@ -190,6 +174,13 @@ class _Pairing:
             if is_last:
                 return self._outcome(launches, pace)._replace(base_outputs=base_outputs)
             warm_up_s = self._machine.warmup_s * _LATER_WARM_UP
+
+    def _note_returned(self) -> None:
+        """Each launch of a program shows again which of its outputs are random."""
+        sides = self._order.base, self._order.head
+        if self._order.compares_outputs and all(map(_is_program_with_outputs, sides)):
+            with suppress(UnavailableError):  # it must not cost the pair
+                self._steadiness.note(*(side.ask("returned") for side in self._sides))
 
     def _require_head_as_measured(self) -> None:
         head = self._sides[1]
@@ -261,7 +252,7 @@ class _Pairing:
             return BaseOutputs(failure=error.message.partition(". ")[0].rstrip("."))
 
     def _is_enough(self, launches: Sequence[Launch], pace: Pace, spent_s: float) -> bool:
-        if len(launches) < pace.min_launches:
+        if len(launches) < pace.min_launches or self._steadiness.needs_more(len(launches)):
             return False
         ratio, threshold = estimate(launches), self._order.threshold
         is_clear = threshold is None or _is_clear_of(ratio, threshold)
@@ -285,8 +276,13 @@ class _Pairing:
             Health(),
             head_timing=None if pace.turn_s else head,
             layers_ms=typical_layer_times(self._profiles) if self._profiles else None,
-            varying=(self._sides[0].varying, self._sides[1].varying),
+            varying=self._steadiness.varying,
         )
+
+
+def _is_program_with_outputs(side: Side) -> bool:
+    outputs = side.measurement.outputs
+    return bool(side.job.model.is_program and outputs and outputs.figures)
 
 
 def _turn_ms(turn: Round, streams: int) -> float:

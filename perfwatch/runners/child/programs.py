@@ -12,7 +12,7 @@ from perfwatch.engine.tensors.compare import varying_outputs
 from perfwatch.errors import InputError, PerfwatchError
 from perfwatch.runners.build.source import read_source
 from perfwatch.runners.build.weights import read_weights
-from perfwatch.runners.command.data_files import data_files, hashes_of, own_code
+from perfwatch.runners.command.data_files import by_suffix, data_files, own_code
 from perfwatch.runners.command.driven import DrivenProgram
 from perfwatch.runners.command.launch import launched
 from perfwatch.runners.command.self_timed import launch_variables
@@ -60,7 +60,7 @@ def _with_files(job: Job, outputs: Outputs, files: Iterable[Path]) -> Outputs:
             others.pop(part.resolve(), None)
     return replace(
         outputs,
-        data_files=hashes_of(others.values()),
+        data_files=by_suffix(job, others.values()),
         weights_hash=digest(sorted(model.hash for model in models)),
         weights=tuple(weight for model in models for weight in model.each),
         operators_hash=digest(sorted(model.operators_hash for model in models)),

@@ -43,6 +43,9 @@ class SideProcess(ExitStack):
         self._session = self.enter_context(self._runner.load(job, engine.path, shapes))
         return self._session.pace
 
+    def first_answer(self) -> None:
+        self._session.time(0, 1)
+
     def warm_up(self, seconds: float) -> None:
         self._session.warm_up(seconds)
 

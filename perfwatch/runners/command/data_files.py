@@ -6,15 +6,16 @@ names counts too.
 
 import os
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
+from perfwatch.engine.outputs import DataFiles
 from perfwatch.runners.build.source import hash_files
 from perfwatch.runners.command.outside import named_files, words_of
+from perfwatch.runners.command.stamps import has_stamps_name, is_metadata
 from perfwatch.runners.command.usage import holds_weights
 from perfwatch.runners.protocol import Job
-from perfwatch.runs.run import digest
 
 _PLANS = re.compile(r"\.(engine|plan|trt)$", re.IGNORECASE)
 _SAMPLES = re.compile(
@@ -35,6 +36,7 @@ _NOT_THE_PROJECTS = re.compile(
     r"/(\.git|\.perfwatch|\.triton|torchinductor[^/]*|__pycache__|\.pytest_cache)/"
 )
 _LONGEST_SUFFIX = len(".safetensors")
+_HASH_DIGITS = 8
 _LITERAL = re.compile(r"\"([^\"\n]*)\"|'([^'\n]*)'")
 
 
@@ -69,7 +71,7 @@ def data_files(job: Job, code: str) -> set[Path]:
     words.update(words_of(job.model.command or ""), named_files(job))
     for path in settings:
         words.update(re.findall(r"[\w.*~/-]+", path.read_text(errors="replace")))
-    tree = list(_weights_and_samples(root, job.cache_dir.resolve()))
+    tree = [path for path in _checkout(job) if _is_weights_or_sample(path.name)]
     found = {path for path in read if _is_data(path, root)}
     names = {word.rpartition("/")[2] for word in words}
     found.update(path for path in tree if path.name in names)
@@ -83,12 +85,18 @@ def data_files(job: Job, code: str) -> set[Path]:
     return {path for path in found if os.path.isfile(path)}
 
 
-def hashes_of(files: Iterable[Path]) -> dict[str, str]:
-    """By suffix, since the name of a sample or of its folder may be private."""
-    groups = defaultdict(list)
-    for path in files:
-        groups[f"*{path.suffix if len(path.suffix) <= _LONGEST_SUFFIX else ''}"].append(hash_files([path]))
-    return {name: digest(sorted(hashes)) for name, hashes in sorted(groups.items())}
+def by_suffix(job: Job, read: Collection[Path]) -> dict[str, DataFiles]:
+    """Not by name, since that of a sample or of its folder may be private."""
+    root, hashes = root_of(job), defaultdict(list)
+    for path in read:
+        hashes[_pattern(path)].append(hash_files([path])[:_HASH_DIGITS])
+    others = set(_checkout(job)).difference(path.resolve() for path in read)
+    unread = Counter(_pattern(path) for path in others if _is_data(path, root))
+    return {name: DataFiles(tuple(sorted(hashes[name])), unread[name]) for name in sorted({*hashes, *unread})}
+
+
+def _pattern(path: Path) -> str:
+    return f"*{path.suffix if len(path.suffix) <= _LONGEST_SUFFIX else ''}"
 
 
 def _is_own(path: Path, root: Path) -> bool:
@@ -107,7 +115,7 @@ def _is_model(path: Path) -> bool:
 def _is_data(path: Path, root: Path) -> bool:
     if _NOT_THE_PROJECTS.search(str(path).removeprefix(str(root))):
         return False
-    is_code = _CODE.search(path.name) or ".egg-info" in path.parent.name
+    is_code = _CODE.search(path.name) or is_metadata(str(path)) or has_stamps_name(path)
     is_own_data = _is_own(path, root) and not (is_code or _holds_settings(path, root))
     return _is_weights_or_sample(str(path)) or is_own_data
 
@@ -118,15 +126,16 @@ def _holds_settings(own: Path, root: Path) -> bool:
     return bool(_SETTINGS.search(name) or (_TEXT.search(name) and not is_data))
 
 
-def _weights_and_samples(root: Path, cache_dir: Path) -> Iterator[Path]:
-    for folder, inner, names in os.walk(root):
+def _checkout(job: Job) -> Iterator[Path]:
+    cache_dir = job.cache_dir.resolve()
+    for folder, inner, names in os.walk(root_of(job)):
         if "pyvenv.cfg" in names or Path(folder) == cache_dir:
             inner.clear()
             continue
         inner[:] = [
             name for name in inner if name[0] != "." and name not in ("site-packages", "node_modules")
         ]
-        yield from (Path(folder, name) for name in names if _is_weights_or_sample(name))
+        yield from (Path(folder, name) for name in names)
 
 
 def _named_outside(words: Iterable[str]) -> Iterator[Path]:

@@ -79,20 +79,17 @@ class DrivenProgram:
             return Inspection(None, None)
         return Inspection(*stages_as_layers(reply["stages"], reply["models"]))
 
-    def infer(self, feed: object) -> dict[str, NDArray[Any]]:
+    def infer(self, feed: object) -> dict[str, NDArray[Any] | None]:
         if failure := self._saved.get("failure"):
             raise UnavailableError(f"{failure}. Return NumPy arrays, or a dict of them.")
-        files = {name: self._launch.folder / file for name, file in self._saved["outputs"].items()}
-        arrays = {
-            name: np.load(path) if path.suffix == ".npy" else np.asarray(json.loads(path.read_bytes()))
-            for name, path in files.items()
-        }
-        root = str(root_of(self._job))  # the baseline runs in another folder
-        return {
-            name: as_labels(array, root) if array.dtype.kind == "U" else array
-            for name, array in arrays.items()
-            if array.dtype.kind in "biufU"
-        }
+        return {name: self._load(file) if file else None for name, file in self._saved["outputs"].items()}
+
+    def _load(self, file: str) -> NDArray[Any] | None:
+        path = self._launch.folder / file
+        array = np.load(path) if path.suffix == ".npy" else np.asarray(json.loads(path.read_bytes()))
+        if array.dtype.kind == "U":
+            return as_labels(array, str(root_of(self._job)))  # the baseline runs in another folder
+        return array if array.dtype.kind in "biuf" else None
 
     def finish(self) -> None:
         """Let the rest of the program run, since it may fail, or have another function to time."""

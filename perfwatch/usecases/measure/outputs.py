@@ -9,6 +9,7 @@ from perfwatch.engine.outputs import Differences, Outputs
 from perfwatch.errors import explained
 from perfwatch.gate.rules.output_evidence import base_name, is_same_model
 from perfwatch.runners.child.pairing import BaseOutputs, PairOutcome
+from perfwatch.runners.child.steadiness import Varying
 from perfwatch.runners.protocol import Job
 
 
@@ -37,12 +38,13 @@ def with_baselines_outputs(
 
 
 def _with_random(job: Job, head: Outputs, base: Outputs, paired: PairOutcome | None) -> Outputs:
-    """Floats that were steady and now vary are a fault, as with dropout left on. Labels agree by chance."""
+    """An output that was steady and now varies is a fault, as with dropout or sampling left on."""
     if not job.model.is_program:
         return head
-    base_varying, head_varying = paired.varying if paired else ((), ())
+    varying = paired.varying if paired else Varying()
     floats = {name for name, output in head.figures.items() if not output.is_whole and name in base.figures}
+    head_random = {*head.random, *varying.head}
     # The pair's launches outrank an old note, or an output that was seeded since would never be judged again.
-    random = {*(base_varying if paired else base.random)} | ({*head.random, *head_varying} - floats)
-    random |= set(base.random).intersection((*head.random, *head_varying))
+    random = set(varying.base if paired else base.random) | head_random.intersection(base.random)
+    random |= head_random.difference(floats, varying.labels_turned_random)
     return replace(head, random=tuple(sorted(random.difference(job.model.output_kinds))))

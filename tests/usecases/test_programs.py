@@ -303,7 +303,9 @@ def test_version_stamps_do_not_hinder_a_pair_and_a_file_that_does_is_named(repo,
     assert "Changed: _version.py" in repo.perfwatch("run").err
 
 
-@pytest.mark.parametrize(("name", "status"), [("WORKERS", "fail"), ("GITHUB_RUN_ID", "pass")])
+@pytest.mark.parametrize(
+    ("name", "status"), [("WORKERS", "fail"), ("MODEL_VERSION", "fail"), ("GITHUB_RUN_ID", "pass")]
+)
 def test_a_variable_that_it_reads_is_not_cleared_by_a_pair_unless_it_is_the_jobs(repo, name, status):
     camera = f"import os, time\ndef frame(): time.sleep(int(os.environ[{name!r}]) / 1000)"
     for ms in ("4", "20"):

@@ -32,6 +32,9 @@ _NO_SETTING = re.compile(
     r"(^|_)(CI|GITHUB|GITLAB|BUILDKITE|JENKINS|PERFWATCH|PYTEST|RUNNER|BUILD|JOB|RUN|ID|SHA|COMMIT|BRANCH|VERSION"
     r"|HOST(NAME)?|PORT|USER|VISIBLE|TERM|LANG)(_|$)"
 )
+_PICKS_A_MODEL = re.compile(
+    r"(^|_)(MODEL|WEIGHTS|CHECKPOINT|CKPT|ENGINE)(_(VERSION|REVISION|ID|SHA|TAG|NAME|URL|URI|PATH|FILE))?$"
+)
 _PROGRAM_NAME = re.compile(r"[\w./+-]{1,200}")
 _SETTINGS_VALUE = re.compile(r"[\w.,:=+-]{1,40}")
 
@@ -68,14 +71,14 @@ def named_variables(job: Job, command: str | None) -> set[str]:
 def hash_variables(job: Job) -> str:
     """Of a program's and its `prepare`'s, where the value looks like a setting."""
     named = named_variables(job, job.model.command).union(job.prepare_variables)
-    variables = _variables(job, named).items()
-    return digest(
-        {
-            name: value
-            for name, value in variables
-            if not _NO_SETTING.search(name) and _SETTINGS_VALUE.fullmatch(value)
-        }
-    )
+    settings = {name: _as_setting(name, value) for name, value in _variables(job, named).items()}
+    return digest({name: value for name, value in settings.items() if value})
+
+
+def _as_setting(name: str, value: str) -> str | None:
+    if _PICKS_A_MODEL.search(name):  # by a path's last part, since each job may have another folder
+        return value.partition("?")[0].rstrip("/").rpartition("/")[2]
+    return value if _SETTINGS_VALUE.fullmatch(value) and not _NO_SETTING.search(name) else None
 
 
 def hash_prepare_variables(job: Job, named: Collection[str]) -> str:

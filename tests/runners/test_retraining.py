@@ -67,6 +67,20 @@ def on_a_grid(offset):
     return serialized(nodes, {"x": [1, 3, 8, 8]}, {"w": drawn(0, 2, 3, 1, 1), "grid": grid})
 
 
+def rotated(theta, seed=0):
+    angles = np.outer(range(64), theta ** -np.linspace(0, 1, 16)).astype(np.float32)
+    weights = {"words": drawn(seed, 64, 16), "w": drawn(9, 16, 16), "cos": np.cos(angles)}
+    nodes = [node("Gather", ["words", "ids"], ["a"]), node("Gather", ["cos", "position_ids"], ["c"])]
+    nodes += [node("MatMul", ["a", "w"], ["b"]), node("Mul", ["b", "c"], ["y"])]
+    return serialized(nodes, {"ids": (7, [1, 16]), "position_ids": (7, [1, 16])}, weights)
+
+
+def binned(first):
+    bins = np.arange(first, first + 6, dtype=np.float32).reshape(1, 6, 1, 1)
+    nodes = [node("Conv", ["x", "head"], ["a"]), node("Conv", ["a", "bins"], ["y"])]
+    return serialized(nodes, {"x": [1, 8, 8, 8]}, {"head": HEAD, "bins": bins})
+
+
 def scaled_to_the_picture(order):
     nodes = [node("Cast", ["target_sizes"], ["f"], to=1), node("Gather", ["f", "order"], ["sides"], axis=1)]
     inputs = {"x": [1, 4], "target_sizes": (7, [1, 2])}
@@ -80,6 +94,9 @@ CHANGES = {
     "one head tuned": (heads("Relu", BOTH), heads("Relu", BOTH, 2), "warn"),
     "one head tuned, and a bug in the other": (heads("Relu", BOTH), heads("Tanh", BOTH, 2), "fail"),
     "a grid that lost its offset": (on_a_grid(0.5), on_a_grid(0), "fail"),
+    "another rotary base": (rotated(10_000), rotated(100), "fail"),
+    "word embeddings tuned": (rotated(10_000), rotated(10_000, seed=1), "warn"),
+    "bins off by one": (binned(0), binned(1), "fail"),
     "width for height": (scaled_to_the_picture([0, 1, 0, 1]), scaled_to_the_picture([1, 0, 1, 0]), "fail"),
     "folded": (network(), network(True), "pass"),
     "folded, with a bug": (network(), network(True, "Tanh"), "fail"),

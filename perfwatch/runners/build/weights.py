@@ -21,6 +21,8 @@ from perfwatch.runs.run import digest
 _FRACTION_BITS = {"float": 23, "double": 23, "float16": 10, "bfloat16": 7, "int8": 23, "uint8": 23}
 _ELEMENTWISE = ("Add", "Sub", "Mul", "Div")
 _MOST_CONSTANTS = 4  # a scale or a mean for each colour belongs to the graph
+_MOST_WHOLE_NUMBERS = 256  # more are quantised weights
+_LOOK_UPS = ("Gather", "Slice", "RotaryEmbedding", "GroupQueryAttention")
 _SIGNED_COUNTS = range(32, 2**26)  # fewer signs may agree by chance, and more would fill the memory
 _MOST_OUTPUTS = 64  # to keep a hash for
 _IDLE_OPERATORS = ("Constant", "Identity")  # their number depends on which weights happen to be equal
@@ -38,7 +40,7 @@ def read_weights(path: Path) -> Weights:
 
     model = onnx.load(path, format="protobuf", load_external_data=False)
     hashes, each, offsets = [], [], _offsets_and_scales(model.graph)
-    by_name = {}
+    by_name, tables = {}, _looked_up(model.graph)
     for tensor in (*stored_tensors(model), *_in_attributes(model.graph)):
         count, dtype = math.prod(tensor.dims), onnx.TensorProto.DataType.Name(tensor.data_type).lower()
         if count <= 1 or dtype == "int64":
@@ -46,6 +48,7 @@ def read_weights(path: Path) -> Weights:
         is_weight = count > _MOST_CONSTANTS and dtype in _FRACTION_BITS and tensor.name not in offsets
         hashed, total, squares, low, high = hashlib.sha256(), 0.0, 0.0, 0.0, 0.0
         is_matrix, signs = len(tensor.dims) > 1, []
+        is_counting = count <= _MOST_WHOLE_NUMBERS and "int" not in dtype  # as YOLO's bins are
         for block in _blocks(tensor, path.parent):
             hashed.update(block)
             if is_weight:
@@ -54,12 +57,14 @@ def read_weights(path: Path) -> Weights:
                 total += float(values.sum(dtype=np.float64))
                 squares += float(np.einsum("i,i", values, values, dtype=np.float64))
                 low, high = min(low, float(values.min())), max(high, float(values.max()))
+                is_counting = is_counting and not (values % 1).any()
                 if is_matrix and count in _SIGNED_COUNTS:
                     signs.append(np.signbit(values))
         hashes.append(hashed.digest())
         by_name[tensor.name] = hashed.digest()
         is_mask = low <= -SMALLEST_FILL or (low == 0 and high <= 1 and total == squares)
-        if is_weight and math.isfinite(squares) and not is_mask:
+        is_sinusoid = tensor.name in tables and 0.999 < max(-low, high) <= 1  # as rotary positions are
+        if is_weight and math.isfinite(squares) and not (is_mask or is_sinusoid or is_counting):
             norm = float(f"{math.sqrt(squares):.8g}")
             pattern = _hash_signs(np.concatenate(signs).reshape(tensor.dims[0], -1)) if signs else None
             each.append(
@@ -115,6 +120,10 @@ def _offsets_and_scales(graph: Any) -> set[str]:
         return set()
     has_other_matrices = not others.isdisjoint(tensors.keys() - vectors)
     return (set(tensors) if has_other_matrices else vectors) - others
+
+
+def _looked_up(graph: Any) -> set[str]:
+    return {name for node in graph.node if node.op_type in _LOOK_UPS for name in node.input}
 
 
 def _in_attributes(graph: Any) -> Iterator[Any]:

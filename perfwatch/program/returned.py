@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Collection, Iterator, Mapping, Set
 from enum import Enum
 from numbers import Real
 from pathlib import Path, PurePath
@@ -13,9 +13,9 @@ _DEEPEST = 8
 _STAMP = re.compile(r"(version|revision|commit)$", re.IGNORECASE)  # says which code ran, not what it computed
 
 
-def save_outputs(returned: object, folder: Path) -> dict[str, str | None]:
+def save_outputs(returned: object, folder: Path, written_keys: Collection[str]) -> dict[str, str | None]:
     """A file for each output, by the output's name. None where it holds neither numbers nor text."""
-    outputs = enumerate(_named(returned, "", ()))
+    outputs = enumerate(_named(returned, "", (), written_keys))
     return {name: _save(value, folder / str(number)) for number, (name, value) in outputs}
 
 
@@ -36,18 +36,20 @@ def _save(value: Any, path: Path) -> str | None:
     return path.name
 
 
-def _named(value: Any, name: str, holders: tuple[int, ...]) -> Iterator[tuple[str, Any]]:
+def _named(
+    value: Any, name: str, holders: tuple[int, ...], written_keys: Collection[str]
+) -> Iterator[tuple[str, Any]]:
     if value is None or id(value) in holders:
         return
-    holders, plain = (*holders, id(value)), _as_columns(_as_plain(value))
+    holders, plain = (*holders, id(value)), _as_columns(_as_plain(value, written_keys), written_keys)
     has_parts = len(holders) <= _DEEPEST and not _is_table(plain)
     if has_parts and isinstance(plain, Mapping):
         for key, item in plain.items():
             if not _STAMP.search(str(key)):
-                yield from _named(item, f"{name}.{key}" if name else str(key), holders)
+                yield from _named(item, f"{name}.{key}" if name else str(key), holders, written_keys)
     elif has_parts and isinstance(plain, list | tuple):
         for index, item in enumerate(plain):
-            yield from _named(item, f"{name or 'output'}.{index}", holders)
+            yield from _named(item, f"{name or 'output'}.{index}", holders, written_keys)
     else:
         yield name or "output", plain
 
@@ -56,8 +58,11 @@ def _is_array(value: object) -> bool:
     return any(hasattr(type(value), way) for way in ("__array__", "__array_interface__", "__dlpack__"))
 
 
-def _as_plain(value: Any) -> Any:
+def _as_plain(value: Any, written_keys: Collection[str]) -> Any:
     """An object is its public fields."""
+    if _is_by_label(value, written_keys):
+        ranked = sorted(value, key=lambda label: (-float(value[label]), str(label)))
+        return {"labels": list(map(str, ranked)), "scores": [float(value[label]) for label in ranked]}
     if isinstance(value, Enum):
         return value.name
     if isinstance(value, PurePath):
@@ -75,16 +80,26 @@ def _as_plain(value: Any) -> Any:
     return {name: getattr(value, name, None) for name in names if not name.startswith("_")} or value
 
 
+def _is_by_label(value: Any, written_keys: Collection[str]) -> bool:
+    """As {"zebra": 0.9} is. Keys that the code does not write as keys are part of the answer, and private."""
+    return (
+        isinstance(value, Mapping)
+        and bool(value)
+        and all(isinstance(item, Real) or getattr(item, "ndim", None) == 0 for item in value.values())
+        and not any(key in written_keys for key in value)
+    )
+
+
 def _is_machinery(value: object) -> bool:
     """A result may keep the model that made it."""
     return isinstance(value, ModuleType | type) or hasattr(type(value), "forward")
 
 
-def _as_columns(value: Any) -> Any:
+def _as_columns(value: Any, written_keys: Collection[str]) -> Any:
     """A list of records, such as detections, is an output for each field, however long it is."""
     if not isinstance(value, list | tuple) or _is_table(value):
         return value
-    records = list(map(_as_plain, value))
+    records = [_as_plain(item, written_keys) for item in value]
     if _is_table(records):
         return records
     if records and all(

@@ -45,7 +45,7 @@ def _serve(timed: TimedFunction, folder: Path) -> None:
             if kind == "stop":
                 return
             if kind == "outputs":
-                reply(**_saved(timed.first_result, folder))
+                reply(**_saved(timed.first_result, folder, set(request["written_keys"])))
             elif kind == "schedule":
                 schedule = Schedule(**request)
                 reply()
@@ -64,9 +64,9 @@ def _serve(timed: TimedFunction, folder: Path) -> None:
                 reply(files=loaded_code() + session_models())
 
 
-def _saved(returned: object, folder: Path) -> dict[str, object]:
+def _saved(returned: object, folder: Path, written_keys: set[str]) -> dict[str, object]:
     try:
-        return {"outputs": save_outputs(returned, folder)}
+        return {"outputs": save_outputs(returned, folder, written_keys)}
     except Exception as error:  # whatever it is, it must not cost the times
         return {"failure": f"reading what the function returned raised {type(error).__name__}"}
 

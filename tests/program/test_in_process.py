@@ -179,11 +179,14 @@ def test_a_fault_on_the_gpu_is_no_quick_time(driver):
 def test_what_is_returned_is_named_by_its_place(tmp_path):
     found = namedtuple("Found", "boxes labels")(np.ones((2, 4), "f4"), [[1, 2], [3, 4]])
     returned = {"found": found, "text": "a cat", "ragged": [[0.5], [1, 2]], "score": np.float32(0.5)}
-    files = save_outputs(returned, tmp_path)
+    files = save_outputs(returned, tmp_path, ())
     assert list(files) == ["found.boxes", "found.labels", "text", "ragged.0", "ragged.1", "score"]
     assert np.load(tmp_path / files["found.boxes"]).dtype == "f4"
     assert json.loads((tmp_path / files["found.labels"]).read_text()) == [[1, 2], [3, 4]]
-    assert (list(save_outputs(np.ones(2), tmp_path)), save_outputs(None, tmp_path)) == (["output"], {})
+    assert (list(save_outputs(np.ones(2), tmp_path, ())), save_outputs(None, tmp_path, ())) == (
+        ["output"],
+        {},
+    )
 
 
 def test_objects_are_their_public_fields(tmp_path):
@@ -195,7 +198,7 @@ def test_objects_are_their_public_fields(tmp_path):
 
     result = SimpleNamespace(boxes=[Box(0.5), Box(0.25)], tags={"b", "a"}, mask=None, handle=object())
     result.itself, result.table = result, pd.DataFrame({"word": ["a"], "at": [1.5]})
-    files = save_outputs(result, tmp_path)
+    files = save_outputs(result, tmp_path, ())
     assert (files.pop("handle"), np.load(tmp_path / files.pop("table.at"))) == (None, [1.5])
     assert {name: json.loads((tmp_path / file).read_text()) for name, file in files.items()} == {
         "boxes.kind": ["CAT", "CAT"],

@@ -43,6 +43,7 @@ CHANGES = {
     "random": (bench("[random.random(), 1.5]"), bench("[random.random(), 1.5] # again"), "skipped"),
     "turned random": (bench("[0.5] * 8 + [1.5]"), bench("[random.random() for _ in range(9)]"), "fail"),
     "labels turned random": (bench("['cat', 'dog']"), bench("['cat', os.urandom(4).hex()]"), "fail"),
+    "a renamed field": (bench("{'y': 0.5, 'z': 0.2}"), bench("{'p': 0.5, 'z': 0.2}"), "warn"),
     "a new version": (bench("{'y': 0.5, 'version': '1.4'}"), bench("{'y': 0.5, 'version': '1.5'}"), "pass"),
     "a bug in an object": (
         bench("Result(scores=[0.5, 1.5])", IN_AN_OBJECT),
@@ -133,6 +134,14 @@ def test_a_sample_may_be_deleted(repo):
 def test_what_cannot_be_judged_is_named(repo):
     measure(repo, {"perfwatch.toml": CAMERA, **bench("{'jpeg': b'abc', 'y': 0.5}")})
     assert "neither numbers nor text in jpeg" in " ".join(verdict(repo)[1]["notes"])
+
+
+def test_labels_that_are_keys_are_judged_and_not_stored(repo):
+    measure(repo, {"perfwatch.toml": CAMERA, **bench("dict(zip(['zebra', 'okapi'], [0.9, 0.1]))")})
+    measure(repo, bench("dict(zip(['gecko', 'okapi'], [0.9, 0.1]))"))
+    code, result = verdict(repo)
+    assert (code, check(result, "outputs")["outputs"][0]["name"]) == (1, "labels")
+    assert not any(word in json.dumps(result) for word in ("zebra", "gecko", "okapi"))
 
 
 def test_no_text_is_stored_or_published(repo):

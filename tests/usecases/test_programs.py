@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import socket
 import sys
 
 import pytest
@@ -312,6 +313,55 @@ def test_a_variable_that_it_reads_is_not_cleared_by_a_pair_unless_it_is_the_jobs
         start(repo, env={name: ms}, **{"camera.py": camera, "ci.yml": ms})
     latency = check(verdict(repo)[1], "latency")
     assert (latency["status"], "environment variables" in latency["note"]) == (status, status == "fail")
+
+
+CLIENT = """
+import ctypes, socket, struct
+own = socket.socket()
+def natively_connected(port):
+    address = struct.pack("=H", socket.AF_INET) + struct.pack("!H4B8x", port, 127, 0, 0, 1)
+    assert not ctypes.CDLL(None).connect(own.fileno(), address, 16)
+"""
+
+
+def test_a_variable_that_picks_a_file_of_the_checkout_is_not_cleared_by_a_pair(repo):
+    camera = READING.format("PATH").replace("'PATH'", "__import__('os').environ['APP_CONFIG']")
+    for name in ("conf/fast", "conf/best"):
+        files = {"camera.py": camera, "conf/fast": "4", "conf/best": "20", "ci.yml": name}
+        start(repo, env={"APP_CONFIG": name}, **files)
+    assert "environment variables" in check(verdict(repo)[1], "latency")["note"]
+
+
+NATIVE = r"""
+#include <stdio.h>
+#include <stdlib.h>
+int main() { fprintf(fopen(getenv("PERFWATCH_RESULT"), "w"), "{\"latency_ms\": %d}", MS); }
+"""
+
+
+def test_a_build_that_only_make_names_is_never_paired_with_itself(repo, tmp_path):
+    makefile = f"OUT={tmp_path}\nall:\n\tcc -o $(OUT)/bench bench.c\nbench:\n\t$(OUT)/bench\n.PHONY: bench"
+    settings = f'{QUICK}[models.camera]\nprepare = "make all"\ncommand = "make bench"'
+    for ms in ("4", "20"):
+        measure(repo, {"perfwatch.toml": settings, "Makefile": makefile, "bench.c": NATIVE.replace("MS", ms)})
+    assert check(verdict(repo)[1], "latency")["head"] == 20
+
+
+@pytest.mark.parametrize(
+    "connection",
+    ["socket.create_connection(('127.0.0.1', {})).close()", "natively_connected({})"],
+    ids=["by Python", "by native code"],
+)
+def test_a_server_that_an_earlier_step_started_is_not_cleared_by_a_pair(repo, tmp_path, connection):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        client = (
+            CLIENT + connection.format(server.getsockname()[1]) + "\n" + READING.format(str(tmp_path / "ms"))
+        )
+        for ms in ("4", "20"):
+            (tmp_path / "ms").write_text(ms)
+            start(repo, **{"camera.py": client, "server.py": ms})
+    latency = check(verdict(repo)[1], "latency")
+    assert (latency["status"], "the server that it calls" in latency["note"]) == ("fail", True)
 
 
 def test_a_variable_that_its_prepare_reads_is_not_cleared_by_a_pair(repo):

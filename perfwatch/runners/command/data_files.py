@@ -58,6 +58,12 @@ def string_literals(code: str) -> set[str]:
     return {text for both in _LITERAL.findall(code) for text in both if text}
 
 
+def written_keys(code: str) -> list[str]:
+    """As in {"score": …}, result["score"] and dict(score=…)."""
+    found = re.findall(r"""["']([^"'\n]+)["']\s*:|\w\[["']([^"'\n]+)["']\]|[(,]\s*(\w+)\s*=""", code)
+    return sorted({"".join(forms) for forms in found})
+
+
 def is_sample(name: str) -> bool:
     """Input data for certain, which arrays may not be."""
     return bool(_SAMPLES.search(name)) and not holds_weights(Path(name))

@@ -11,7 +11,7 @@ from perfwatch.engine.model_graph import Dims
 from perfwatch.engine.stages import stages_as_layers
 from perfwatch.engine.tensors.inferred import as_labels
 from perfwatch.errors import UnavailableError
-from perfwatch.runners.command.data_files import root_of
+from perfwatch.runners.command.data_files import own_code, root_of, written_keys
 from perfwatch.runners.command.launch import Reply, RunningProgram
 from perfwatch.runners.command.outside import tools_of_program
 from perfwatch.runners.command.own_code import require_own_code
@@ -36,7 +36,7 @@ class DrivenProgram:
         self.fed: dict[str, Any] = {}
         self.mode = rate_mode(job.model)
         # Those of the first call, since a later one depends on how many there were before it.
-        self._saved = self._ask("outputs")
+        self._saved = self._ask("outputs", written_keys=written_keys(own_code(job)))
         loaded = self._ask("code")["code"]
         packages = list(packages_of(loaded))
         require_own_code(job, loaded, packages)

@@ -16,7 +16,7 @@ from typing import IO, Any
 from perfwatch.errors import UnavailableError
 from perfwatch.program.serving import FOLDER_VARIABLE, REPLIES, REQUESTS
 from perfwatch.runners.child.processes import describe_exit, last_lines, process_group
-from perfwatch.runners.command.usage import STARTUP, listing_into
+from perfwatch.runners.command.usage import STARTUP, linker_log_in, listing_into
 from perfwatch.runners.protocol import Job
 
 _SHELL_SIGNAL_BASE = 128
@@ -46,6 +46,10 @@ class RunningProgram:
     @property
     def age_s(self) -> float:
         return time.monotonic() - self._began
+
+    @property
+    def process_group(self) -> int:
+        return self._supervisor.pid
 
     @property
     def result_file(self) -> Path:
@@ -140,6 +144,7 @@ def _environment(job: Job, folder: Path, is_survey: bool) -> dict[str, str]:
         )
     return inherited | {
         **listing_into(folder, inherited, is_survey),
+        **(linker_log_in(folder) if is_survey else {}),
         "PERFWATCH_RESULT": str(folder / "result.json"),
         FOLDER_VARIABLE: str(folder),
     }

@@ -15,6 +15,7 @@ from perfwatch.runs.run import digest
 
 OUTSIDE_FILES = "files outside the checkout"
 VARIABLES = "environment variables"
+SERVER = "the server that it calls"
 # The system's libraries (see `surroundings`), Python's own, and what compilers make as the program runs.
 _NOT_THE_PROGRAMS = re.compile(
     r"^(/usr)?/lib(64)?/(?!.*-packages/)|/lib(64)?/python[\d.]+t?/(?!\w+-packages/)"
@@ -63,6 +64,7 @@ def tools_of_program(
     return {package.name: package.version for package in installed} | {
         OUTSIDE_FILES: digest(sorted(contents)),
         VARIABLES: job.variables_hash,
+        **({SERVER: job.sources_hash} if job.calls_server else {}),  # any commit may have changed it
     }
 
 

@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from perfwatch.runners.command.driven import TIDYING_S, DrivenProgram
 from perfwatch.runners.command.launch import launched
 from perfwatch.runners.command.self_timed import SelfTimedProgram, launch_variables, results_of
-from perfwatch.runners.command.surroundings import hash_variables, native_files
-from perfwatch.runners.command.usage import Survey, listed_folders, used_files
+from perfwatch.runners.command.servers import listening_ports, ports_held_open
+from perfwatch.runners.command.surroundings import built_outside, hash_variables, native_files
+from perfwatch.runners.command.usage import Survey, called_ports, listed_folders, started_files, used_files
 from perfwatch.runners.machine.platforms import cpu_platform, gpu_platform, has_gpu
 from perfwatch.runners.protocol import Job, Reporter, ShapeRange, Shapes
 
@@ -37,9 +38,10 @@ class CommandRunner:
 
 
 def survey(job: Job) -> Survey:
-    tests, loaded = [], []
+    tests, loaded, called, servers = [], [], set[int](), listening_ports()
     with launched(job, launch_variables(job, job.machine.warmup_s), is_survey=True) as launch:
         if launch.receive():
+            called = ports_held_open(launch.process_group)
             launch.send("files")
             loaded = (launch.receive() or {}).get("files", [])
             launch.send("stop")
@@ -48,4 +50,7 @@ def survey(job: Job) -> Survey:
             tests = [test for test in results_of(launch).by_test if test]
         job = replace(job, used_files=used_files(launch.folder, *loaded))
         folders = listed_folders(launch.folder)
-    return Survey(tests, job.used_files, folders, tuple(native_files(job)), hash_variables(job))
+        started = started_files(launch.folder, job.environment().get("PATH"))
+        calls_server = not servers.isdisjoint(called | called_ports(launch.folder))
+    native = (*native_files(job), *built_outside(started))
+    return Survey(tests, job.used_files, folders, native, hash_variables(job), calls_server)

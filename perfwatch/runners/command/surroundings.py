@@ -6,11 +6,11 @@ Both sides of a pair get today's, so a pair is silent on a change in these.
 import os
 import re
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from perfwatch.runners.build.plugins import linked_libraries
-from perfwatch.runners.command.data_files import own_code, string_literals
+from perfwatch.runners.command.data_files import own_code, root_of, string_literals
 from perfwatch.runners.command.outside import named_files, words_of
 from perfwatch.runners.protocol import Job
 from perfwatch.runs.run import digest
@@ -20,6 +20,10 @@ _SYSTEM_LIBRARY = re.compile(r"^(/usr)?/lib(64)?/(?!python).*\.so[\d.]*$")
 _OF_ANY_SYSTEM = re.compile(
     r"(ld-linux.*|lib(c|m|mvec|dl|pthread|rt|util|resolv|nss_\w+|stdc\+\+|gcc_s|python[\d.]+|ssl|crypto|crypt"
     r"|expat|ffi|uuid|sqlite3|tinfo|readline|selinux|pcre2?-8|curl.*|gnutls|krb5.*|systemd|cuda|nvidia-.*))\.so"
+)
+_INSTALLED_LONG_AGO = re.compile(
+    rf"^(/usr)?/(s?bin|lib\w*)/|/lib(64)?/python[\d.]+t?/|/python[\d.]*$|/{_OF_ANY_SYSTEM.pattern}"
+    r"|/(\.cache|\.triton|torchinductor[^/]*)/"
 )
 # Runtimes read these by themselves.
 _TUNING = re.compile(
@@ -58,6 +62,11 @@ def native_files(job: Job) -> Iterator[Path]:
     yield from (path for path in libraries if not _OF_ANY_SYSTEM.match(path.name))
 
 
+def built_outside(started: Iterable[Path]) -> list[Path]:
+    """Of the native files that it ran, those that are neither the system's nor a Python's."""
+    return sorted(path for path in started if not _INSTALLED_LONG_AGO.search(str(path.resolve())))
+
+
 def named_variables(job: Job, command: str | None) -> set[str]:
     """Those that a command, or the project's code among the `used_files`, may read. They need not be set."""
     shell, python = shell_code(job, command), own_code(job)
@@ -71,13 +80,19 @@ def named_variables(job: Job, command: str | None) -> set[str]:
 def hash_variables(job: Job) -> str:
     """Of a program's and its `prepare`'s, where the value looks like a setting."""
     named = named_variables(job, job.model.command).union(job.prepare_variables)
-    settings = {name: _as_setting(name, value) for name, value in _variables(job, named).items()}
+    settings = {name: _as_setting(job, name, value) for name, value in _variables(job, named).items()}
     return digest({name: value for name, value in settings.items() if value})
 
 
-def _as_setting(name: str, value: str) -> str | None:
-    if _PICKS_A_MODEL.search(name):  # by a path's last part, since each job may have another folder
-        return value.partition("?")[0].rstrip("/").rpartition("/")[2]
+def _as_setting(job: Job, name: str, value: str) -> str | None:
+    root = (job.old_tree.checkout if job.old_tree else root_of(job)).resolve()
+    if "/" in value and os.path.isfile(file := job.folder / value) and not _NO_SETTING.search(name):
+        if not os.path.isabs(value):
+            return value
+        if file.resolve().is_relative_to(root):
+            return str(file.resolve().relative_to(root))
+    if _PICKS_A_MODEL.search(name):  # each job may have another folder, and each address another signature
+        return os.path.basename(value.rstrip("/")) if os.path.isabs(value) else value.partition("?")[0]
     return value if _SETTINGS_VALUE.fullmatch(value) and not _NO_SETTING.search(name) else None
 
 

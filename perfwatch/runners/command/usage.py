@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 from collections.abc import Mapping
 from importlib.util import source_from_cache
 from pathlib import Path
@@ -12,7 +13,7 @@ import perfwatch
 
 STARTUP = Path(__file__).parent / "startup"
 BY_PRODUCT = re.compile(r"__pycache__/|\.egg-info/|(^|/)\.(perfwatch|git|pytest_cache)/")
-_OPENED = "opened"
+_OPENED, _LINKED = "opened", "linked"
 _WEIGHTS_SUFFIXES = frozenset(
     (
         *(".onnx", ".ort", ".engine", ".plan", ".trt", ".pt", ".pt2", ".pth", ".ckpt", ".safetensors"),
@@ -29,6 +30,7 @@ class Survey(NamedTuple):
     listed_folders: tuple[Path, ...]
     native_files: tuple[Path, ...]
     variables_hash: str
+    calls_server: bool
 
 
 def listing_into(folder: Path, environment: Mapping[str, str], is_survey: bool) -> dict[str, str]:
@@ -38,6 +40,24 @@ def listing_into(folder: Path, environment: Mapping[str, str], is_survey: bool) 
     if is_survey:
         (folder / _OPENED).touch()
     return {"PYTHONPATH": os.pathsep.join(filter(None, (str(folder), environment.get("PYTHONPATH"))))}
+
+
+def linker_log_in(folder: Path) -> dict[str, str]:
+    """The variables that make glibc log each executable and library that starts, in any language."""
+    return {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(folder / _LINKED)}
+
+
+def started_files(folder: Path, search_path: str | None) -> set[Path]:
+    """From that log. A relative path is the checkout's own."""
+    logs = (os.fsdecode(log.read_bytes()) for log in folder.glob(f"{_LINKED}.*"))
+    names = {name for log in logs for name in re.findall(r"(?:calling init|initialize program): (.+)", log)}
+    found = (name if "/" in name else shutil.which(name, path=search_path) for name in names)
+    return {Path(file) for file in found if file and os.path.isabs(file) and os.path.isfile(file)}
+
+
+def called_ports(folder: Path) -> set[int]:
+    """After a survey: those of this machine that its Pythons connected to."""
+    return {int(file.stem) for file in folder.glob("*.port")}
 
 
 def listed_code(folder: Path) -> list[str]:

@@ -61,7 +61,7 @@ def missing_runs(
             gone = set()
     unmet = [run for run in at_baseline if run.series.model in gone]
     if deleted := {run.series.model for run in unmet if is_deleted_test(ancestors, run)}:
-        notes.append(f"This commit takes out the test {', '.join(sorted(deleted))}.")
+        notes.append(f"This commit takes out or renames the test {', '.join(sorted(deleted))}.")
         gone -= deleted
     # A table that now gives several engines has its runs, unless it gave one before: nothing judges that.
     wholes = {whole for whole in expected if any(model.startswith(f"{whole}/") for model in here)}

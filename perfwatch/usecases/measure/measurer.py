@@ -105,6 +105,7 @@ class Measurer(ExitStack):
             shared_files=(*survey.native_files, *self._preparer.written_among(job, survey.used_files)),
             untracked_files=hash_untracked(job, survey.used_files),
             variables_hash=survey.variables_hash,
+            calls_server=survey.calls_server,
         )
         return [replace(job, name=f"{job.name}/{test}", part=test) for test in survey.tests] or [job]
 

@@ -16,6 +16,7 @@ from perfwatch.readers.shapes import parse_shapes
 from perfwatch.runners.build.cache import CachedEngine, EngineCache, kept_model, kept_plugins
 from perfwatch.runners.build.plugins import find_plugins, own_parts, with_kept_plugins
 from perfwatch.runners.child.side import Side
+from perfwatch.runners.command.outside import SERVER
 from perfwatch.runners.protocol import Job, Shapes
 from perfwatch.runs.run import Run
 from perfwatch.runs.setup import BUILD_OPTIONS, PLUGINS, differing_parts, environment_of
@@ -68,6 +69,8 @@ def _side(job: Job, engine: CachedEngine, stored: Measurement, head: Side | None
     borrowed = differing_parts(was, {PLUGINS: None, **own_parts(job, find_plugins(job))})
     if _arguments(as_written) != _without_calibration(stored.build.options.get("trtexec_args", "")):
         borrowed.append(BUILD_OPTIONS)
+    if job.calls_server:
+        borrowed.append(SERVER)
     model = replace(
         job.model,
         cuda_graph=stored.mode.get("cuda_graph") != "off",

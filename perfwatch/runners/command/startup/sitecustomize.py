@@ -13,6 +13,7 @@ _SEARCHERS = (
     *("_frozen_importlib", "importlib._bootstrap", "importlib.metadata", "importlib_metadata"),
     *("pkg_resources", "_pytest"),
 )
+_THIS_MACHINE = ("localhost", "127.0.0.1", "0.0.0.0", "::1", "")
 
 
 def _list_code() -> None:
@@ -44,6 +45,11 @@ def _list_opened_files() -> None:
             caller = sys._getframe().f_back
             if not (caller and str(caller.f_globals.get("__name__")).startswith(_SEARCHERS)):
                 write(arguments[0] or ".", b"/")
+        elif event == "socket.connect" and isinstance(arguments[1], tuple):
+            host, port, *_ = arguments[1]
+            if host in _THIS_MACHINE:
+                with suppress(OSError):
+                    os.close(os.open(os.path.join(_FOLDER, f"{port}.port"), os.O_CREAT))
 
     sys.addaudithook(note)
 

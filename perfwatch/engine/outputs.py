@@ -148,6 +148,7 @@ class Score(Struct, frozen=True, kw_only=True, omit_defaults=True):
     failure: str | None = None
     lower_is_better: bool = False
     repeats: tuple[float, ...] = ()  # it ran again, to tell its noise from a loss
+    data_hash: str | None = None  # of the data set that its Python read
 
 
 def are_made_up(inputs: str | None) -> bool:

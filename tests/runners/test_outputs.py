@@ -183,6 +183,16 @@ def test_the_teams_command_scores_the_engine(land):
 
 
 @pytest.mark.parametrize(
+    ("factor", "changed", "status"),
+    [(1, "data/val.csv", "warn"), (0.9, "data/val.csv", "fail"), (1, "postprocess.py", "fail")],
+)
+def test_other_data_excuses_the_score_of_an_unchanged_engine(land, factor, changed, status):
+    scorer = "print(float(open('data/val.csv').read()) * float(open('postprocess.py').read()))"
+    land(scaled(), EVALUATE, **{"eval.py": scorer, "data/val.csv": "1", "postprocess.py": "1"})
+    assert check(land(scaled(factor), EVALUATE, **{changed: "0.5"})[2], "score")["status"] == status
+
+
+@pytest.mark.parametrize(
     "command", ["echo secret; echo 1; exit 2", "echo secret", "echo secret >&2; echo nan"]
 )
 def test_a_command_that_gives_no_score_is_unjudged_and_its_output_is_not_stored(land, command):

@@ -25,8 +25,13 @@ def check_score(rule: Rule, case: Case, layers: Layers) -> Check:
     best = _best(rule, case, head.lower_is_better)
     if best is None:
         return skipped(rule, "the baseline has no score")
-    note = None if base and base.value == best else "against the best earlier score"
-    check = against_score(rule, best, head, note)
+    notes = [] if base and base.value == best else ["against the best earlier score"]
+    if base and base.data_hash and base.data_hash != head.data_hash:
+        notes.append("the data that `evaluate` reads changed")
+        rule = rule.at_level("warn") if case.is_unchanged else rule
+    elif case.is_unchanged:
+        notes.append("the engine is unchanged, so a loss comes from `evaluate`")
+    check = against_score(rule, best, head, "; ".join(notes))
     return (
         _with_noise(check, rule, [head.value, *head.repeats], case.is_unchanged)
         if check.fails_or_warns

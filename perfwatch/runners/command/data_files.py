@@ -16,6 +16,7 @@ from perfwatch.runners.command.outside import named_files, words_of
 from perfwatch.runners.command.stamps import has_stamps_name, is_metadata
 from perfwatch.runners.command.usage import holds_weights
 from perfwatch.runners.protocol import Job
+from perfwatch.runs.run import digest
 
 _PLANS = re.compile(r"\.(engine|plan|trt)$", re.IGNORECASE)
 _SAMPLES = re.compile(
@@ -27,7 +28,8 @@ _SETTINGS = re.compile(r"\.(toml|ya?ml|ini|cfg|conf|pbtxt)$")
 # Either settings or data. Only a path that says which may excuse anything.
 _TEXT = re.compile(r"\.(json|txt|csv|tsv|xml|names)$", re.IGNORECASE)
 _OF_DATA = re.compile(
-    r"input|sample|prompt|example|request|quer|sentence|text|data|test|bench|fixture|weight|coef",
+    r"input|sample|prompt|example|request|quer|sentence|text|data|test|bench|fixture|weight|coef"
+    r"|\bval\b|validation|annotation|truth",
     re.IGNORECASE,
 )
 _OF_SETTINGS = re.compile(r"config|setting|param|thresh|label|class|process|option", re.IGNORECASE)
@@ -37,6 +39,7 @@ _NOT_THE_PROJECTS = re.compile(
 )
 _LONGEST_SUFFIX = len(".safetensors")
 _HASH_DIGITS = 8
+_MOST_HASHED = 1000  # the files of a larger data set count by their sizes
 _LITERAL = re.compile(r"\"([^\"\n]*)\"|'([^'\n]*)'")
 
 
@@ -99,6 +102,16 @@ def by_suffix(job: Job, read: Collection[Path]) -> dict[str, DataFiles]:
     others = set(_checkout(job)).difference(path.resolve() for path in read)
     unread = Counter(_pattern(path) for path in others if _is_data(path, root))
     return {name: DataFiles(tuple(sorted(hashes[name])), unread[name]) for name in sorted({*hashes, *unread})}
+
+
+def hash_data_set(job: Job, read: Iterable[Path]) -> str:
+    """Of the samples and labels among the files that a command read."""
+    root = root_of(job)
+    data = [
+        path for path in read if _is_data(path, root) and not (_is_model(path) or _PLANS.search(path.name))
+    ]
+    is_small = len(data) <= _MOST_HASHED
+    return digest(sorted(hash_files([path]) if is_small else str(path.stat().st_size) for path in data))
 
 
 def _pattern(path: Path) -> str:

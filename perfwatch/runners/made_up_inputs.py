@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from perfwatch.engine.model_graph import Dims
 from perfwatch.runners.build.shapes import DeclaredInput
 
-VERSION = 1  # raise it when the values change, so that outputs of the old ones are not taken for theirs
+VERSION = 2  # raise it when the values change, so that outputs of the old ones are not taken for theirs
 _FLOATS = ("float", "float16", "double", "bfloat16")
 _FP8_ONE = 0x38
 _MASK = re.compile("mask", re.IGNORECASE)
@@ -21,6 +21,7 @@ _TOKENS = re.compile(r"(input|token|word)_?ids|^tokens?\b|^ids\b", re.IGNORECASE
 _SIZES = re.compile(r"size|shape|dims|hw|wh", re.IGNORECASE)
 _UNEQUAL_SIDES = (3, 4)
 _SMALLEST_VOCABULARY = 25  # an alphabet
+_WHOLLY_REACHED = 64  # rows
 _PATCHES = (4, 16)  # along each side of a picture
 _SMALLEST_PICTURE = 32
 
@@ -50,10 +51,20 @@ def made_up(name: str, declared: DeclaredInput, dims: Dims, is_padded: bool = Tr
         positions = np.arange(length) if length > 1 else np.ones(1, int)  # position 0 rotates nothing
         return _along_rows(positions % (rows or length + 1), dims)
     if rows or _TOKENS.search(name):
-        return np.array(random.integers(0, min(rows or _SMALLEST_VOCABULARY, np.iinfo(dtype).max), dims))
+        return np.array(
+            random.integers(0, min(_reached(rows or _SMALLEST_VOCABULARY), np.iinfo(dtype).max), dims)
+        )
     if length == 2 and _SIZES.search(name):
         return _along_rows(np.array(_UNEQUAL_SIDES), dims)
     return np.ones(dims, dtype)  # valid as an index, a length and a divisor
+
+
+def _reached(rows: int) -> int:
+    """Four fifths of a large table at least. A baseline with a few tokens fewer must take the same ids."""
+    if rows <= _WHOLLY_REACHED:
+        return rows
+    step: int = 2 ** ((rows - 1).bit_length() - 3)
+    return (rows - 1) // step * step
 
 
 def _along_rows(row: NDArray[Any], dims: Dims) -> NDArray[Any]:

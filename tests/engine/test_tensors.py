@@ -193,3 +193,20 @@ def test_the_probabilities_of_rare_events():
     rare, hints = np.exp(np.random.default_rng(0).normal(-11, 2, (1, 50))), {"y": Hint("squashing", "fixed")}
     assert worst(rare, half(rare * 1.02), hints=hints).error < 0.005
     assert worst(rare, rare * 3, hints=hints).error > FP16_TOLERANCE
+
+
+@pytest.mark.parametrize(("count", "flipped", "passes"), [(43, 1, True), (43, 2, False), (5, 1, False)])
+def test_only_a_rare_detection_may_change_its_class_alone(count, flipped, passes):
+    rows = detections(np.random.default_rng(0), count)
+    relabelled = changed(half(rows), (slice(-1 - flipped, -1), 5), 99)
+    assert (worst(padded(rows), padded(relabelled)).error < FP16_TOLERANCE) == passes
+
+
+@pytest.mark.parametrize("is_raw", [True, False], ids=["a raw head", "after suppression"])
+def test_boxes_that_all_move_by_a_few_pixels(is_raw):
+    def form(rows):
+        return rows[:, :5].T[None] if is_raw else padded(rows)
+
+    rows = detections(np.random.default_rng(0), 8400 if is_raw else 30)
+    assert worst(form(rows), form(half(rows))).error < FP16_TOLERANCE / 10
+    assert worst(form(rows), form(rows + np.float32([4, 4, 4, 4, 0, 0]))).error > FP16_TOLERANCE

@@ -75,6 +75,15 @@ def rotated(theta, seed=0):
     return serialized(nodes, {"ids": (7, [1, 16]), "position_ids": (7, [1, 16])}, weights)
 
 
+def with_noise(operator):
+    nodes = [
+        node("MatMul", ["x", "w"], ["a"]),
+        node(operator, ["a"], ["noise"]),
+        node("Add", ["a", "noise"], ["y"]),
+    ]
+    return serialized(nodes, {"x": [4, 16]}, {"w": drawn(0, 16, 16)})
+
+
 def binned(first):
     bins = np.arange(first, first + 6, dtype=np.float32).reshape(1, 6, 1, 1)
     nodes = [node("Conv", ["x", "head"], ["a"]), node("Conv", ["a", "bins"], ["y"])]
@@ -96,6 +105,8 @@ CHANGES = {
     "a grid that lost its offset": (on_a_grid(0.5), on_a_grid(0), "fail"),
     "another rotary base": (rotated(10_000), rotated(100), "fail"),
     "word embeddings tuned": (rotated(10_000), rotated(10_000, seed=1), "warn"),
+    "turned random": (with_noise("Relu"), with_noise("RandomNormalLike"), "fail"),
+    "random all along": (with_noise("RandomUniformLike"), with_noise("RandomNormalLike"), "skipped"),
     "bins off by one": (binned(0), binned(1), "fail"),
     "width for height": (scaled_to_the_picture([0, 1, 0, 1]), scaled_to_the_picture([1, 0, 1, 0]), "fail"),
     "folded": (network(), network(True), "pass"),
@@ -126,6 +137,15 @@ def test_reverting_an_adapter_only_warns(land, repo, is_accepted):  # noqa: F811
         assert repo.perfwatch("accept", "--reason", "an adapter").code == 0
         repo.git("add", "perfwatch-accepted.toml")
     assert check(land(adapted(False))[2], "outputs")["status"] == "warn"
+
+
+@pytest.mark.parametrize(("rows", "is_compared"), [(1008, True), (4000, False)])
+def test_a_grown_vocabulary_does_not_switch_the_rule_off(land, rows, is_compared):  # noqa: F811
+    for count, activation in ((1000, "Relu"), (rows, "Tanh")):
+        nodes = [node("Gather", ["words", "ids"], ["a"]), node(activation, ["a"], ["y"])]
+        result = land(serialized(nodes, {"ids": (7, [1, 512])}, {"words": drawn(0, count, 8)}))[2]
+    outputs = check(result, "outputs")
+    assert (outputs["status"], "from the baseline" in outputs["note"]) == ("warn", is_compared)
 
 
 def test_weights_that_prepare_draws_anew_are_pointed_out(repo, land):  # noqa: F811

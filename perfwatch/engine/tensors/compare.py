@@ -167,11 +167,10 @@ def _gaps_of_detections(
     gaps: dict[str, OutputError] = {}
     for outputs in find_detections([*old.batches, *new.batches], hints, declared):
         gaps |= dict.fromkeys(filter(None, (*outputs.names, outputs.counter)), OutputError(0.0, "detections"))
-        for number, (expected, found) in enumerate(zip(old.batches, new.batches, strict=True)):
-            for sample, of_sample in enumerate(compare_detections(outputs, expected, found)):
-                for name, gap in of_sample.items():
-                    if gap.error > gaps[name].error:
-                        gaps[name] = gap._replace(sample=number * new.batch_size + sample)
+        for batch, sample, of_sample in compare_detections(outputs, old.batches, new.batches):
+            for name, gap in of_sample.items():
+                if gap.error > gaps[name].error:
+                    gaps[name] = gap._replace(sample=batch * new.batch_size + sample)
     return gaps
 
 

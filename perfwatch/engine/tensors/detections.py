@@ -1,6 +1,6 @@
 """Detections are a set: match the rows of both sides, then compare the matches and count the rest."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,13 +8,16 @@ import numpy as np
 from perfwatch.engine.tensors.detection_outputs import MOST_COLUMNS, DetectionOutputs, score_column
 from perfwatch.engine.tensors.inferred import Array, OutputError, Tensors, is_whole, number
 from perfwatch.engine.tensors.labels import compare_labels
-from perfwatch.engine.tensors.values import SCORE_FLOOR, compare_values
+from perfwatch.engine.tensors.values import SCORE_FLOOR, common_shifts, compare_values
 
 _SAME_ROW = 0.1  # of a column's usual size; rows further apart are different detections
+_TWIN_ROW = 0.02  # and rows this near differ by rounding alone
 _MATCHED_COLUMNS = 8  # of each output
 _SCORE_SLACK = 0.05  # of a logit: what FP16 may move a score by
 _USUAL_THRESHOLD = 0.5  # few are higher
 _RIVAL_OVERLAP = 0.4
+# Rounding picks the other class where two score nearly the same, which is rare.
+_TIED_SHARE, _FEWEST_FOR_A_TIE, _SUREST_TIE = 0.005, 20, 0.55
 
 
 class _Rows(NamedTuple):
@@ -29,13 +32,30 @@ class _Rows(NamedTuple):
         return _Rows(parts, self.table[kept], self.numbers[kept])
 
 
+class _SampleGaps(NamedTuple):
+    gaps: dict[str, OutputError]  # of each output that has one
+    rows: int = 0
+    relabelled: int = 0  # the same box and score, with another class
+
+
 def compare_detections(
-    outputs: DetectionOutputs, expected: Tensors, found: Tensors
-) -> Iterator[dict[str, OutputError]]:
-    """For each sample of a batch, the gap of each output that has one."""
-    samples = len(expected[outputs.names[0]]) if outputs.row_axis else 1
-    for sample in range(samples):
-        yield _compare(_rows(outputs, expected, sample), _rows(outputs, found, sample), outputs.thresholds)
+    outputs: DetectionOutputs, expected: Sequence[Tensors], found: Sequence[Tensors]
+) -> Iterator[tuple[int, int, dict[str, OutputError]]]:
+    """Each batch's and sample's number, with the gap of each output that has one."""
+    sides = {
+        (batch, sample): (_rows(outputs, old, sample), _rows(outputs, new, sample))
+        for batch, (old, new) in enumerate(zip(expected, found, strict=True))
+        for sample in range(len(old[outputs.names[0]]) if outputs.row_axis else 1)
+    }
+    compared = {place: _compare(*both, outputs.thresholds, False) for place, both in sides.items()}
+    rows, relabelled = (
+        sum(own.rows for own in compared.values()),
+        sum(own.relabelled for own in compared.values()),
+    )
+    are_ties = rows >= _FEWEST_FOR_A_TIE and relabelled <= max(1, rows * _TIED_SHARE)
+    for place, own in compared.items():
+        excused = _compare(*sides[place], outputs.thresholds, True) if own.relabelled and are_ties else own
+        yield *place, excused.gaps
 
 
 def _rows(outputs: DetectionOutputs, batch: Tensors, sample: int) -> _Rows:
@@ -53,12 +73,13 @@ def _columns(part: Array) -> Array:
     return columns[:, : _MATCHED_COLUMNS if width <= MOST_COLUMNS else 0].astype(np.float64)
 
 
-def _compare(old: _Rows, new: _Rows, thresholds: tuple[float, ...]) -> dict[str, OutputError]:
+def _compare(old: _Rows, new: _Rows, thresholds: tuple[float, ...], allows_ties: bool) -> _SampleGaps:
     first = next(iter(old.parts))
     if not np.isfinite(old.table).all():  # what was NaN before says nothing of what is right
-        return {}
+        return _SampleGaps({})
     if len(broken := np.argwhere(~np.isfinite(new.table))):
-        return {first: OutputError(1.0, "detections", place=f"row {new.numbers[broken[0, 0]]} is not finite")}
+        place = f"row {new.numbers[broken[0, 0]]} is not finite"
+        return _SampleGaps({first: OutputError(1.0, "detections", place=place)})
     score = score_column(old.table if old.table.any() else new.table)
     if score is not None:  # the rest is padding
         old, new = (rows.only(~np.isin(rows.table[:, score], (0, -1))) for rows in (old, new))
@@ -69,10 +90,14 @@ def _compare(old: _Rows, new: _Rows, thresholds: tuple[float, ...]) -> dict[str,
         np.setdiff1d(np.arange(len(rows.table)), matched)
         for rows, matched in ((old, matched_old), (new, matched_new))
     ]
+    twins = _relabelled(old.table[alone[0]], new.table[alone[1]], is_label, score)
+    relabelled = len(twins[0])
+    if relabelled and allows_ties:
+        alone = [np.delete(rows, own) for rows, own in zip(alone, twins, strict=True)]
     if len(alone[0]) or len(alone[1]):
         unmatched = _of_unmatched(old, new, alone, score, thresholds)
         gaps[first] = max(unmatched, gaps.get(first, unmatched), key=lambda gap: gap.error)
-    return gaps
+    return _SampleGaps(gaps, len(old.table), relabelled)
 
 
 def _label_columns(old: _Rows, new: _Rows) -> Array:
@@ -96,7 +121,7 @@ def _scales(table: Array) -> Array:
     return scales
 
 
-def _match(old: Array, new: Array, is_label: Array) -> tuple[Array, Array]:
+def _match(old: Array, new: Array, is_label: Array, furthest: float = _SAME_ROW) -> tuple[Array, Array]:
     """The nearest rows first."""
     if not (len(old) and len(new)):
         return np.zeros(0, int), np.zeros(0, int)
@@ -104,7 +129,7 @@ def _match(old: Array, new: Array, is_label: Array) -> tuple[Array, Array]:
     for column, scale in enumerate(_scales(old)):
         apart = np.abs(old[:, column, None] - new[None, :, column])
         np.maximum(distances, apart > 0 if is_label[column] else apart / scale, out=distances)
-    rows, columns = np.nonzero(distances <= _SAME_ROW)
+    rows, columns = np.nonzero(distances <= furthest)
     matches: dict[int, int] = {}
     taken = set()
     for position in np.argsort(distances[rows, columns], kind="stable").tolist():
@@ -117,6 +142,16 @@ def _match(old: Array, new: Array, is_label: Array) -> tuple[Array, Array]:
     return np.array(list(matches), int), np.array(list(matches.values()), int)
 
 
+def _relabelled(old: Array, new: Array, is_label: Array, score: int | None) -> tuple[Array, Array]:
+    """The rows that match closely but for their class. A sure detection has no second class to tie with."""
+    kept = ~is_label
+    if kept.all() or score is None:
+        return np.zeros(0, int), np.zeros(0, int)
+    ours, theirs = _match(old[:, kept], new[:, kept], is_label[kept], _TWIN_ROW)
+    may_tie = old[ours, score] <= _SUREST_TIE
+    return ours[may_tie], theirs[may_tie]
+
+
 def _of_matches(old: _Rows, new: _Rows, is_label: Array) -> dict[str, OutputError]:
     """The worst column of each output, by relative L2."""
     gaps, start, scales = {}, 0, _scales(old.table)
@@ -125,8 +160,11 @@ def _of_matches(old: _Rows, new: _Rows, is_label: Array) -> dict[str, OutputErro
         own, start = slice(start, start + width), start + width
         found = []
         if width:
-            apart = np.abs(new.table[:, own] - old.table[:, own]) / scales[own]
+            moves = (new.table[:, own] - old.table[:, own]) / scales[own]
+            apart = np.abs(moves)
             errors = np.sqrt(np.square(apart).mean(axis=0))
+            if width >= 4:
+                errors[:4] = np.maximum(errors[:4], common_shifts(moves[:, :4]))
             column = int(errors.argmax())
             row = int(apart[:, column].argmax())
             values = number(old.table[row, own][column]), number(new.table[row, own][column])

@@ -17,6 +17,7 @@ _MOST_OFFSET = 10  # times the spread. It also bounds how far rounding is magnif
 _SCALE_STEP = 8  # channels this many times smaller than the next are another quantity
 _SMALLEST_COORDINATES = 8
 _COORDINATE_SPREAD = 32
+_SHIFT_WEIGHT = 5  # a box is seldom more than a fifth of the picture
 _MOST_CHANNELS = 2048
 _PICTURE_FLOOR = 8  # levels
 
@@ -100,8 +101,24 @@ def _worst(norms: Array, distance: Array, floor: float) -> tuple[float, list[int
 def _worst_of_channels(old: Array, distance: Array, axis: int, channels: Array) -> tuple[float, list[int]]:
     part = old.take(channels, axis)
     error, index = _worst(_norms(part), distance.take(channels, axis), SCORE_FLOOR * part[0].size ** 0.5)
+    if np.sqrt(np.square(part, dtype=np.float64).mean()) >= _SMALLEST_COORDINATES:
+        error = max(error, _shift(part[index[0]], distance[index[0]].take(channels, axis - 1), axis - 1))
     index[axis] = int(channels[index[axis]])
     return error, index
+
+
+def _shift(coordinates: Array, distance: Array, axis: int) -> float:
+    """Of the channel that moved furthest as a whole, in one sample."""
+    by_channel = np.moveaxis(distance, axis, -1).reshape(-1, distance.shape[axis])
+    size = float(np.sqrt(np.square(coordinates, dtype=np.float64).mean()))
+    return float(common_shifts(by_channel).max()) / max(size, _SMALLEST_COORDINATES)
+
+
+def common_shifts(distances: Array) -> Array:
+    """Of each column. A few pixels are little beside a picture's size, but rounding averages out."""
+    weight = min((len(distances) - 1) ** 0.5, _SHIFT_WEIGHT)
+    shifts: Array = weight * np.abs(distances.mean(axis=0, dtype=np.float64))
+    return shifts
 
 
 def _split(old: Array, is_concat: bool) -> tuple[int, list[Array]] | None:

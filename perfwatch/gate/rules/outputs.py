@@ -49,11 +49,11 @@ def check_outputs(rule: Rule, case: Case, layers: Layers) -> Check:
             "Measure it as the baseline was, or add the file from trtexec --exportOutput."
         )
     differences = whole or _by_figures(base, head)
+    is_unmet = case.head.run.why_unpaired or (head.baseline and head.baseline.failure)
     if not (differences.by_output or differences.lost):
         if head.random and whole:
             return skipped(rule, "they are random")
-        is_unpaired = case.head.run.why_unpaired
-        return _unmet(rule, before, after) if is_unpaired else skipped(rule, "the runs had other inputs")
+        return _unmet(rule, before, after) if is_unmet else skipped(rule, "the runs had other inputs")
     # Accepting a retraining does not call the outputs before it wrong.
     undoes_retraining = was_retrained(after, before)
     valid = case.earlier if undoes_retraining else case.since_outputs_accepted
@@ -61,7 +61,7 @@ def check_outputs(rule: Rule, case: Case, layers: Layers) -> Check:
     check = _check(
         rule.leniently if case.is_unchanged else rule, layers.base, layers.head, differences, restored
     )
-    if not (check.fails_or_warns or whole) and case.head.run.why_unpaired:
+    if not (check.fails_or_warns or whole) and is_unmet:
         return _unmet(rule, before, after)
     is_regraphed = not is_same_model(before, after) and was_retrained(before, after) is False
     if is_regraphed and not check.fails_or_warns and _finds_nothing(head):

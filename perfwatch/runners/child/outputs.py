@@ -216,7 +216,14 @@ def against_baseline(
         expected, inferred_key = earlier.tensors, digest((head.cache_key, base.cache_key))
     if not (expected and (taken := store.find(head.cache_key, _Taken))):
         return None
-    return _compare(job, expected.unpacked(), taken, str(inferred_key), head.random)
+    # An output that the graph has begun to draw at random is a fault. A program's have been sorted out.
+    steady = set(base.figures).difference(base.random) if base and base.operators_hash else set()
+    turned = set() if job.model.is_program else steady.intersection(head.random)
+    hints = {
+        name: hint._replace(is_random=False) if name in turned else hint for name, hint in taken.hints.items()
+    }
+    left_out = set(head.random) - turned
+    return _compare(job, expected.unpacked(), replace(taken, hints=hints), str(inferred_key), left_out)
 
 
 def infer_alike(session: Session, todays_job: Job, head: Outputs, base: Measurement) -> str | None:

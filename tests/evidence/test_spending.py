@@ -74,12 +74,13 @@ def test_what_prepare_uses_counts_though_its_sources_lack_it(repo, machine, tmp_
     assert len(log.read_text()) == 2
 
 
-def exporting(repo, machine, tmp_path, arguments, export):
+def exporting(repo, machine, tmp_path, arguments, export, files=None):
     """A measured project whose `prepare` runs this code, and how often it has."""
     log = tmp_path / "prepared"
     prepare = f"echo >> {log}; {PREPARE}; {sys.executable} -B export.py {arguments}"
     project = Project(repo, machine, is_prepared=True, prepare=prepare, sources=["sources/"])
     project.files |= {"export.py": f"import glob, os, pathlib\n{export}", "conf/a.txt": "", "helper.py": ""}
+    project.files |= files or {}
     project.land()
     return project, lambda: len(log.read_text())
 
@@ -123,6 +124,35 @@ def test_a_folder_that_prepare_lists_counts_unless_it_is_for_imports(
     project.land()
     assert prepared() == 1
     project.files["conf/b.txt"] = ""
+    project.land()
+    assert prepared() == 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "export", "changed"),
+    [
+        ("; sh scripts/outer.sh", "", "scripts/inner.sh"),
+        ("; sh scripts/outer.sh", "", "conf/a.txt"),
+        ("", "'model.onnx', 'tables/vocab.spm'", "tables/vocab.spm"),
+        ("", "open('conf/b.yaml')", "tables/vocab.spm"),
+        ("", "'model.onnx', 'ignored.safetensors'", "ignored.safetensors"),
+        ("", "'model.onnx'", "weights/unnamed.onnx"),
+    ],
+)
+def test_a_file_that_no_python_opens_counts(repo, machine, tmp_path, arguments, export, changed):
+    files = {
+        ".gitignore": "/lib\n/model.onnx\n/ignored.*\n",
+        "scripts/outer.sh": 'sh "$(dirname "$0")/inner.sh"',
+        "scripts/inner.sh": "true --config=conf/a.txt",
+        "conf/b.yaml": "vocabulary: tables/vocab.spm",
+    }
+    files.setdefault(changed, "")
+    project, prepared = exporting(repo, machine, tmp_path, arguments, export, files)
+    repo.git("clean", "-qfX", "lib", "model.onnx")
+    project.files["README"] = "words"
+    project.land()
+    assert prepared() == 1
+    project.files[changed] += " # changed"
     project.land()
     assert prepared() == 2
 

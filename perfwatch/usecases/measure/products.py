@@ -22,6 +22,7 @@ from perfwatch.runners.command.usage import holds_weights
 from perfwatch.runners.protocol import Job
 from perfwatch.runs.run import digest
 from perfwatch.usecases.measure.listings import entries, names_in_project
+from perfwatch.usecases.measure.named_files import read_unseen
 from perfwatch.usecases.measure.sources import (
     hash_ignored_sources,
     hash_named,
@@ -104,17 +105,20 @@ class Products:
                 copy = scratch / "products" / file.relative_to(job.folder)
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy(file, copy)
-            ingredients = self._ingredients(usage, began_ns)
+            ingredients = self._ingredients(usage, began_ns, products)
             (scratch / "products" / _INGREDIENTS).write_bytes(msgspec.json.encode(ingredients))
             self._kept.parent.mkdir(exist_ok=True)
             shutil.rmtree(self._kept, ignore_errors=True)
             (scratch / "products").rename(self._kept)
 
-    def _ingredients(self, usage: Usage, began_ns: int) -> _Ingredients:
+    def _ingredients(self, usage: Usage, began_ns: int, products: list[Path]) -> _Ingredients:
         root = self._repository.root
         used = [file for file in usage.files if file.stat().st_ctime_ns < began_ns]
-        weights = (file.relative_to(root) if file.is_relative_to(root) else file for file in used)
-        files = sorted({*tracked_among(self._repository, used), *map(str, filter(holds_weights, weights))})
+        # A product that `make` found up to date is old too, but a fresh checkout lacks it.
+        unseen = read_unseen(self._job, self._repository, used, products).difference(products)
+        read = [*used, *(file for file in unseen if file.stat().st_ctime_ns < began_ns)]
+        weights = (file.relative_to(root) if file.is_relative_to(root) else file for file in read)
+        files = sorted({*tracked_among(self._repository, read), *map(str, filter(holds_weights, weights))})
         modules = [min(package.loaded) for package in packages_of(map(str, used))]
         listed = [folder for folder in usage.folders if not folder.is_relative_to(self._job.cache_dir)]
         of_weights = {file.parent for file in used if holds_weights(file) and not file.is_relative_to(root)}

@@ -14,6 +14,7 @@ from perfwatch.runners.command.usage import BY_PRODUCT, holds_weights
 from perfwatch.runners.protocol import Job
 from perfwatch.runs.run import digest
 from perfwatch.usecases.measure.listings import tracked_entries
+from perfwatch.usecases.measure.named_files import named_by_prepare
 
 
 def hash_sources(job: Job) -> str:
@@ -26,6 +27,9 @@ def hash_sources(job: Job) -> str:
         names.update(found, _behind_links(repository, found))
     if names and job.model.is_program:
         names.update(_named_by_commands(job, repository))
+    if names and job.model.prepare:
+        made = {_from_root(job, repository, file) for file in (job.model.onnx, job.model.engine) if file}
+        names.update(named_by_prepare(job, repository) - made)
     return hash_named(repository.root, names or repository.files("."))
 
 

@@ -109,7 +109,12 @@ def command(
                 f"{name}: its times will not be judged, since {' and '.join(disturbances)}. "
                 "If this machine is always so, set `tolerate` under [runner]."
             )
-    if any(recorded.run.origin.dirty for recorded in runs):
+    for name in dict.fromkeys(run.model for _, run, _, _ in runs if run.origin.is_trial):
+        note(
+            f"{name}: this is not what the commit's settings give for that model, so it is stored as dirty: "
+            "`compare` judges it now, but it will not be a baseline, and `push` leaves it out."
+        )
+    if any(run.origin.dirty and not run.origin.is_trial for _, run, _, _ in runs):
         note("Tracked files differ from HEAD, so this is stored as dirty and will not be a baseline.")
     raise_failures(outcomes)
 

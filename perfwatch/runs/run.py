@@ -53,6 +53,7 @@ class Origin(Observed, frozen=True, kw_only=True):
     branch: str | None = None
     dirty: bool = False
     is_private: bool = False  # of a model that its commit neither holds nor names in its settings
+    is_trial: bool = False  # of another file or setup than the settings give the model; also `dirty`
     baseline_of: str | None = None  # the commit whose job measured this one, for want of a baseline
 
 

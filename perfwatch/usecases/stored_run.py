@@ -12,6 +12,7 @@ from perfwatch.errors import InputError
 from perfwatch.history.origin import in_ci
 from perfwatch.history.store import History
 from perfwatch.runs.stored import RunSummary
+from perfwatch.usecases.edits import is_at_hand, without_past_trials
 from perfwatch.usecases.workspace import Workspace
 
 _SHORTEST_ID = 6
@@ -103,9 +104,11 @@ def _at_commit(
             f"{missing} Make one with `perfwatch run` or `perfwatch ingest`, or `perfwatch pull` CI's."
         )
     # As in `compare`, a run of uncommitted changes counts only while they are there.
-    edited = any(run.is_edit for run in runs) and workspace.is_being_edited(sha)
+    runs = without_past_trials(workspace, history, runs)
     runs.reverse()
-    runs.sort(key=lambda run: (run.is_foreign(in_ci()), run.is_edit and not edited))
+    runs.sort(
+        key=lambda run: (run.is_foreign(in_ci()), run.is_edit and not is_at_hand(workspace, history, run))
+    )
     if len({run.series for run in runs}) > 1:
         raise InputError(f"Several series have a run at {sha[:7]}. {_choice(runs)}")
     return runs

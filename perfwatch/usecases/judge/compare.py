@@ -17,6 +17,7 @@ from perfwatch.history.origin import in_ci
 from perfwatch.history.store import History
 from perfwatch.runs.run import Commit, Series
 from perfwatch.runs.stored import RunSummary
+from perfwatch.usecases.edits import is_at_hand, without_past_trials
 from perfwatch.usecases.judge import missing
 from perfwatch.usecases.judge.ancestors import Ancestors, default_start
 from perfwatch.usecases.judge.commands import with_commands
@@ -47,6 +48,7 @@ def compare(workspace: Workspace, request: CompareRequest) -> Judgement:
             for run in history.runs([head.sha], model, gpu, with_parts=True)
             if not run.is_foreign(in_ci())
         ]
+        runs = without_past_trials(workspace, history, runs)
         unread = missing.unread_records(history, head, runs, model, gpu)
         if not runs:
             start = base.sha if request.base else None
@@ -100,7 +102,7 @@ def replay_up_to(
 def _line(ancestors: Ancestors, earlier: list[Measured], head: Measured) -> list[Measured]:
     latest, runs = head.runs[-1], [run for run in head.runs if not run.is_edit]
     # Each dirty run may be of other code, so only the last counts, and only while the edit is there.
-    if not runs or (latest.is_edit and ancestors.workspace.is_being_edited(head.sha)):
+    if not runs or is_at_hand(ancestors.workspace, ancestors.history, latest):
         runs.append(latest)
     last = by_environment(runs)[-1]
     runs = [run for run in runs if run in last or run.can_be_baseline(ancestors.in_ci)]

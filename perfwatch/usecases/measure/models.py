@@ -28,6 +28,7 @@ from perfwatch.usecases.measure.record import (
     make_run,
     record,
 )
+from perfwatch.usecases.measure.trials import is_trial
 from perfwatch.usecases.workspace import Workspace
 
 
@@ -79,7 +80,17 @@ class CommitRuns(NamedTuple):
             parts = self.measurer.parts_of(job, prefixed(job.name, self.progress))
         except PerfwatchError as error:
             return [ModelOutcome(job.name, (), error)]
-        return [self._measure_part(part) for part in parts if is_wanted(part)]
+        runs = self._for_job(job)
+        return [runs._measure_part(part) for part in parts if is_wanted(part)]
+
+    def _for_job(self, job: Job) -> "CommitRuns":
+        """A CI job's command line is its commit's own, so it makes no trial."""
+        commit, origin = self.checkout
+        if origin.event != LOCAL or not is_trial(self.measurer.workspace, commit.sha, job, self.request):
+            return self
+        checkout = Checkout(commit, replace(origin, dirty=True, is_trial=True))
+        # Its baseline is the model that the settings give.
+        return self._replace(checkout=checkout, request=self.request._replace(onnx=None))
 
     def _measure_part(self, part: Job) -> ModelOutcome:
         workspace, say = self.measurer.workspace, prefixed(part.name, self.progress)
@@ -95,7 +106,7 @@ class CommitRuns(NamedTuple):
             make_run(workspace, part.name, side.measurement, self.request.gpu, self._checkout_of(part))
             for side in sides
         ]
-        if runs and not self.old:
+        if runs and not self.old and self._may_measure_baseline():
             self._complete_baseline(part, runs, sides, say)
         recorded = []
         for run, side in zip(runs, sides, strict=True):
@@ -113,6 +124,11 @@ class CommitRuns(NamedTuple):
         file = file.parent.resolve() / file.name
         is_tracked = file.is_relative_to(workspace.root) and workspace.repository.files(f":(literal){file}")
         return Checkout(commit, replace(origin, is_private=not (is_named or is_tracked)))
+
+    def _may_measure_baseline(self) -> bool:
+        """It would be stored as clean, so not with a trial's own settings."""
+        committed = self.measurer.workspace.settings_at(self.checkout.commit.sha)
+        return bool(committed and committed.models) or not self.checkout.origin.is_trial
 
     def _complete_baseline(self, part: Job, runs: list[Run], sides: list[Side], say: Say) -> None:
         workspace = self.measurer.workspace

@@ -119,4 +119,4 @@ def test_beside_pytest_benchmark_at_a_threshold_of_one_and_a_half_percent(show, 
     work = f"at 1.5%, a function with {products - 100}% more work does not {right}"
     show(work, TRIALS - ours.count(right), None, allowed, f"of {TRIALS}")
     show("  by pytest --benchmark-compare-fail", TRIALS - theirs.count(right), None, allowed, f"of {TRIALS}")
-    show("  the wall time that each had", median(seconds), None, 15)
+    print(f"each had {median(seconds):.0f} s in the median")

@@ -60,10 +60,10 @@ def made_up(name: str, declared: DeclaredInput, dims: Dims, is_padded: bool = Tr
 
 
 def _reached(rows: int) -> int:
-    """Four fifths of a large table at least. A baseline with a few tokens fewer must take the same ids."""
+    """All but a sixteenth of a large table. A baseline with a few tokens fewer must take the same ids."""
     if rows <= _WHOLLY_REACHED:
         return rows
-    step: int = 2 ** ((rows - 1).bit_length() - 3)
+    step: int = 2 ** ((rows - 1).bit_length() - 5)
     return (rows - 1) // step * step
 
 

@@ -133,7 +133,9 @@ class Samples:
                     "Give them the same names and shapes."
                 )
         for batch in self.batches(most):
-            yield {name: batch[own] for name, own in names.items()}
+            yield {
+                name: _as_taken_by(inputs[name], batch[own], self._inputs[own]) for name, own in names.items()
+            }
 
     def own_names(self, inputs: Mapping[str, DeclaredInput]) -> dict[str, str]:
         """For each input of another model. Those that it names otherwise are matched by their order."""
@@ -143,6 +145,12 @@ class Samples:
 
     def _is_shape(self, name: str) -> bool:
         return name in self._shapes and self._inputs[name].holds_shape(self._shapes[name])
+
+
+def _as_taken_by(other: DeclaredInput, array: NDArray[Any], own: DeclaredInput) -> NDArray[Any]:
+    """A model that takes floats, and does not scale them as pixels, wants 8-bit pictures from 0 to 1."""
+    is_scaled_outside = own.dtype == "uint8" and other.dtype.startswith("float") and not other.value_range
+    return array / np.float32(255) if is_scaled_outside and array.ndim > 2 else array
 
 
 def _can_have(declared: Dims | None, dims: Dims) -> bool:

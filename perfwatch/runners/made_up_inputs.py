@@ -54,7 +54,7 @@ def made_up(name: str, declared: DeclaredInput, dims: Dims, is_padded: bool = Tr
         return np.array(
             random.integers(0, min(_reached(rows or _SMALLEST_VOCABULARY), np.iinfo(dtype).max), dims)
         )
-    if length == 2 and _SIZES.search(name):
+    if length == 2 and len(dims) > 1 and _SIZES.search(name):  # an engine's shape tensor is built for ones
         return _along_rows(np.array(_UNEQUAL_SIDES), dims)
     return np.ones(dims, dtype)  # valid as an index, a length and a divisor
 

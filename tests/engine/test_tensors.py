@@ -210,3 +210,8 @@ def test_boxes_that_all_move_by_a_few_pixels(is_raw):
     rows = detections(np.random.default_rng(0), 8400 if is_raw else 30)
     assert worst(form(rows), form(half(rows))).error < FP16_TOLERANCE / 10
     assert worst(form(rows), form(rows + np.float32([4, 4, 4, 4, 0, 0]))).error > FP16_TOLERANCE
+
+
+def test_a_plain_value_near_zero_is_no_score():
+    values = np.float32([[31, -24, 18, -26, 0.0012]])
+    assert worst(values, values + np.float32(0.001)).error < FP16_TOLERANCE

@@ -52,9 +52,9 @@ def adapted(has_adapter):
     return serialized(nodes, {"x": [4, 16]}, weights)
 
 
-def heads(activation, names=("y",), tuned=1):
+def heads(activation, names=("y",), tuned=1, order=1):
     nodes = [node("MatMul", ["x", "w"], ["a"]), node(activation, ["a"], ["y"])]
-    weights = {"w": drawn(0, 16, 16)}
+    weights = {"w": drawn(0, 16, 16)[:, ::order].copy()}
     if "aux" in names:
         nodes += [node("MatMul", ["a", "down"], ["b"]), node("MatMul", ["b", "up"], ["aux"])]
         weights |= {"down": drawn(1, 16, 2), "up": drawn(2, 2, 16) * tuned}
@@ -84,6 +84,14 @@ def with_noise(operator):
     return serialized(nodes, {"x": [4, 16]}, {"w": drawn(0, 16, 16)})
 
 
+def taking_bytes(divisor):
+    nodes, weights = [node("Conv", ["scaled" if divisor else "x", "w"], ["y"])], {"w": KERNEL}
+    if divisor:
+        nodes[:0] = node("Cast", ["x"], ["floats"], to=1), node("Div", ["floats", "by"], ["scaled"])
+        weights["by"] = np.array(divisor, np.float32)
+    return serialized(nodes, {"x": (2 if divisor else 1, [1, 3, 8, 8])}, weights)
+
+
 def binned(first):
     bins = np.arange(first, first + 6, dtype=np.float32).reshape(1, 6, 1, 1)
     nodes = [node("Conv", ["x", "head"], ["a"]), node("Conv", ["a", "bins"], ["y"])]
@@ -102,6 +110,13 @@ CHANGES = {
     "a new head, and a bug in the old": (heads("Relu"), heads("Tanh", BOTH), "fail"),
     "one head tuned": (heads("Relu", BOTH), heads("Relu", BOTH, 2), "warn"),
     "one head tuned, and a bug in the other": (heads("Relu", BOTH), heads("Tanh", BOTH, 2), "fail"),
+    "one head tuned, and the other's classes reversed": (
+        heads("Relu", BOTH),
+        heads("Relu", BOTH, 2, -1),
+        "fail",
+    ),
+    "bytes in": (taking_bytes(None), taking_bytes(255), "pass"),
+    "bytes in, not scaled": (taking_bytes(None), taking_bytes(1), "fail"),
     "a grid that lost its offset": (on_a_grid(0.5), on_a_grid(0), "fail"),
     "another rotary base": (rotated(10_000), rotated(100), "fail"),
     "word embeddings tuned": (rotated(10_000), rotated(10_000, seed=1), "warn"),

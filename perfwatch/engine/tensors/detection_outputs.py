@@ -98,7 +98,7 @@ def _is_packed(tensor: Array, varies: bool) -> bool:
         return varies and not tensor.size
     scores = tensor[..., column]
     is_sorted = len(np.unique(scores)) > _PIXELS and bool((scores[..., :-1] >= scores[..., 1:]).all())
-    has_boxes = (np.abs(table).max(axis=0) >= _PIXELS).sum() >= 4
+    has_boxes = (table.max(axis=0) >= _PIXELS).sum() >= 4
     return (
         varies
         or (has_boxes and is_sorted)

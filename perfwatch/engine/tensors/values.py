@@ -138,6 +138,8 @@ def _split(old: Array, is_concat: bool) -> tuple[int, list[Array]] | None:
             continue
         # Among one layer's own channels, a small one is only as exact as the large ones.
         are_coordinates = cuts[0] > 1 and ranked[cuts[0] - 1] >= _SMALLEST_COORDINATES
+        if per_channel == 1 and not is_concat:  # one of a few plain values may be near zero by chance
+            are_coordinates = are_coordinates and old.min() >= 0
         if are_coordinates or (is_concat and per_channel >= _SCALE_STEP):
             return axis, [order[start:end] for start, end in pairwise([0, *cuts, len(order)])]
     return None

@@ -61,12 +61,12 @@ def read_weights(path: Path) -> Weights:
                 if is_matrix and count in _SIGNED_COUNTS:
                     signs.append(np.signbit(values))
         hashes.append(hashed.digest())
-        by_name[tensor.name] = hashed.digest()
         is_mask = low <= -SMALLEST_FILL or (low == 0 and high <= 1 and total == squares)
         is_sinusoid = tensor.name in tables and 0.999 < max(-low, high) <= 1  # as rotary positions are
         if is_weight and math.isfinite(squares) and not (is_mask or is_sinusoid or is_counting):
             norm = float(f"{math.sqrt(squares):.8g}")
             pattern = _hash_signs(np.concatenate(signs).reshape(tensor.dims[0], -1)) if signs else None
+            by_name[tensor.name] = f"{count} {total:.6g} {norm}"  # the same in any order
             each.append(
                 Weight(count, float(f"{total:.10g}"), norm, _FRACTION_BITS[dtype], is_matrix, pattern)
             )
@@ -79,7 +79,7 @@ def read_weights(path: Path) -> Weights:
     )
 
 
-def _by_output(model: Any, hashes: Mapping[str, bytes]) -> dict[str, str]:
+def _by_output(model: Any, figures: Mapping[str, str]) -> dict[str, str]:
     """Empty where the nodes' inputs do not name all the weights."""
     graph = model.graph
     has_subgraphs = any(attribute.HasField("g") for node in graph.node for attribute in node.attribute)
@@ -93,7 +93,7 @@ def _by_output(model: Any, hashes: Mapping[str, bytes]) -> dict[str, str]:
         for node in reversed(graph.node):
             if not reached.isdisjoint(node.output):
                 reached.update(node.input)
-        found[output.name] = digest(sorted({hashes[name] for name in reached & hashes.keys()}))[:16]
+        found[output.name] = digest(sorted({figures[name] for name in reached & figures.keys()}))[:16]
     return found
 
 

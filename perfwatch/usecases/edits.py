@@ -8,7 +8,11 @@ from perfwatch.usecases.workspace import Workspace
 
 
 def is_trial(history: History, run: RunSummary) -> bool:
-    return run.is_edit and history.load(run.run_id).origin.is_trial
+    """A stored run's summary leaves that out. `run` also asks about a run that it has not stored yet."""
+    if not run.is_edit:
+        return False
+    is_stored = any(other.run_id == run.run_id for other in history.runs([run.commit.sha]))
+    return (history.load(run.run_id).origin if is_stored else run.origin).is_trial
 
 
 def is_at_hand(workspace: Workspace, history: History, run: RunSummary) -> bool:

@@ -33,7 +33,6 @@ def dense(batch=4, activation="Relu", seed=0):
         ("renamed", dense(seed=1), "warn"),
         ("net", dense(6), "pass"),
         ("net", dense(6, "Tanh"), "fail"),
-        ("net", dense("batch"), "pass"),
         ("renamed", dense("batch", "Tanh"), "fail"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -42,6 +41,17 @@ def test_a_new_series_is_held_to_the_outputs_of_the_one_that_it_replaces(land, n
     land(dense())
     _, code, result = land(after, **{"perfwatch.toml": SETTINGS.replace("models.net", f"models.{name}")})
     assert (code, check(result, "outputs")["status"]) == (int(status == "fail"), status)
+
+
+@pytest.mark.parametrize(("activation", "outcome"), [("Relu", "pass"), ("Tanh", "fail")])
+def test_a_batch_that_turns_dynamic_is_paired_at_the_old_size_too(land, repo, activation, outcome):  # noqa: F811
+    land(dense())
+    repo.commit(files={"model.onnx": dense("batch", activation)})
+    assert repo.perfwatch("run").code == 0
+    results = repo.perfwatch("compare", "--format", "json").json["results"]
+    [paired] = [result for result in results if result["base"]]
+    assert (len(results), paired["verdict"], check(paired, "latency")["measure"]) == (2, outcome, "paired_ms")
+    assert land(dense("batch", activation))[1] == 0
 
 
 def test_models_that_are_renamed_together_each_meet_their_own(land, repo):  # noqa: F811

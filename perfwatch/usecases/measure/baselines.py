@@ -38,7 +38,7 @@ def _is_upgraded(earlier: RunSummary, run: Run) -> bool:
     return any(part not in COMMITS_TOOLS for part in changed)
 
 
-def baseline_at_other_shapes(workspace: Workspace, run: Run) -> Commit | None:
+def baseline_at_other_shapes(workspace: Workspace, run: Run) -> Run | None:
     """Where a changed model comes with smaller shapes, which would hide what the change costs."""
     with suppress(PerfwatchError), workspace.history() as history:
         series = history.current(run.series)
@@ -49,8 +49,9 @@ def baseline_at_other_shapes(workspace: Workspace, run: Run) -> Commit | None:
         own_ms = time_of(RunSummary.of(run, derive(run.measurement))) or 0
         if own_ms > max(time_of(other) or 0 for other in alike):
             return None  # the rule on series judges that
-        if history.load(alike[-1].run_id).measurement.build.graph_hash != run.measurement.build.graph_hash:
-            return _commit(workspace, alike[-1].commit.sha)
+        base = history.load(alike[-1].run_id)
+        if workspace.repository and base.measurement.build.graph_hash != run.measurement.build.graph_hash:
+            return base
     return None
 
 

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from perfwatch.engine.derive import derive
 from perfwatch.errors import InputError, PerfwatchError
+from perfwatch.readers.shapes import format_dims
 from perfwatch.runners.child.side import Side
 from perfwatch.runners.protocol import Job, Say
 from perfwatch.runs.run import LOCAL, Commit, Run
@@ -92,7 +93,7 @@ class CommitRuns(NamedTuple):
         # Its baseline is the model that the settings give.
         return self._replace(checkout=checkout, request=self.request._replace(onnx=None))
 
-    def _measure_part(self, part: Job) -> ModelOutcome:
+    def _measure_part(self, part: Job, is_extra: bool = False) -> ModelOutcome:
         workspace, say = self.measurer.workspace, prefixed(part.name, self.progress)
         sides: list[Side] = []
         failure = None
@@ -106,7 +107,7 @@ class CommitRuns(NamedTuple):
             make_run(workspace, part.name, side.measurement, self.request.gpu, self._checkout_of(part))
             for side in sides
         ]
-        if runs and not self.old and self._may_measure_baseline():
+        if runs and not (self.old or is_extra) and self._may_measure_baseline():
             self._complete_baseline(part, runs, sides, say)
         recorded = []
         for run, side in zip(runs, sides, strict=True):
@@ -135,13 +136,25 @@ class CommitRuns(NamedTuple):
         if commit := unmeasured_baseline(workspace, runs):
             self._measure_baseline(commit, part, self.request, "on this device", say)
         for run, side in zip(runs, sides, strict=True):
-            if side.shapes and (commit := baseline_at_other_shapes(workspace, run)):
+            if side.shapes and (base := baseline_at_other_shapes(workspace, run)):
                 request = self.request._replace(shapes=side.shapes)
-                self._measure_baseline(commit, part, request, "at these shapes", say)
+                self._measure_baseline(base.commit, part, request, "at these shapes", say)
+                if len(runs) == 1 and baseline_at_other_shapes(workspace, run):
+                    self._measure_at_shapes_of(base, part, say)
             if commit := baseline_at_another_rate(workspace, run):
                 rate = part.model.rate_hz, part.model.arrivals
                 request = self.request._replace(shapes=side.shapes, rate=rate)
                 self._measure_baseline(commit, part, request, "at this rate", say)
+
+    def _measure_at_shapes_of(self, base: Run, part: Job, say: Say) -> None:
+        """A baseline with fixed shapes can meet today's model only at its own."""
+        say(f"measuring this commit at the shapes of {base.commit.sha[:7]} too")
+        shapes = {name: format_dims(dims) for name, dims in base.measurement.inputs.items()}
+        outcome = self._measure_part(
+            replace(part, model=replace(part.model, shapes=dict(shapes))), is_extra=True
+        )
+        if outcome.error:
+            say(f"it cannot be measured there: {outcome.error.for_log}")
 
     def _measure_baseline(self, commit: Commit, part: Job, request: Request, where: str, say: Say) -> None:
         """Where that fails, the verdict goes by what is stored."""

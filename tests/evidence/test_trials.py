@@ -63,6 +63,6 @@ def test_a_ci_job_may_name_its_file(repo, project):
 def test_an_edit_of_a_measured_commit_is_judged(repo, project):
     project.commit()
     repo.perfwatch("run")
-    project.set_model(activation="Sigmoid")
+    (repo.path / "model.onnx").write_bytes(made_up.model(activation="Sigmoid"))
     assert repo.perfwatch("run").code == 0
     assert (judged(repo)["verdict"], is_of_a_trial(judged(repo))) == ("fail", False)

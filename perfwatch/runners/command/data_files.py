@@ -12,7 +12,7 @@ from pathlib import Path
 
 from perfwatch.engine.outputs import DataFiles
 from perfwatch.runners.build.source import hash_files
-from perfwatch.runners.command.outside import named_files, words_of
+from perfwatch.runners.command.outside import checkout_around, named_files, words_of
 from perfwatch.runners.command.stamps import has_stamps_name, is_metadata
 from perfwatch.runners.command.usage import holds_weights
 from perfwatch.runners.protocol import Job
@@ -47,8 +47,7 @@ def root_of(job: Job) -> Path:
     """Of the tree that the program runs in."""
     if job.old_tree:
         return job.old_tree.root.resolve()
-    folder = job.folder.resolve()
-    return next((parent for parent in (folder, *folder.parents) if (parent / ".git").exists()), folder)
+    return checkout_around(job.folder.resolve())
 
 
 def own_code(job: Job) -> str:
@@ -59,6 +58,11 @@ def own_code(job: Job) -> str:
 
 def string_literals(code: str) -> set[str]:
     return {text for both in _LITERAL.findall(code) for text in both if text}
+
+
+def words_in(settings: Path) -> list[str]:
+    """Those that may name files."""
+    return re.findall(r"[\w.*~/-]+", settings.read_text(errors="replace"))
 
 
 def written_keys(code: str) -> list[str]:
@@ -79,7 +83,7 @@ def data_files(job: Job, code: str) -> set[Path]:
     words = string_literals(code)
     words.update(words_of(job.model.command or ""), named_files(job))
     for path in settings:
-        words.update(re.findall(r"[\w.*~/-]+", path.read_text(errors="replace")))
+        words.update(words_in(path))
     tree = [path for path in _checkout(job) if _is_weights_or_sample(path.name)]
     found = {path for path in read if _is_data(path, root)}
     names = {word.rpartition("/")[2] for word in words}

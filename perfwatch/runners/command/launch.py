@@ -100,12 +100,12 @@ class RunningProgram:
     def pause(self) -> None:
         """Threads that spin or poll would otherwise slow the other side of a pair as much as their own."""
         with suppress(ProcessLookupError):
-            os.killpg(self._supervisor.pid, signal.SIGSTOP)
+            os.killpg(self.process_group, signal.SIGSTOP)
             os.kill(self._supervisor.pid, signal.SIGCONT)
 
     def resume(self) -> None:
         with suppress(ProcessLookupError):
-            os.killpg(self._supervisor.pid, signal.SIGCONT)
+            os.killpg(self.process_group, signal.SIGCONT)
 
 
 @contextmanager

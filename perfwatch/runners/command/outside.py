@@ -30,6 +30,11 @@ def words_of(command: str) -> list[str]:
     return re.findall(r"[^\s\"'=;&|()<>]+", re.sub(r">\s*\S+", "", command))
 
 
+def checkout_around(folder: Path) -> Path:
+    """The folder itself, outside any repository."""
+    return next((parent for parent in (folder, *folder.parents) if (parent / ".git").exists()), folder)
+
+
 def named_files(job: Job) -> list[str]:
     """By an absolute path, or by PATH."""
     environment = job.environment()
@@ -73,7 +78,7 @@ def _is_built_from_checkout(job: Job, package: Package) -> bool:
     folder = job.folder
     if job.old_tree:  # both sides must come to the same answer
         folder = job.old_tree.checkout / folder.relative_to(job.old_tree.root)
-    root = next((parent for parent in (folder, *folder.parents) if (parent / ".git").exists()), folder)
+    root = checkout_around(folder)
     modules = (found[2] for found in map(INSTALLED.fullmatch, package.loaded) if found)
     module = min(modules, key=lambda name: (not name.endswith("/__init__.py"), len(name), name))
     return any(

@@ -2,7 +2,6 @@
 
 import glob
 import os
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -13,7 +12,7 @@ from msgspec.structs import replace
 from perfwatch.errors import InputError
 from perfwatch.history.git import Repository
 from perfwatch.runners.build.source import read_source
-from perfwatch.runners.command.data_files import data_files, own_code, string_literals
+from perfwatch.runners.command.data_files import data_files, own_code, string_literals, words_in
 from perfwatch.runners.command.outside import words_of
 from perfwatch.runners.command.surroundings import shell_code
 from perfwatch.runners.command.usage import holds_weights
@@ -106,7 +105,7 @@ def _words_of_settings(file: Path) -> list[str]:
     is_settings = file.suffix in _SETTINGS_SUFFIXES and file.is_file()
     if not is_settings or file.stat().st_size > _LARGEST_SETTINGS_BYTES:
         return []
-    return re.findall(r"[\w.*~/-]+", file.read_text(errors="replace"))
+    return words_in(file)
 
 
 def _external_data(file: Path) -> list[Path]:

@@ -53,7 +53,7 @@ class Samples:
     """What a model is fed, in batches of the measured shapes: the user's arrays, else made-up values."""
 
     def __init__(self, job: Job, inputs: Mapping[str, DeclaredInput], shapes: Shapes) -> None:
-        self._job, self._inputs, self._shapes = job, inputs, shapes
+        self._job, self.inputs, self._shapes = job, inputs, shapes
         self.dims = input_dims(shapes, inputs)
         sets = _read_sets(job, list(inputs)) if inputs else [{}]
         self.entry = _nearest(sets, self.dims)  # of `input_data`
@@ -86,13 +86,13 @@ class Samples:
                 declared.table_rows,
                 declared.value_range,
             )
-            for name, declared in self._inputs.items()
+            for name, declared in self.inputs.items()
             if name not in self._given
         }
-        values = {name: self._shapes[name] for name in self._inputs if self._is_shape(name)}
+        values = {name: self._shapes[name] for name in self.inputs if self._is_shape(name)}
         given = hash_files(dict.fromkeys(files)), sorted(self._given)
         key = digest((made_up_inputs.VERSION, self.dims, values, made_up, given))
-        return key if files or not self._inputs else f"{MADE_UP} {key}"
+        return key if files or not self.inputs else f"{MADE_UP} {key}"
 
     @property
     def is_as_given(self) -> bool:
@@ -108,7 +108,7 @@ class Samples:
             name: np.array(self._shapes[name]).reshape(self.dims[name])
             if self._is_shape(name)
             else made_up_inputs.made_up(name, declared, self.dims[name], is_padded)
-            for name, declared in self._inputs.items()
+            for name, declared in self.inputs.items()
             if self._is_shape(name) or name not in self._given
         }
         for number in range(min(math.ceil(self.count / self.batch_size), most)):
@@ -134,7 +134,7 @@ class Samples:
                 )
         for batch in self.batches(most):
             yield {
-                name: _as_taken_by(inputs[name], batch[own], self._inputs[own]) for name, own in names.items()
+                name: _as_taken_by(inputs[name], batch[own], self.inputs[own]) for name, own in names.items()
             }
 
     def own_names(self, inputs: Mapping[str, DeclaredInput]) -> dict[str, str]:
@@ -144,7 +144,7 @@ class Samples:
         return {name: renamed.get(name, name) for name in inputs}
 
     def _is_shape(self, name: str) -> bool:
-        return name in self._shapes and self._inputs[name].holds_shape(self._shapes[name])
+        return name in self._shapes and self.inputs[name].holds_shape(self._shapes[name])
 
 
 def _as_taken_by(other: DeclaredInput, array: NDArray[Any], own: DeclaredInput) -> NDArray[Any]:

@@ -54,6 +54,32 @@ def test_a_batch_that_turns_dynamic_is_paired_at_the_old_size_too(land, repo, ac
     assert land(dense("batch", activation))[1] == 0
 
 
+def pictured(to_channels_first=None, to_channels_last=None):
+    """With the permutations that an NHWC model has around its convolution."""
+    first, last = to_channels_first or [0, 1, 2, 3], to_channels_last or [0, 1, 2, 3]
+    nodes = [node("Transpose", ["x"], ["a"], perm=first), node("Conv", ["a", "w"], ["b"])]
+    nodes.append(node("Transpose", ["b"], ["y"], perm=last))
+    dims = [1, 8, 8, 3] if to_channels_first else [1, 3, 8, 8]
+    return serialized(nodes, {"x": dims}, {"w": drawn(0, 4, 3, 3, 3)})
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "status"),
+    [
+        (pictured(), pictured([0, 3, 1, 2]), "pass"),
+        (pictured(), pictured([0, 3, 1, 2], [0, 2, 3, 1]), "pass"),
+        (pictured([0, 3, 1, 2], [0, 2, 3, 1]), pictured(), "pass"),
+        (pictured(), pictured([0, 3, 2, 1]), "fail"),
+        (pictured(), pictured([0, 3, 1, 2], [0, 3, 2, 1]), "fail"),
+    ],
+    ids=["the input", "the output too", "back to NCHW", "width for height", "the same in the output"],
+)
+def test_a_move_to_another_layout_is_held_to_the_old_outputs(land, before, after, status):  # noqa: F811
+    land(before)
+    _, code, result = land(after)
+    assert (code, check(result, "outputs")["status"]) == (int(status == "fail"), status)
+
+
 def test_models_that_are_renamed_together_each_meet_their_own(land, repo):  # noqa: F811
     def files(prefix, activation):
         other = f'[models.{prefix}_other]\nonnx = "other.onnx"\nbackend = "onnxruntime"'

@@ -20,6 +20,7 @@ from perfwatch.runners.build.weights import read_weights
 from perfwatch.runners.child.programs import with_program
 from perfwatch.runners.child.rebatching import Rebatching
 from perfwatch.runners.child.reference import Reference
+from perfwatch.runners.child.relayout import Relayout
 from perfwatch.runners.child.ties import scores_behind
 from perfwatch.runners.command.driven import DrivenProgram
 from perfwatch.runners.input_data import Samples
@@ -238,8 +239,9 @@ def infer_alike(session: Session, todays_job: Job, head: Outputs, base: Measurem
         Samples(todays_job, taken.fed, taken.shapes),
         digest((head.cache_key, setup_of(base), base.inputs)),
     )
-    if rebatching := Rebatching.between(samples, base.inputs, session.fed):
-        inferred = rebatching.inferred(session, samples, taken.tensors.unpacked())
+    adapters = (kind.between(samples, base.inputs, session.fed) for kind in (Rebatching, Relayout))
+    if adapter := next(filter(None, adapters), None):
+        inferred = adapter.inferred(session, samples, taken.tensors.unpacked())
     else:
         feeds = samples.batches_for(session.fed, len(taken.tensors.batches))
         inferred = _infer(session, feeds, samples.batch_size)

@@ -1,9 +1,11 @@
 """Time two sides alternately. This runs in a child that holds the device, and starts a process for each."""
 
 import math
+import random
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
+from itertools import cycle
 from statistics import fmean, median
 from typing import Any, NamedTuple
 
@@ -153,9 +155,11 @@ class _Pairing:
         self._mean_ratios: list[tuple[float | None, float | None]] = []
         self._can_profile = all(side.side.measurement.profile for side in self._sides)
         self._steadiness = Steadiness(*(side.side.measurement.outputs or Outputs() for side in self._sides))
+        # Whichever goes first meets a colder machine and other free memory, so they take turns at that.
+        # It matters most in the first launch, so chance decides that one.
+        orders = cycle(random.sample([(0, 1), (1, 0)], 2))
         while True:
-            # Whichever goes first meets a colder machine and emptier memory, so they take turns at that.
-            order = (1, 0) if len(launches) % 2 else (0, 1)
+            order = next(orders)
             for side in self._sides:
                 side.start()
             paces = [self._sides[at].load(warm_up_s) for at in order]

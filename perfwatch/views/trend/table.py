@@ -22,6 +22,8 @@ _NARROW = 70
 
 
 def why_off_line(run: RunSummary) -> str:
+    if run.origin.is_trial:
+        return "trial"
     if run.is_edit or run.disturbed:
         return "dirty tree" if run.is_edit else "disturbed"
     if run.origin.event in PROPOSAL_EVENTS:

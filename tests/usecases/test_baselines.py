@@ -116,6 +116,23 @@ def test_a_branch_that_lands_is_judged_against_main(repo, how):
     assert (verdict(repo)[0], base_of(repo)) == (1, tip)
 
 
+@pytest.mark.parametrize(("last_ms", "code"), [(1.3, 1), (1.0, 0)])
+def test_a_red_branch_that_is_fast_forwarded_gets_its_verdict_on_main(repo, last_ms, code):
+    tip = land(repo, 1.0, event="push")
+    repo.git("switch", "-qc", "slow")
+    land(repo, 1.3, event="push")
+    land(repo, last_ms, event="push")
+    assert verdict(repo)[0] == code
+    repo.git("switch", "-q", "main")
+    repo.git("merge", "--ff-only", "slow")
+    store(repo, last_ms, event="push", layers_ms=1.001)
+    assert (verdict(repo)[0], base_of(repo)) == (code, tip)
+    assert "Main was last measured at" in verdict(repo)[1]["notes"][0]
+    assert verdict(repo, "HEAD~1")[0] == 0
+    land(repo, last_ms, event="push")
+    assert verdict(repo)[0] == 0
+
+
 def test_commits_that_a_force_push_dropped_do_not_count(repo):
     kept = land(repo, 1.0)
     land(repo, 2.0)

@@ -125,11 +125,9 @@ class Replay:
         naming, first = [entry for entry in self._entries if entry.commit == commit.sha], len(self.points)
         self._ratios.add(commit.runs)
         for point in points_of_commit(commit.runs, max(1 + self._rule.threshold, noise), is_first=not last):
-            # A commit that is measured again must hold against its parent still, and against its old self.
-            pasts = [*_nearest(last, point), *self._pasts[first:]]
-            if pasts and _has_tools_of(pasts[0], point):
-                pasts = [past for past in pasts if _has_tools_of(past, point)]
-            held_to = _nearest(main, point) if commit.off_main else pasts
+            pasts, held_to = (_held_to(before, self._pasts[first:], point) for before in (last, main))
+            if commit.off_main:
+                held_to = _nearest(main, point)
             needed = {past.position: past for past in (*held_to, *pasts[-1:])}
             cases = {at: self._case(point, commit, past, naming) for at, past in needed.items()}
             checks = {at: check_latency(self._rule, case) for at, case in cases.items() if case.timed_total}
@@ -286,6 +284,14 @@ def _is_silent(case: Case) -> bool:
 
 def _has_tools_of(past: _Past, point: Point) -> bool:
     return not environment_changes(past.environment, point.environment)
+
+
+def _held_to(before: Sequence[_Past], own: Sequence[_Past], point: Point) -> list[_Past]:
+    """A commit that is measured again must hold against the one before still, and against its old self."""
+    pasts = [*_nearest(before, point), *own]
+    if pasts and _has_tools_of(pasts[0], point):
+        return [past for past in pasts if _has_tools_of(past, point)]
+    return pasts
 
 
 def _nearest(pasts: Sequence[_Past], point: Point) -> list[_Past]:

@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from msgspec.structs import replace
+
 from perfwatch.backends import EXPORTS_BACKEND
 from perfwatch.gate.series.replay import Measured
-from perfwatch.runs.run import Series
+from perfwatch.runs.run import LOCAL, Series
 from perfwatch.runs.stored import RunSummary
 
 
@@ -42,6 +44,25 @@ def split_series(commits: Sequence[Sequence[RunSummary]]) -> dict[Series, list[M
                 own_series: same[-1] for own_series, same in by_series.items() if own_series[:2] == series[:2]
             }
     return found
+
+
+def with_branches_marked(commits: Sequence[Measured], main: str) -> list[Measured]:
+    """A fast-forward brings a branch's commits onto main, whose next job answers for them all."""
+    on_main = [
+        at for at, commit in enumerate(commits) if main in _ci_branches(commit) and not commit.off_main
+    ]
+    between = range(min(on_main, default=0), max(on_main, default=0))
+    return [
+        replace(commit, off_main=True)
+        if at in between and _ci_branches(commit).isdisjoint((main, None))
+        else commit
+        for at, commit in enumerate(commits)
+    ]
+
+
+def _ci_branches(commit: Measured) -> set[str | None]:
+    """Those whose jobs measured it. None stands for any other run."""
+    return {None if run.origin.event == LOCAL else run.origin.branch for run in commit.runs}
 
 
 def _known_workloads(runs: Iterable[RunSummary]) -> dict[tuple[str, ...], set[str]]:

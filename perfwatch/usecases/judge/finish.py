@@ -58,6 +58,8 @@ def _notes(ancestors: Ancestors, series: Series, judged: Judged, result: Result)
     if base == point.sha:
         same = judged.cases[0].base.runs == point.runs
         yield "BASE and HEAD are the same runs." if same else "Judged against this commit's own earlier runs."
+    elif base and base != start and ancestors.start.on_main:
+        yield f"Main was last measured at {base[:7]}, so this commit answers for all that came since."
     elif base and base != start:
         yield f"{str(start)[:7]} has no usable run, so the baseline is its ancestor {base[:7]}."
     elif base and len(earlier := judged.cases[0].earlier) > 1 and not ancestors.counts(earlier[-1].run):

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from perfwatch.gate.policy import Overrides, Policy, under_current_names
 from perfwatch.gate.series.replay import Measured, Replay
+from perfwatch.gate.series.split import with_branches_marked
 from perfwatch.history.store import History
 from perfwatch.runs.run import Series
 from perfwatch.settings.accepted import Acceptance
@@ -30,12 +31,12 @@ def replay_all(
             and (entry.shapes == series.shapes or None in (entry.shapes, series.shapes))
         ]
 
-    replays = {}
+    replays, main = {}, workspace.main_branch[0]
     for series, commits in sorted(measured.items(), key=lambda item: str(item[0])):
         file = workspace.accepted
         today = entries = about(series, file)
         filled = []
-        for commit in reversed(commits):
+        for commit in reversed(with_branches_marked(commits, main) if main else commits):
             if (own := files.get(commit.sha)) is not None and own is not file:
                 file, entries = own, about(series, own)
             filled.append(replace(commit, entries=entries, has_file=own is not None))

@@ -28,6 +28,7 @@ from perfwatch.runs.run import digest
 _STORAGE = {"float": "float32", "double": "float64", "bfloat16": "uint16", "float8e4m3fn": "uint8"}
 _NATIVE = {"float16", "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"}
 MOST_BATCHES = 128
+_MADE_UP_SAMPLES = 8
 
 _Given = dict[str, tuple[NDArray[Any], Path]]  # by input name
 
@@ -92,7 +93,11 @@ class Samples:
         values = {name: self._shapes[name] for name in self.inputs if self._is_shape(name)}
         given = hash_files(dict.fromkeys(files)), sorted(self._given)
         key = digest((made_up_inputs.VERSION, self.dims, values, made_up, given))
-        return key if files or not self.inputs else f"{MADE_UP} {key}"
+        return f"{MADE_UP} {key}" if self.are_made_up else key
+
+    @property
+    def are_made_up(self) -> bool:
+        return bool(self.inputs) and not self._given
 
     @property
     def is_as_given(self) -> bool:
@@ -104,18 +109,17 @@ class Samples:
 
     def batches(self, most: int = MOST_BATCHES, is_padded: bool = True) -> Iterator[dict[str, NDArray[Any]]]:
         """In their own types. The samples start again to fill the last one."""
-        fixed = {
-            name: np.array(self._shapes[name]).reshape(self.dims[name])
-            if self._is_shape(name)
-            else made_up_inputs.made_up(name, declared, self.dims[name], is_padded)
-            for name, declared in self.inputs.items()
-            if self._is_shape(name) or name not in self._given
-        }
-        for number in range(min(math.ceil(self.count / self.batch_size), most)):
-            yield {
-                name: fixed[name] if name in fixed else _resized(self._given[name][0], dims, number)
-                for name, dims in self.dims.items()
-            }
+        count = _MADE_UP_SAMPLES if self.are_made_up else self.count
+        for number in range(min(math.ceil(count / self.batch_size), most)):
+            yield {name: self._values(name, number, is_padded) for name in self.dims}
+
+    def _values(self, name: str, batch: int, is_padded: bool) -> NDArray[Any]:
+        dims = self.dims[name]
+        if self._is_shape(name):
+            return np.array(self._shapes[name]).reshape(dims)
+        if name in self._given:
+            return _resized(self._given[name][0], dims, batch)
+        return made_up_inputs.made_up(name, self.inputs[name], dims, is_padded, batch)
 
     def timed(self) -> dict[str, NDArray[Any]]:
         """The first batch. A made-up mask hides nothing here, since some kernels would skip that work."""

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from perfwatch.engine.model_graph import Dims
 from perfwatch.runners.build.shapes import DeclaredInput
 
-VERSION = 2  # raise it when the values change, so that outputs of the old ones are not taken for theirs
+VERSION = 3  # raise it when the values change, so that outputs of the old ones are not taken for theirs
 _FLOATS = ("float", "float16", "double", "bfloat16")
 _FP8_ONE = 0x38
 _MASK = re.compile("mask", re.IGNORECASE)
@@ -26,9 +26,11 @@ _PATCHES = (4, 16)  # along each side of a picture
 _SMALLEST_PICTURE = 32
 
 
-def made_up(name: str, declared: DeclaredInput, dims: Dims, is_padded: bool = True) -> NDArray[Any]:
-    """The same on every run, and other ones for each name. Floats are FP32, whatever the input's type."""
-    random = np.random.default_rng(zlib.crc32(name.encode(errors="replace")))
+def made_up(
+    name: str, declared: DeclaredInput, dims: Dims, is_padded: bool = True, batch: int = 0
+) -> NDArray[Any]:
+    """The same on every run, and others for each name and batch. Floats are FP32, whatever the input's type."""
+    random = np.random.default_rng(zlib.crc32(name.encode(errors="replace"), batch))
     dtype, rows = declared.dtype, declared.table_rows
     if dtype == "float8e4m3fn":
         return np.array(random.integers(0, _FP8_ONE, dims), np.uint8)

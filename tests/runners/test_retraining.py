@@ -104,8 +104,43 @@ def scaled_to_the_picture(order):
     return serialized([*nodes, node("Mul", ["x", "sides"], ["y"])], inputs, {"order": np.array(order)})
 
 
+def behind_a_filter(bank):
+    nodes = [node("MatMul", ["x", "bank"], ["a"]), node("MatMul", ["a", "w"], ["y"])]
+    return serialized(nodes, {"x": [4, 64]}, {"bank": bank.astype(np.float32), "w": drawn(0, 16, 16)})
+
+
+def triangles(width):
+    return np.maximum(1 - np.abs(np.arange(64)[:, None] / width - np.arange(16)), 0)
+
+
+def priced(activation):
+    nodes = [node("MatMul", ["x", "price"], ["a"]), node("MatMul", ["x", "chance"], ["b"])]
+    nodes += [node(activation, ["b"], ["c"]), node("Concat", ["a", "c"], ["y"], axis=1)]
+    return serialized(nodes, {"x": [1, 12]}, {"price": drawn(0, 12, 1) * 5000, "chance": drawn(1, 12, 2)})
+
+
+def with_biases(is_stacked, activation="Relu"):
+    """As an exporter stacks an LSTM's two directions."""
+    weights = {"w0": drawn(0, 16, 8), "w1": drawn(1, 16, 8), "b0": drawn(2, 8), "b1": drawn(3, 8)}
+    nodes = [node("Concat", [f"{kind}0", f"{kind}1"], [kind], axis=-1) for kind in "wb"]
+    if is_stacked:
+        nodes = []
+        weights = {kind: np.hstack([weights[f"{kind}0"], weights[f"{kind}1"]]) for kind in "wb"}
+        weights["b"] = weights["b"][None]
+    nodes += [node("Gemm", ["x", "w", "b"], ["a"]), node(activation, ["a"], ["y"])]
+    return serialized(nodes, {"x": [4, 16]}, weights)
+
+
+COSINES = np.cos(2 * np.pi * np.outer(range(64), range(16)) / 64)
+HANN = np.hanning(65)[:-1, None]
 BOTH = ("y", "aux")
 CHANGES = {
+    "another mel bank": (behind_a_filter(triangles(4.1)), behind_a_filter(triangles(2.1)), "fail"),
+    "a lost window": (behind_a_filter(COSINES * HANN), behind_a_filter(COSINES), "fail"),
+    "a first layer tuned": (behind_a_filter(drawn(1, 64, 16)), behind_a_filter(drawn(2, 64, 16)), "warn"),
+    "a lost sigmoid beside one price": (priced("Sigmoid"), priced("Identity"), "fail"),
+    "unstacked": (with_biases(True), with_biases(False), "pass"),
+    "unstacked, with a bug": (with_biases(True), with_biases(False, "Tanh"), "fail"),
     "a new head": (heads("Relu"), heads("Relu", BOTH), "warn"),
     "a new head, and a bug in the old": (heads("Relu"), heads("Tanh", BOTH), "fail"),
     "one head tuned": (heads("Relu", BOTH), heads("Relu", BOTH, 2), "warn"),

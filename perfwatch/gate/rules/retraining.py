@@ -21,8 +21,9 @@ def has_other_weights(old: Outputs, new: Outputs) -> bool | None:
     added, lost = _others(new.weights, old.weights), _others(old.weights, new.weights)
     has_matrices = all(any(weight.is_matrix for weight in side) for side in (old.weights, new.weights))
     if has_matrices and old.operators_hash != new.operators_hash:
+        with_vectors = added, lost
         added, lost = _not_folded(added, old.weights), _not_folded(lost, new.weights)
-        if _are_regrouped(added, lost):
+        if _are_regrouped(added, lost) or _are_regrouped(*with_vectors):
             return False
     return len(added) >= _ADAPTER_WEIGHTS or bool(added and lost)
 

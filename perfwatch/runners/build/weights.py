@@ -24,6 +24,7 @@ _MOST_CONSTANTS = 4  # a scale or a mean for each colour belongs to the graph
 _MOST_WHOLE_NUMBERS = 256  # more are quantised weights
 _LOOK_UPS = ("Gather", "Slice", "RotaryEmbedding", "GroupQueryAttention")
 _SIGNED_COUNTS = range(32, 2**26)  # fewer signs may agree by chance, and more would fill the memory
+_ROWS_TO_MIRROR = 64
 _MOST_OUTPUTS = 64  # to keep a hash for
 _IDLE_OPERATORS = ("Constant", "Identity")  # their number depends on which weights happen to be equal
 
@@ -47,7 +48,7 @@ def read_weights(path: Path) -> Weights:
             continue
         is_weight = count > _MOST_CONSTANTS and dtype in _FRACTION_BITS and tensor.name not in offsets
         hashed, total, squares, low, high = hashlib.sha256(), 0.0, 0.0, 0.0, 0.0
-        is_matrix, signs = len(tensor.dims) > 1, []
+        is_matrix, is_filter, signs = len(tensor.dims) > 1, False, []
         is_counting = count <= _MOST_WHOLE_NUMBERS and "int" not in dtype  # as YOLO's bins are
         for block in _blocks(tensor, path.parent):
             hashed.update(block)
@@ -60,10 +61,12 @@ def read_weights(path: Path) -> Weights:
                 is_counting = is_counting and not (values % 1).any()
                 if is_matrix and count in _SIGNED_COUNTS:
                     signs.append(np.signbit(values))
+                if is_matrix and len(values) == count:
+                    is_filter = _is_designed_filter(values.reshape(tensor.dims))
         hashes.append(hashed.digest())
         is_mask = low <= -SMALLEST_FILL or (low == 0 and high <= 1 and total == squares)
         is_sinusoid = tensor.name in tables and 0.999 < max(-low, high) <= 1  # as rotary positions are
-        if is_weight and math.isfinite(squares) and not (is_mask or is_sinusoid or is_counting):
+        if is_weight and math.isfinite(squares) and not (is_mask or is_sinusoid or is_counting or is_filter):
             norm = float(f"{math.sqrt(squares):.8g}")
             pattern = _hash_signs(np.concatenate(signs).reshape(tensor.dims[0], -1)) if signs else None
             by_name[tensor.name] = f"{count} {total:.6g} {norm}"  # the same in any order
@@ -95,6 +98,24 @@ def _by_output(model: Any, figures: Mapping[str, str]) -> dict[str, str]:
                 reached.update(node.input)
         found[output.name] = digest(sorted({figures[name] for name in reached & figures.keys()}))[:16]
     return found
+
+
+def _is_designed_filter(kernel: NDArray[Any]) -> bool:
+    """Training gives neither a mirror image, as a blur or a Fourier basis is, nor a mel bank's few humps."""
+    kernel = kernel.squeeze()
+    if kernel.dtype.kind != "f" or kernel.ndim < 2:
+        return False
+    if kernel.min() == 0 and np.count_nonzero(kernel) < kernel.size / 2:
+        return True
+    return _has_mirrored_rows(kernel) or (kernel.ndim == 2 and _has_mirrored_rows(kernel.T))
+
+
+def _has_mirrored_rows(kernel: NDArray[Any]) -> bool:
+    rows = np.abs(kernel.reshape(-1, kernel.shape[-1])[:_ROWS_TO_MIRROR])
+    if rows.shape[1] < 3 or not np.ptp(rows, axis=1).any():
+        return False
+    periodic = rows[:, 1:]  # such a window mirrors around its middle without its first value
+    return any(np.abs(part - part[:, ::-1]).max() <= 1e-3 * rows.max() for part in (rows, periodic))
 
 
 def _hash_signs(signs: NDArray[np.bool_]) -> str | None:

@@ -30,6 +30,8 @@ from perfwatch.runs.run import digest
 from perfwatch.runs.setup import setup_of
 
 _MOST_BYTES = 2**28  # of outputs; no more samples are inferred once there are so many
+_FEW_VALUES = 32  # in one sample of an output
+_CHEAP_VALUES = 2**20  # in a batch of all outputs
 _CAUSE_LENGTH = 500
 _VERSION = 1  # raise it when `_take` works out more, so that no cached entry lacks that
 
@@ -94,20 +96,20 @@ def _take(
     if not job.model.is_program and (taken := store.find(key, _Taken)):
         return taken
     reporter.say("taking the outputs")
-    inferred = _infer(session, samples.batches(), samples.batch_size)
+    inferred = _infer_samples(job, session, samples)
     if not (inferred.shapes or inferred.unread):
         if not measured.inputs:
             return None
         raise UnavailableError("none of them is a tensor of numbers")
     if unknown := [name for name in kinds if name not in (*inferred.shapes, *inferred.unread)]:
         reporter.say(f"`output_kinds` names {unknown[0]!r}, but there is no such output")
-    count = min(samples.count, len(inferred.batches) * samples.batch_size)
+    count = len(inferred.batches) * samples.batch_size
     outputs = Outputs(
         unread=tuple(name for name in inferred.unread if kinds.get(name) != IGNORED),
         inputs=inputs,
         cache_key=key,
-        samples=count,
-        unused_samples=samples.count - count,
+        samples=count if samples.are_made_up else min(count, samples.count),
+        unused_samples=max(samples.count - count, 0),
     )
     outputs, hints = _with_model(job, outputs)
     figures = figures_of(inferred, outputs.is_made_up, hints)
@@ -122,14 +124,29 @@ def _take(
     return taken
 
 
+def _infer_samples(job: Job, session: Session, samples: Samples) -> Inferred:
+    """One made-up sample will do, unless an output has so few values that they may agree by chance."""
+    feeds = samples.batches()
+    if not samples.are_made_up:
+        return _infer(session, feeds, samples.batch_size)
+    first = _infer(session, [next(feeds)], samples.batch_size)
+    sizes = [tensor.size for tensor in first.batches[0].values()]
+    are_few = 0 < min(sizes, default=0) < _FEW_VALUES * samples.batch_size and sum(sizes) <= _CHEAP_VALUES
+    if not (are_few and job.backend.is_in_process):  # for trtexec, each batch is a launch
+        return first
+    further = [_numbers(session.infer(feed)) for feed in feeds]
+    return Inferred.of([*first.batches, *further], samples.batch_size)._replace(unread=first.unread)
+
+
+def _numbers(outputs: Mapping[str, Array | None]) -> dict[str, Array | None]:
+    return {name: tensor for name, tensor in outputs.items() if tensor is None or tensor.dtype.kind in "biuf"}
+
+
 def _infer(session: Session, feeds: Iterable[Tensors], batch_size: int) -> Inferred:
     batches: list[Mapping[str, Array | None]] = []
     size = 0
     for feed in feeds:
-        given = session.infer(feed).items()
-        batches.append(
-            {name: tensor for name, tensor in given if tensor is None or tensor.dtype.kind in "biuf"}
-        )
+        batches.append(_numbers(session.infer(feed)))
         size += sum(tensor.nbytes for tensor in batches[-1].values() if tensor is not None)
         if size >= _MOST_BYTES:
             break

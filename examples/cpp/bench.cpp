@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdlib>
 #include <fstream>
+#include <thread>
 #include <vector>
 
 using Clock = std::chrono::steady_clock;
@@ -22,12 +23,18 @@ std::ostream& operator<<(std::ostream& out, const Times& times) {
 int main() {
     const char* seconds = std::getenv("PERFWATCH_SECONDS");
     const char* result = std::getenv("PERFWATCH_RESULT");
+    const char* rate_hz = std::getenv("PERFWATCH_RATE_HZ");
     const double length_ms = 1000 * std::atof(seconds ? seconds : "1");
 
     std::vector<float> scores(50000);
     Times latency, score, rank;
     const auto began = Clock::now();
     do {
+        // At a rate, the latency counts from when the work was due.
+        const std::chrono::nanoseconds since(rate_hz ? std::llround(1e9 * latency.size() / std::atof(rate_hz)) : 0);
+        const auto due = rate_hz ? began + since : Clock::now();
+        std::this_thread::sleep_until(due);
+
         const auto start = Clock::now();
         for (size_t i = 0; i < scores.size(); ++i) scores[i] = std::sin(0.37f * i);
         score.push_back(ms_since(start));
@@ -35,7 +42,7 @@ int main() {
         const auto scored = Clock::now();
         std::partial_sort(scores.begin(), scores.begin() + 10, scores.end());
         rank.push_back(ms_since(scored));
-        latency.push_back(ms_since(start));
+        latency.push_back(ms_since(due));
     } while (ms_since(began) < length_ms);
 
     std::ofstream file(result ? result : "/dev/stdout");

@@ -1,5 +1,6 @@
 """What a benchmarked function returns, as named arrays."""
 
+import hashlib
 import json
 import re
 from collections.abc import Collection, Iterator, Mapping, Set
@@ -7,15 +8,30 @@ from enum import Enum
 from numbers import Real
 from pathlib import Path, PurePath
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 _DEEPEST = 8
+_FIELD = re.compile(r"[^\W\d]\w*|\d{1,4}")
 _STAMP = re.compile(r"(version|revision|commit)$", re.IGNORECASE)  # says which code ran, not what it computed
 
 
-def save_outputs(returned: object, folder: Path, written_keys: Collection[str]) -> dict[str, str | None]:
+class KnownKeys(NamedTuple):
+    """What tells a dict's fields from keys that are data."""
+
+    written: Collection[str] = ()  # as keys, in the program's code
+    file_stems: Collection[str] = ()  # of the data that it reads
+
+    def name_of(self, key: object) -> str:
+        """Names are stored and published, and a file's name or an address may be private."""
+        text = str(key)
+        if text in self.written or (_FIELD.fullmatch(text) and text not in self.file_stems):
+            return text
+        return f"key-{hashlib.sha256(ascii(text).encode()).hexdigest()[:8]}"
+
+
+def save_outputs(returned: object, folder: Path, keys: KnownKeys) -> dict[str, str | None]:
     """A file for each output, by the output's name. None where it holds neither numbers nor text."""
-    outputs = enumerate(_named(returned, "", (), written_keys))
+    outputs = enumerate(_named(returned, "", (), keys))
     return {name: _save(value, folder / str(number)) for number, (name, value) in outputs}
 
 
@@ -36,20 +52,19 @@ def _save(value: Any, path: Path) -> str | None:
     return path.name
 
 
-def _named(
-    value: Any, name: str, holders: tuple[int, ...], written_keys: Collection[str]
-) -> Iterator[tuple[str, Any]]:
+def _named(value: Any, name: str, holders: tuple[int, ...], keys: KnownKeys) -> Iterator[tuple[str, Any]]:
     if value is None or id(value) in holders:
         return
-    holders, plain = (*holders, id(value)), _as_columns(_as_plain(value, written_keys), written_keys)
+    holders, plain = (*holders, id(value)), _as_columns(_as_plain(value, keys), keys)
     has_parts = len(holders) <= _DEEPEST and not _is_table(plain)
     if has_parts and isinstance(plain, Mapping):
         for key, item in plain.items():
             if not _STAMP.search(str(key)):
-                yield from _named(item, f"{name}.{key}" if name else str(key), holders, written_keys)
+                field = keys.name_of(key)
+                yield from _named(item, f"{name}.{field}" if name else field, holders, keys)
     elif has_parts and isinstance(plain, list | tuple):
         for index, item in enumerate(plain):
-            yield from _named(item, f"{name or 'output'}.{index}", holders, written_keys)
+            yield from _named(item, f"{name or 'output'}.{index}", holders, keys)
     else:
         yield name or "output", plain
 
@@ -58,9 +73,9 @@ def _is_array(value: object) -> bool:
     return any(hasattr(type(value), way) for way in ("__array__", "__array_interface__", "__dlpack__"))
 
 
-def _as_plain(value: Any, written_keys: Collection[str]) -> Any:
+def _as_plain(value: Any, keys: KnownKeys) -> Any:
     """An object is its public fields."""
-    if _is_by_label(value, written_keys):
+    if _is_by_label(value, keys):
         ranked = sorted(value, key=lambda label: (-float(value[label]), str(label)))
         return {"labels": list(map(str, ranked)), "scores": [float(value[label]) for label in ranked]}
     if isinstance(value, Enum):
@@ -80,13 +95,13 @@ def _as_plain(value: Any, written_keys: Collection[str]) -> Any:
     return {name: getattr(value, name, None) for name in names if not name.startswith("_")} or value
 
 
-def _is_by_label(value: Any, written_keys: Collection[str]) -> bool:
+def _is_by_label(value: Any, keys: KnownKeys) -> bool:
     """As {"zebra": 0.9} is. Keys that the code does not write as keys are part of the answer, and private."""
     return (
         isinstance(value, Mapping)
         and bool(value)
         and all(isinstance(item, Real) or getattr(item, "ndim", None) == 0 for item in value.values())
-        and not any(key in written_keys for key in value)
+        and not any(key in keys.written for key in value)
     )
 
 
@@ -95,11 +110,11 @@ def _is_machinery(value: object) -> bool:
     return isinstance(value, ModuleType | type) or hasattr(type(value), "forward")
 
 
-def _as_columns(value: Any, written_keys: Collection[str]) -> Any:
+def _as_columns(value: Any, keys: KnownKeys) -> Any:
     """A list of records, such as detections, is an output for each field, however long it is."""
     if not isinstance(value, list | tuple) or _is_table(value):
         return value
-    records = [_as_plain(item, written_keys) for item in value]
+    records = [_as_plain(item, keys) for item in value]
     if _is_table(records):
         return records
     if records and all(

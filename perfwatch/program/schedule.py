@@ -18,20 +18,25 @@ class Schedule:
         self._behind_s = 0.0
 
     def time(self, infer: Callable[[], object], seconds: float, min_count: int) -> tuple[list[float], float]:
-        """The latencies in ms of all that fall due in `seconds`, and how many seconds they took."""
-        samples_ms = []
-        began = ended = time.perf_counter()
-        due = began - self._behind_s
+        """The latencies in ms of all that fall due in `seconds`, and how many seconds they took.
+
+        Work that keeps up takes what the rate gives it, so that its throughput is exactly the rate.
+        """
+        samples_ms, busy_s = [], 0.0
+        ended = time.perf_counter()
+        due = ended - self._behind_s
         for _ in range(max(math.ceil(seconds * self._rate_hz), min_count)):
             due += self._random.expovariate(self._rate_hz) if self._is_poisson else 1 / self._rate_hz
             while (early_s := due - time.perf_counter()) > 0:
                 if early_s > _AWAKE_S:
                     time.sleep(early_s - _AWAKE_S)
+            began = time.perf_counter()
             infer()
             ended = time.perf_counter()
+            busy_s += ended - began
             samples_ms.append(1000 * (ended - due))
         self._behind_s = ended - due
-        return samples_ms, ended - began
+        return samples_ms, max(busy_s, len(samples_ms) / self._rate_hz)
 
 
 def time_flat_out(

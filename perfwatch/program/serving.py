@@ -13,7 +13,7 @@ from perfwatch.program.process import (
     peak_memory_bytes,
     session_models,
 )
-from perfwatch.program.returned import save_outputs
+from perfwatch.program.returned import KnownKeys, save_outputs
 from perfwatch.program.schedule import Schedule
 from perfwatch.program.timed import TimedFunction
 
@@ -45,7 +45,11 @@ def _serve(timed: TimedFunction, folder: Path) -> None:
             if kind == "stop":
                 return
             if kind == "outputs":
-                reply(**_saved(timed.first_result, folder, set(request["written_keys"])))
+                keys = KnownKeys(set(request["written_keys"]), set(request["file_stems"]))
+                first = _saved(
+                    timed.first_result, folder / "first", keys
+                )  # the next call may reuse its buffer
+                reply(calls=[first, _saved(timed.call_again(), folder / "second", keys)])
             elif kind == "schedule":
                 schedule = Schedule(**request)
                 reply()
@@ -61,12 +65,14 @@ def _serve(timed: TimedFunction, folder: Path) -> None:
             elif kind == "code":
                 reply(code=loaded_code())
             elif kind == "files":
+                timed.call_again()  # its answer is judged too, and may be of another file
                 reply(files=loaded_code() + session_models())
 
 
-def _saved(returned: object, folder: Path, written_keys: set[str]) -> dict[str, object]:
+def _saved(returned: object, folder: Path, keys: KnownKeys) -> dict[str, object]:
     try:
-        return {"outputs": save_outputs(returned, folder, written_keys)}
+        folder.mkdir()
+        return {"folder": folder.name, "outputs": save_outputs(returned, folder, keys)}
     except Exception as error:  # whatever it is, it must not cost the times
         return {"failure": f"reading what the function returned raised {type(error).__name__}"}
 

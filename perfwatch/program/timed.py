@@ -36,6 +36,12 @@ class TimedFunction:
             self._gpu.find_contexts()
             self._gpu.wait()
 
+    def call_again(self) -> object:
+        result = self._call()
+        if self._gpu:
+            self._gpu.wait()
+        return result
+
     def time(
         self, seconds: float, min_count: int, schedule: Schedule | None = None
     ) -> tuple[list[float], float]:

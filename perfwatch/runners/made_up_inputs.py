@@ -29,7 +29,7 @@ _SMALLEST_PICTURE = 32
 def made_up(
     name: str, declared: DeclaredInput, dims: Dims, is_padded: bool = True, batch: int = 0
 ) -> NDArray[Any]:
-    """The same on every run, and others for each name and batch. Floats are FP32, whatever the input's type."""
+    """The same on every run, and others for each name and batch. Floats are FP32, whatever its type."""
     random = np.random.default_rng(zlib.crc32(name.encode(errors="replace"), batch))
     dtype, rows = declared.dtype, declared.table_rows
     if dtype == "float8e4m3fn":

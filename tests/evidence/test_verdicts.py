@@ -250,6 +250,24 @@ def test_stalls_that_the_median_does_not_see_fail(project, monkeypatch):
     assert failed_rules(project.verdict()[1]) == ["stalls"]
 
 
+def test_a_stall_that_is_rarer_than_a_launch_is_long_fails(project, monkeypatch):
+    steady = made_up._Session.time
+
+    def stalling(session, seconds, min_count):
+        """Timed alone, it runs long enough for several stalls."""
+        turn = steady(session, seconds, 1)
+        ms, count = turn.samples_ms[0], 1500 if seconds > 0.05 else min_count
+        first = getattr(session, "calls", 1)
+        session.calls = first + count
+        times = [ms + 3000 * (ms > 1 and call % 3000 == 0) for call in range(first, session.calls)]
+        return turn._replace(samples_ms=times)
+
+    monkeypatch.setattr(made_up._Session, "time", stalling)
+    project.set_model(weights_cost=1.001)
+    project.land()
+    assert failed_rules(project.verdict()[1]) == ["stalls"]
+
+
 def test_push_leaves_out_a_model_that_was_never_committed(project, repo, tmp_path):
     (repo.path / "prototype.onnx").write_bytes(made_up.model(seed=1))
     assert repo.perfwatch("run", "prototype.onnx", "--backend", "trtexec").code == 0

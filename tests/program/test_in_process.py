@@ -21,7 +21,7 @@ import pytest
 import perfwatch
 from perfwatch.program import gpu, schedule, stages
 from perfwatch.program.process import current_core, move_to_core
-from perfwatch.program.returned import save_outputs
+from perfwatch.program.returned import KnownKeys, save_outputs
 from perfwatch.program.schedule import Schedule
 from perfwatch.program.stages import NO_STAGE
 from perfwatch.program.timed import TimedFunction
@@ -126,7 +126,8 @@ def test_a_function_that_was_called_by_mistake_and_too_many_stages():
 def test_below_saturation_latency_is_the_work_and_the_rate_is_kept(clock):
     samples_ms, wall_s = Schedule(50).time(lambda: clock.work(8), 1, 1)
     assert samples_ms == pytest.approx([8] * 50, abs=0.01)
-    assert wall_s == pytest.approx(1.008, abs=0.001)
+    assert wall_s == 1
+    assert Schedule(50).time(lambda: clock.work(25), 1, 1)[1] == pytest.approx(1.25, abs=0.001)
 
 
 def test_above_saturation_the_queue_grows_from_round_to_round(clock):
@@ -179,11 +180,14 @@ def test_a_fault_on_the_gpu_is_no_quick_time(driver):
 def test_what_is_returned_is_named_by_its_place(tmp_path):
     found = namedtuple("Found", "boxes labels")(np.ones((2, 4), "f4"), [[1, 2], [3, 4]])
     returned = {"found": found, "text": "a cat", "ragged": [[0.5], [1, 2]], "score": np.float32(0.5)}
-    files = save_outputs(returned, tmp_path, ())
+    files = save_outputs(returned, tmp_path, KnownKeys())
     assert list(files) == ["found.boxes", "found.labels", "text", "ragged.0", "ragged.1", "score"]
     assert np.load(tmp_path / files["found.boxes"]).dtype == "f4"
     assert json.loads((tmp_path / files["found.labels"]).read_text()) == [[1, 2], [3, 4]]
-    assert (list(save_outputs(np.ones(2), tmp_path, ())), save_outputs(None, tmp_path, ())) == (
+    assert (
+        list(save_outputs(np.ones(2), tmp_path, KnownKeys())),
+        save_outputs(None, tmp_path, KnownKeys()),
+    ) == (
         ["output"],
         {},
     )
@@ -198,7 +202,7 @@ def test_objects_are_their_public_fields(tmp_path):
 
     result = SimpleNamespace(boxes=[Box(0.5), Box(0.25)], tags={"b", "a"}, mask=None, handle=object())
     result.itself, result.table = result, pd.DataFrame({"word": ["a"], "at": [1.5]})
-    files = save_outputs(result, tmp_path, ())
+    files = save_outputs(result, tmp_path, KnownKeys())
     assert (files.pop("handle"), np.load(tmp_path / files.pop("table.at"))) == (None, [1.5])
     assert {name: json.loads((tmp_path / file).read_text()) for name, file in files.items()} == {
         "boxes.kind": ["CAT", "CAT"],

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from perfwatch.runs.run import Origin
 from tests.runs import check, failed_rules, land, land_gain, store, verdict
 from tests.support import Repo
 
@@ -131,6 +132,35 @@ def test_a_red_branch_that_is_fast_forwarded_gets_its_verdict_on_main(repo, last
     assert verdict(repo, "HEAD~1")[0] == 0
     land(repo, last_ms, event="push")
     assert verdict(repo)[0] == 0
+
+
+def test_a_commit_that_only_a_branch_measured_as_its_baseline_does_not_clear_main(repo):
+    judged = land(repo, 1.0, event="push")
+    repo.commit("slow, and its job was cancelled")
+    origin = Origin(event="push", baseline_of="b" * 40)
+    store(repo, 2.0, repeats={"origin": origin})
+    land(repo, 2.0, event="push")
+    assert (verdict(repo)[0], base_of(repo)) == (1, judged)
+
+
+def test_reverting_a_slowdown_is_not_red_for_the_reformats_that_come_back(repo, corpus):
+    codes = []
+    for precision in ("fp32", "fp16", "fp32", "fp16"):
+        repo.commit(precision)
+        assert repo.perfwatch("ingest", corpus / f"resnet18-a100-{precision}", "--model", "net").code == 0
+        codes.append(verdict(repo)[0])
+    assert codes == [0, 1, 1, 0]
+
+
+def test_an_accepted_slowdown_covers_the_time_of_the_same_reformats(repo):
+    land(repo, 1.0, reformats_ms=(0.1,))
+    land(repo, 1.5, reformats_ms=(0.1,))
+    assert repo.perfwatch("accept", "--reason", "a larger head").code == 0
+    repo.git("add", "perfwatch-accepted.toml")
+    repo.git("commit", "-q", "--amend", "-m", "with its acceptance")
+    store(repo, 1.5, reformats_ms=(0.13,))
+    code, result = verdict(repo)
+    assert (code, check(result, "reformat_time")["status"]) == (0, "warn")
 
 
 def test_commits_that_a_force_push_dropped_do_not_count(repo):

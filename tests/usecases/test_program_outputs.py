@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from perfwatch.usecases.measure.measurer import Measurer
 from tests.runners.test_retraining import HEAD, network
 from tests.runs import check, verdict
 from tests.usecases.test_programs import CAMERA, _quickly, measure  # noqa: F401
@@ -142,6 +143,43 @@ def test_labels_that_are_keys_are_judged_and_not_stored(repo):
     code, result = verdict(repo)
     assert (code, check(result, "outputs")["outputs"][0]["name"]) == (1, "labels")
     assert not any(word in json.dumps(result) for word in ("zebra", "gecko", "okapi"))
+
+
+def test_files_and_addresses_that_are_keys_are_judged_and_not_stored(repo):
+    before = "open('alice.ppm').read(); keys = ['alice', 'bob.png', 'eve@example.org', 'logits']"
+    measure(
+        repo, {"perfwatch.toml": CAMERA, "alice.ppm": "a", **bench("dict.fromkeys(keys, [1.5, 2])", before)}
+    )
+    measure(repo, bench("dict.fromkeys(keys, [2.5, 2])", before))
+    code, result = verdict(repo)
+    names = sorted(found["name"][:4] for found in check(result, "outputs")["outputs"])
+    assert (code, names) == (1, ["key-", "key-", "key-", "logi"])
+    assert not any(word in json.dumps(result) for word in ("alice", "bob", "eve@"))
+
+
+def test_a_buffer_that_is_never_cleared_fails(repo):
+    program = bench("[0.5, 1.5]")["bench.py"]
+    measure(
+        repo, {"perfwatch.toml": CAMERA, "bench.py": program.replace("return", "result[0] = 1.0; return")}
+    )
+    measure(repo, {"bench.py": program.replace("return", "result[0] += 0.5; return")})
+    outputs = check(verdict(repo)[1], "outputs")
+    assert (outputs["status"], "sample 1" in outputs["note"]) == ("fail", True)
+
+
+@pytest.mark.parametrize(("score", "status"), [(0.5, "pass"), (0.7, "fail")])
+@pytest.mark.parametrize("is_midnight", [False, True])
+def test_todays_date_is_no_fault(repo, tmp_path, monkeypatch, is_midnight, score, status):
+    """At midnight, the day changes between the measurement and the pair."""
+    clock, pair = tmp_path / "clock", Measurer.pair
+    returned = f"dict(day=open({str(clock)!r}).read(), score=score)"
+    clock.write_text("Monday")
+    measure(repo, {"perfwatch.toml": CAMERA, **bench(returned, "score = 0.5")})
+    clock.write_text("Tuesday")
+    if is_midnight:
+        monkeypatch.setattr(Measurer, "pair", lambda *given: clock.write_text("Wednesday") and pair(*given))
+    measure(repo, bench(returned, f"score = {score}  # again"))
+    assert check(verdict(repo)[1], "outputs")["status"] == status
 
 
 def test_no_text_is_stored_or_published(repo):

@@ -21,7 +21,6 @@ from perfwatch.engine.tensors.inferred import (
     Hint,
     Inferred,
     OutputError,
-    Returned,
     by_sample,
     is_constant,
     is_whole,
@@ -55,7 +54,9 @@ def compare_outputs(
     kinds: Mapping[str, str] = {},
     scores_behind: ScoresBehind = lambda name, batches: (),
 ) -> Compared:
-    """`hints` and `kinds`, the settings' overrides, go by the names in `found`."""
+    """On the batches that both have. `hints` and `kinds`, the settings' overrides, go by `found`'s names."""
+    shared = min(len(expected.batches), len(found.batches))
+    expected, found = (side._replace(batches=side.batches[:shared]) for side in (expected, found))
     left_out = {*expected.unread, *found.unread, *(name for name, kind in kinds.items() if kind == IGNORED)}
     left_out.update(name for name, hint in hints.items() if hint.is_random and name not in kinds)
     old_shapes, new_shapes = (
@@ -96,11 +97,13 @@ def compare_outputs(
     return Compared(differences, {} if is_made_up else own_values)
 
 
-def varying_outputs(first: Returned, second: Returned) -> set[str]:
+def varying_outputs(first: Inferred, second: Inferred) -> set[str]:
     """Those that two launches of a program do not agree on."""
-    varying, sides = first.keys() ^ second.keys(), (Inferred.of([first]), Inferred.of([second]))
+    varying = {*first.shapes, *first.unread} ^ {*second.shapes, *second.unread}
     while True:  # a comparison keeps only the largest differences
-        found = compare_outputs(*sides, False, kinds=dict.fromkeys(varying, IGNORED)).differences.by_output
+        found = compare_outputs(
+            first, second, False, kinds=dict.fromkeys(varying, IGNORED)
+        ).differences.by_output
         if not (more := {name for name, difference in found.items() if difference.error > _STEADY}):
             return varying
         varying |= more

@@ -15,8 +15,10 @@ def are_few(expected: Sequence[Array], found: Sequence[Array]) -> bool:
     """Whether rounding could have flipped so many."""
     if any(old.size != new.size for old, new in zip(expected, found, strict=True)):
         return False
-    flipped = sum(int((old.ravel() != new.ravel()).sum()) for old, new in zip(expected, found, strict=True))
-    return flipped <= max(2, _MOST_FLIPPED * sum(new.size for new in found))
+    # The same sample twice, as in two calls of a program, flips the same labels.
+    distinct = {(old.tobytes(), new.tobytes()): (old, new) for old, new in zip(expected, found, strict=True)}
+    flipped = sum(int((old.ravel() != new.ravel()).sum()) for old, new in distinct.values())
+    return flipped <= max(2, _MOST_FLIPPED * sum(new.size for _, new in distinct.values()))
 
 
 def least_move(scores: Array, expected: Array, found: Array) -> float:

@@ -1,6 +1,10 @@
 """The rules on the number of reformats, and on their time."""
 
+import math
+from collections.abc import Sequence
+
 from perfwatch.gate.rules.case import DETAIL_FLAGS, SMALL_SHARE, Case, Layers, MissingData, against, skipped
+from perfwatch.gate.rules.latency import check_latency, growth_of
 from perfwatch.gate.verdict import Change, Check
 from perfwatch.metrics import Rule
 
@@ -29,6 +33,8 @@ def check_reformat_count(rule: Rule, case: Case, layers: Layers) -> Check:
             note = f"they add at most {rule.threshold * 100:g}% to the layers' time"
     if after > before and case.is_unchanged:
         rule, note = rule._replace(level="warn"), "the builder chose differently for the same setup"
+    if after > before and (undone := _undoes_slowdown(case)):
+        rule, note = rule._replace(level="warn"), undone
     return against(rule, before, after, before, note)
 
 
@@ -48,7 +54,29 @@ def check_reformat_time(rule: Rule, case: Case, layers: Layers) -> Check:
     if after_ms > limit_ms and layers.is_steady and not any(map(layers.is_evidence, holders)):
         return skipped(rule, "the same reformats run, and the whole is no slower")
     noise = 1 if layers.is_paired else case.noise_factor("reformat_ms")
-    return against(rule, base.reformat_ms, after_ms, limit_ms, noise=noise)
+    note = None
+    if after_ms > limit_ms and (note := _undoes_slowdown(case) or _accepted_with_whole(case, holders)):
+        rule = rule._replace(level="warn")
+    return against(rule, base.reformat_ms, after_ms, limit_ms, note, noise=noise)
+
+
+def _undoes_slowdown(case: Case) -> str | None:
+    """A quicker engine may have had more reformats, and the way back to it must not be red."""
+    total, allowed = case.timed_total, 1 + case.latency_rule.threshold
+    if not total or (1 + growth_of(check_latency(case.latency_rule, case))) * allowed >= 1:
+        return None
+    count = case.head.run.totals.reformat_count or 0
+    for point in reversed(case.earlier):
+        was_quicker = point.times_ms.get(total, math.inf) * allowed < case.base.times_ms[total]
+        if was_quicker and (point.run.totals.reformat_count or 0) >= count:
+            return f"it is quicker again, with no more reformats than {point.sha[:7]} had"
+    return None
+
+
+def _accepted_with_whole(case: Case, holders: Sequence[Change]) -> str | None:
+    is_accepted = any("latency" in entry.rules for entry in case.accepted)
+    are_same = all(change.cause in ("same_kernel", None) for change in holders)
+    return "the same reformats run, in a slowdown that was accepted" if is_accepted and are_same else None
 
 
 def _holds_reformat(change: Change, layers: Layers) -> bool:

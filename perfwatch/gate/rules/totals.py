@@ -1,5 +1,6 @@
 """The rules on totals: a threshold on any total's growth, those that need more than that, and budgets."""
 
+from perfwatch.backends import PROGRAM_BACKEND
 from perfwatch.engine.precision_mix import bits, share_of
 from perfwatch.gate.rules.case import DETAIL_FLAGS, TIMING_FLAGS, Case, Layers, MissingData, against, skipped
 from perfwatch.gate.rules.latency import machine_factor
@@ -18,7 +19,9 @@ def check_growth(rule: Rule, case: Case, layers: Layers, least: float = 0) -> Ch
     if before is None:
         return skipped(rule, "unknown for the baseline")
     if after is None:
-        raise MissingData(f"`{total}` is known for the baseline, but not for the new run. {_remedy(total)}")
+        raise MissingData(
+            f"`{total}` is known for the baseline, but not for the new run. {_remedy(total, case.head)}"
+        )
     if METRICS[total].coverage:
         base, head = layers.base, layers.head
         if (base.measurement.model_graph is None) != (head.measurement.model_graph is None):
@@ -46,7 +49,7 @@ def check_budget(budget: Rule, head: Point) -> Check:
     """A budget's threshold is the highest value itself, or the lowest."""
     total = str(budget.total)
     if (value := head.value(total)) is None:
-        raise MissingData(f"`{budget.name}` is set, but the run has no `{total}`. {_remedy(total)}")
+        raise MissingData(f"`{budget.name}` is set, but the run has no `{total}`. {_remedy(total, head)}")
     if total == "p99_ms" and (count := head.value("inferences") or 0) < P99_INFERENCES:
         has = f"has {count:,.0f}" if count else "does not say how many it has"
         raise MissingData(
@@ -56,7 +59,11 @@ def check_budget(budget: Rule, head: Point) -> Check:
     return against(budget, None, value, budget.threshold, higher_is_better=budget.unit in RISING_UNITS)
 
 
-def _remedy(total: str) -> str:
+def _remedy(total: str, head: Point) -> str:
+    if head.run.backend_name == PROGRAM_BACKEND.name:
+        if total == "throughput_qps":
+            return "A program that times itself at a rate gives none. `max_p99_ms` shows whether it keeps up."
+        return "This program does not give that figure, so take the setting out."
     if (METRICS[total].observed or "").startswith("build."):
         return "Add trtexec's logs of the build and the run. ONNX Runtime has no device memory."
     return TIMING_FLAGS if METRICS[total].unit in TIMED_UNITS else DETAIL_FLAGS

@@ -1,7 +1,7 @@
 """Sort the runs along a line of commits into series."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -47,22 +47,29 @@ def split_series(commits: Sequence[Sequence[RunSummary]]) -> dict[Series, list[M
 
 
 def with_branches_marked(commits: Sequence[Measured], main: str) -> list[Measured]:
-    """A fast-forward brings a branch's commits onto main, whose next job answers for them all."""
-    on_main = [
-        at for at, commit in enumerate(commits) if main in _ci_branches(commit) and not commit.off_main
-    ]
+    """Main's job answers for the commits that only a branch's job measured, as before a fast-forward."""
+    on_main = [at for at, commit in enumerate(commits) if _is_measured_on(main, commit)]
+    judged = {commits[at].sha for at in on_main}
     between = range(min(on_main, default=0), max(on_main, default=0))
     return [
         replace(commit, off_main=True)
-        if at in between and _ci_branches(commit).isdisjoint((main, None))
+        if at in between and all(_is_a_branchs(run, main, judged) for run in commit.runs)
         else commit
         for at, commit in enumerate(commits)
     ]
 
 
-def _ci_branches(commit: Measured) -> set[str | None]:
-    """Those whose jobs measured it. None stands for any other run."""
-    return {None if run.origin.event == LOCAL else run.origin.branch for run in commit.runs}
+def _is_measured_on(branch: str, commit: Measured) -> bool:
+    runs = () if commit.off_main else commit.runs
+    return any(run.origin.event != LOCAL and run.origin.branch == branch for run in runs)
+
+
+def _is_a_branchs(run: RunSummary, main: str, judged_on_main: Collection[str]) -> bool:
+    """Made by its job in CI, of its own commit or of the baseline that it lacked."""
+    origin = run.origin
+    if origin.baseline_of:
+        return origin.event != LOCAL and origin.baseline_of not in judged_on_main
+    return origin.event != LOCAL and origin.branch not in (main, None)
 
 
 def _known_workloads(runs: Iterable[RunSummary]) -> dict[tuple[str, ...], set[str]]:

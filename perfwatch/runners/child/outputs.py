@@ -126,6 +126,8 @@ def _take(
 
 def _infer_samples(job: Job, session: Session, samples: Samples) -> Inferred:
     """One made-up sample will do, unless an output has so few values that they may agree by chance."""
+    if isinstance(session, DrivenProgram):
+        return session.inferred()
     feeds = samples.batches()
     if not samples.are_made_up:
         return _infer(session, feeds, samples.batch_size)
@@ -204,8 +206,6 @@ def _compare(
     job: Job, expected: Inferred, taken: _Taken, key: str, left_out: Iterable[str] = ()
 ) -> Differences:
     found, is_made_up = taken.tensors.unpacked(), taken.outputs.is_made_up
-    shared = min(len(expected.batches), len(found.batches))
-    expected, found = (side._replace(batches=side.batches[:shared]) for side in (expected, found))
     kinds = {**dict.fromkeys(left_out, IGNORED), **job.model.output_kinds}
     scores = partial(scores_behind, job, partial(Samples, job, taken.fed, taken.shapes))
     differences, own_values = compare_outputs(expected, found, is_made_up, taken.hints, kinds, scores)
@@ -214,6 +214,12 @@ def _compare(
     values_key = digest((key, "values"))
     OutputStore(job.cache_dir).keep(values_key, own_values)
     return replace(differences, values_key=values_key)
+
+
+def as_measured(job: Job, outputs: Outputs) -> Inferred | None:
+    """A run's whole outputs, while the cache has them."""
+    taken = OutputStore(job.cache_dir).find(outputs.cache_key, _Taken)
+    return taken.tensors.unpacked() if taken else None
 
 
 def against_baseline(
@@ -259,6 +265,8 @@ def infer_alike(session: Session, todays_job: Job, head: Outputs, base: Measurem
     adapters = (kind.between(samples, base.inputs, session.fed) for kind in (Rebatching, Relayout))
     if adapter := next(filter(None, adapters), None):
         inferred = adapter.inferred(session, samples, taken.tensors.unpacked())
+    elif isinstance(session, DrivenProgram):
+        inferred = session.inferred()
     else:
         feeds = samples.batches_for(session.fed, len(taken.tensors.batches))
         inferred = _infer(session, feeds, samples.batch_size)

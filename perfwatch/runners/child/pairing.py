@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from perfwatch.engine.measurement import Health, Timing
+from perfwatch.engine.measurement import Health, Measurement, Timing
 from perfwatch.engine.outputs import Outputs
 from perfwatch.errors import PerfwatchError, UnavailableError
+from perfwatch.metrics import RULES
 from perfwatch.runners.child.isolation import Child
 from perfwatch.runners.child.side import Side, SideProcess
 from perfwatch.runners.child.steadiness import Steadiness, Varying
@@ -181,10 +182,18 @@ class _Pairing:
 
     def _note_returned(self) -> None:
         """Each launch of a program shows again which of its outputs are random."""
-        sides = self._order.base, self._order.head
-        if self._order.compares_outputs and all(map(_is_program_with_outputs, sides)):
-            with suppress(UnavailableError):  # it must not cost the pair
-                self._steadiness.note(*(side.ask("returned") for side in self._sides))
+        head = self._order.head
+        if not (
+            self._order.compares_outputs and all(map(_is_program_with_outputs, (self._order.base, head)))
+        ):
+            return
+        from perfwatch.runners.child.outputs import as_measured
+
+        with suppress(UnavailableError):  # it must not cost the pair
+            of_base, of_head = (side.ask("returned") for side in self._sides)
+            self._steadiness.note(of_base, of_head)
+            if measured := as_measured(head.job, head.measurement.outputs or Outputs()):
+                self._steadiness.note_measured(measured, of_head)
 
     def _require_head_as_measured(self) -> None:
         head = self._sides[1]
@@ -196,7 +205,8 @@ class _Pairing:
 
     def _take_turns(self, pace: Pace, order: Sequence[int]) -> Launch:
         seconds = pace.turn_s or self._machine.duration_s / pace.min_launches
-        count = self._count_per_turn(pace)
+        fewest = _inferences_to_show_stalls(self._order.base.measurement, self._order.head.measurement)
+        count = max(self._count_per_turn(pace), math.ceil(fewest / pace.turns))
         give_up = time.monotonic() + self._machine.duration_s
         times_ms: tuple[list[float], list[float]] = [], []
         core = None
@@ -207,7 +217,7 @@ class _Pairing:
                 turn, core = self._sides[at].ask("time", seconds, count, core)
                 self._rounds[at].append(turn)
                 times_ms[at].append(_turn_ms(turn, self._sides[at].side.measurement.streams))
-            if number % 2 and time.monotonic() > give_up:
+            if number % 2 and time.monotonic() > give_up and (number + 1) * count >= fewest:
                 break
         base, head = (timing_of(rounds[-len(times_ms[0]) :]) for rounds in self._rounds)
         self._mean_ratios.append((base.mean_ratio, head.mean_ratio))
@@ -246,7 +256,10 @@ class _Pairing:
         head, stored = self._order.head, self._order.base.measurement.outputs
         if not (self._order.compares_outputs and (taken := head.measurement.outputs) and taken.figures):
             return BaseOutputs()
-        if stored and stored.inputs == taken.inputs and OutputStore(head.job.cache_dir).has(stored.cache_key):
+        is_kept = (
+            stored and stored.inputs == taken.inputs and OutputStore(head.job.cache_dir).has(stored.cache_key)
+        )
+        if is_kept and not head.job.model.is_program:  # which may answer with today's date
             return BaseOutputs()
         self._reporter.say("taking the baseline's outputs on today's inputs")
         try:
@@ -287,6 +300,17 @@ class _Pairing:
 def _is_program_with_outputs(side: Side) -> bool:
     outputs = side.measurement.outputs
     return bool(side.job.model.is_program and outputs and outputs.figures)
+
+
+def _inferences_to_show_stalls(base: Measurement, head: Measurement) -> int:
+    """Where the head's run had more stalls than the base's, each launch must be long enough to meet one."""
+    old, new = base.timing, head.timing
+    if not (old and old.mean_ratio and new and new.mean_ratio and new.mean_ms and new.max_ms and new.count):
+        return 0
+    if new.mean_ratio <= max(old.mean_ratio, 1) * (1 + RULES["stalls"].threshold):
+        return 0
+    from_stall_to_stall = (new.max_ms - new.median_ms) / (new.mean_ms - new.median_ms)
+    return min(math.ceil(2 * from_stall_to_stall), new.count)
 
 
 def _turn_ms(turn: Round, streams: int) -> float:

@@ -28,7 +28,7 @@ def with_program(job: Job, program: DrivenProgram, outputs: Outputs, reporter: R
             began_at = launch.began_at
             if launch.receive():
                 again = DrivenProgram(job, launch)
-                random = varying_outputs(program.infer({}), again.infer({}))
+                random = varying_outputs(program.inferred(), again.inferred())
                 again.finish()
     except PerfwatchError as error:
         reporter.say(f"a second launch, which shows random outputs, failed: {error.for_log}")

@@ -77,4 +77,7 @@ class SideProcess(ExitStack):
 
     def returned(self) -> object:
         """The outputs that a program's function gave in this launch."""
-        return self._session.infer({})
+        from perfwatch.runners.command.driven import DrivenProgram
+
+        assert isinstance(self._session, DrivenProgram)
+        return self._session.inferred()

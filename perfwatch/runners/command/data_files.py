@@ -71,6 +71,10 @@ def written_keys(code: str) -> list[str]:
     return sorted({"".join(forms) for forms in found})
 
 
+def is_code(path: Path) -> bool:
+    return bool(_CODE.search(path.name) or is_metadata(str(path)) or has_stamps_name(path))
+
+
 def is_sample(name: str) -> bool:
     """Input data for certain, which arrays may not be."""
     return bool(_SAMPLES.search(name)) and not holds_weights(Path(name))
@@ -138,8 +142,7 @@ def _is_model(path: Path) -> bool:
 def _is_data(path: Path, root: Path) -> bool:
     if _NOT_THE_PROJECTS.search(str(path).removeprefix(str(root))):
         return False
-    is_code = _CODE.search(path.name) or is_metadata(str(path)) or has_stamps_name(path)
-    is_own_data = _is_own(path, root) and not (is_code or _holds_settings(path, root))
+    is_own_data = _is_own(path, root) and not (is_code(path) or _holds_settings(path, root))
     return _is_weights_or_sample(str(path)) or is_own_data
 
 

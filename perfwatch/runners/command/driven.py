@@ -1,6 +1,7 @@
 """A program that has handed its function to `perfwatch.benchmark`."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,9 @@ from numpy.typing import NDArray
 from perfwatch.engine.measurement import Process
 from perfwatch.engine.model_graph import Dims
 from perfwatch.engine.stages import stages_as_layers
-from perfwatch.engine.tensors.inferred import as_labels
+from perfwatch.engine.tensors.inferred import Inferred, as_labels
 from perfwatch.errors import UnavailableError
-from perfwatch.runners.command.data_files import own_code, root_of, written_keys
+from perfwatch.runners.command.data_files import is_code, own_code, root_of, written_keys
 from perfwatch.runners.command.launch import Reply, RunningProgram
 from perfwatch.runners.command.outside import tools_of_program
 from perfwatch.runners.command.own_code import require_own_code
@@ -35,8 +36,11 @@ class DrivenProgram:
         self.inputs: dict[str, Dims] = {}
         self.fed: dict[str, Any] = {}
         self.mode = rate_mode(job.model)
-        # Those of the first call, since a later one depends on how many there were before it.
-        self._saved = self._ask("outputs", written_keys=written_keys(own_code(job)))
+        # Those of the first two calls, since a later one depends on how many were timed before it.
+        stems = sorted({file.stem for file in job.used_files if not is_code(file)})
+        self._calls = self._ask("outputs", written_keys=written_keys(own_code(job)), file_stems=stems)[
+            "calls"
+        ]
         loaded = self._ask("code")["code"]
         packages = list(packages_of(loaded))
         require_own_code(job, loaded, packages)
@@ -80,12 +84,20 @@ class DrivenProgram:
         return Inspection(*stages_as_layers(reply["stages"], reply["models"]))
 
     def infer(self, feed: object) -> dict[str, NDArray[Any] | None]:
-        if failure := self._saved.get("failure"):
-            raise UnavailableError(f"{failure}. Return NumPy arrays, or a dict of them.")
-        return {name: self._load(file) if file else None for name, file in self._saved["outputs"].items()}
+        return self._outputs_of(self._calls[0])
 
-    def _load(self, file: str) -> NDArray[Any] | None:
-        path = self._launch.folder / file
+    def inferred(self) -> Inferred:
+        """The second call shows what the first left behind, such as a buffer that is never cleared."""
+        first, second = map(self._outputs_of, self._calls)
+        return Inferred.of([first, second] if first.keys() == second.keys() else [first])
+
+    def _outputs_of(self, call: Reply) -> dict[str, NDArray[Any] | None]:
+        if failure := call.get("failure"):
+            raise UnavailableError(f"{failure}. Return NumPy arrays, or a dict of them.")
+        folder = self._launch.folder / call["folder"]
+        return {name: self._load(folder / file) if file else None for name, file in call["outputs"].items()}
+
+    def _load(self, path: Path) -> NDArray[Any] | None:
         array = np.load(path) if path.suffix == ".npy" else np.asarray(json.loads(path.read_bytes()))
         if array.dtype.kind == "U":
             return as_labels(array, str(root_of(self._job)))  # the baseline runs in another folder

@@ -10,6 +10,7 @@ from perfwatch.errors import explained
 from perfwatch.gate.rules.output_evidence import base_name, is_same_model
 from perfwatch.runners.child.pairing import BaseOutputs, PairOutcome
 from perfwatch.runners.child.steadiness import Varying
+from perfwatch.runners.output_store import OutputStore
 from perfwatch.runners.protocol import Job
 
 
@@ -23,9 +24,8 @@ def with_baselines_outputs(
 
     outputs = _with_random(job, head.outputs, base.outputs or Outputs(), paired)
     key, failure = paired.base_outputs if paired else BaseOutputs()
-    is_same_build = is_same_model(base, head) and base.build.options_hash == head.build.options_hash
-    if paired and paired.pair.borrowed and is_same_build:
-        key = None  # on today's plugins or tools, the baseline was the head over again
+    if paired and paired.pair.borrowed and _is_truer_as_measured(job, base, head):
+        key = None
     try:
         differences = against_baseline(job, outputs, base.outputs, key)
     except Exception as error:
@@ -35,6 +35,13 @@ def with_baselines_outputs(
         return replace(head, outputs=outputs)
     differences = replace(differences or Differences(failure=failure), base=base_name(base))
     return replace(head, outputs=replace(outputs, baseline=differences))
+
+
+def _is_truer_as_measured(job: Job, base: Measurement, head: Measurement) -> bool:
+    """On today's plugins, tools or packages, the baseline may be the head over again."""
+    if job.model.is_program:
+        return OutputStore(job.cache_dir).has(base.outputs.cache_key if base.outputs else None)
+    return is_same_model(base, head) and base.build.options_hash == head.build.options_hash
 
 
 def _with_random(job: Job, head: Outputs, base: Outputs, paired: PairOutcome | None) -> Outputs:

@@ -125,7 +125,7 @@ class Pace(NamedTuple):
     min_per_turn: int = 3
 
 
-IN_PROCESS_PACE = Pace(rounds=5, turn_s=0.02, turns=24, min_launches=4, max_launches=8, profiled_launches=8)
+IN_PROCESS_PACE = Pace(rounds=5, turn_s=0.02, turns=20, min_launches=4, max_launches=8, profiled_launches=8)
 
 
 class Round(NamedTuple):

@@ -6,4 +6,5 @@ ALTER TABLE store.runs ADD COLUMN repeats_ms DOUBLE[];
 ALTER TABLE store.runs ADD COLUMN fingerprint VARCHAR;
 ALTER TABLE store.runs ADD COLUMN backend_name VARCHAR;
 ALTER TABLE store.runs ADD COLUMN baseline_of VARCHAR;
+ALTER TABLE store.runs ADD COLUMN is_trial BOOLEAN;
 UPDATE store.runs SET pairs = NULL;

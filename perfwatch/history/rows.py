@@ -29,7 +29,7 @@ SUMMARY_COLUMNS = (
     "run_id, model, gpu, backend, shapes, commit_sha, parents, epoch_us(committed_at), subject, "
     "epoch_us(recorded_at), origin, branch, dirty, disturbed, pulled, tools, timing_mode, pairs, "
     "engine_hash, engine_id, throughput_qps, dimensions, "
-    "baseline_of, backend_name, fingerprint, options_hash, why_unpaired, repeats_ms, "
+    "baseline_of, backend_name, fingerprint, options_hash, why_unpaired, repeats_ms, is_trial, "
     f"{', '.join(METRICS)}"
 )
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
@@ -134,6 +134,7 @@ def run_row(run: Run, engine: Engine) -> dict[str, object]:
         "tools": as_json(measured.tools),
         "timing_mode": as_json(measured.mode),
         "baseline_of": run.origin.baseline_of,
+        "is_trial": run.origin.is_trial,
         "backend_name": measured.backend,
         "fingerprint": fingerprint_of(measured),
         "pairs": as_json(run.pairs or None),
@@ -158,15 +159,15 @@ def _looped_ms(engine: Engine) -> list[float | None] | None:
 def summary(row: tuple[Any, ...]) -> RunSummary:
     run_id, model, gpu, backend, shapes, sha, parents, committed_us, subject, recorded_us = row[:10]
     event, branch, dirty, disturbed, pulled, tools, mode, pairs, engine_hash, engine_id = row[10:20]
-    baseline_of, backend_name, fingerprint, options_hash, why_unpaired, repeats_ms = row[22:28]
+    baseline_of, backend_name, fingerprint, options_hash, why_unpaired, repeats_ms, is_trial = row[22:29]
     committed_at = None if committed_us is None else _EPOCH + timedelta(microseconds=committed_us)
     return RunSummary(
         run_id=run_id,
         series=Series(model, gpu, backend, shapes),
         commit=Commit(sha=sha, parents=tuple(parents.split()), committed_at=committed_at, subject=subject),
         recorded_at=_EPOCH + timedelta(microseconds=recorded_us),
-        origin=Origin(event=event, branch=branch, dirty=dirty, baseline_of=baseline_of),
-        totals=Totals(**dict(zip(METRICS, row[28:], strict=True))),
+        origin=Origin(event=event, branch=branch, dirty=dirty, is_trial=is_trial, baseline_of=baseline_of),
+        totals=Totals(**dict(zip(METRICS, row[29:], strict=True))),
         throughput_qps=row[20],
         dimensions=row[21],
         environment=_environment(tools, mode, engine_hash),

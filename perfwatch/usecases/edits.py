@@ -2,34 +2,23 @@
 
 from collections.abc import Sequence
 
-from perfwatch.history.store import History
 from perfwatch.runs.stored import RunSummary
 from perfwatch.usecases.workspace import Workspace
 
 
-def is_trial(history: History, run: RunSummary) -> bool:
-    """A stored run's summary leaves that out. `run` also asks about a run that it has not stored yet."""
-    if not run.is_edit:
-        return False
-    is_stored = any(other.run_id == run.run_id for other in history.runs([run.commit.sha]))
-    return (history.load(run.run_id).origin if is_stored else run.origin).is_trial
-
-
-def is_at_hand(workspace: Workspace, history: History, run: RunSummary) -> bool:
+def is_at_hand(workspace: Workspace, run: RunSummary) -> bool:
     """An edit is while it is there. A trial leaves no trace in the tree, so it is until HEAD moves."""
-    if is_trial(history, run):
+    if run.origin.is_trial:
         return workspace.commit().sha == run.commit.sha
     return run.is_edit and workspace.is_being_edited(run.commit.sha)
 
 
-def without_past_trials(
-    workspace: Workspace, history: History, runs: Sequence[RunSummary]
-) -> list[RunSummary]:
+def without_past_trials(workspace: Workspace, runs: Sequence[RunSummary]) -> list[RunSummary]:
     """Of one commit's runs, oldest first. A later run of the model ends a trial, whatever its shapes."""
     kept, measured_later = [], set()
     for run in reversed(runs):
         table = workspace.settings.table_of(run.series.model)
-        if not is_trial(history, run):
+        if not run.origin.is_trial:
             measured_later.add(table)
         elif table in measured_later:
             continue

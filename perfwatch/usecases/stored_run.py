@@ -104,11 +104,9 @@ def _at_commit(
             f"{missing} Make one with `perfwatch run` or `perfwatch ingest`, or `perfwatch pull` CI's."
         )
     # As in `compare`, a run of uncommitted changes counts only while they are there.
-    runs = without_past_trials(workspace, history, runs)
+    runs = without_past_trials(workspace, runs)
     runs.reverse()
-    runs.sort(
-        key=lambda run: (run.is_foreign(in_ci()), run.is_edit and not is_at_hand(workspace, history, run))
-    )
+    runs.sort(key=lambda run: (run.is_foreign(in_ci()), run.is_edit and not is_at_hand(workspace, run)))
     if len({run.series for run in runs}) > 1:
         raise InputError(f"Several series have a run at {sha[:7]}. {_choice(runs)}")
     return runs

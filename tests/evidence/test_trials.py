@@ -36,6 +36,7 @@ def test_a_trial_is_judged_but_is_no_baseline_and_is_not_pushed(repo, project, t
     repo.git("commit", "-q", "--amend", "--allow-empty", "--no-edit")
     assert "it will not be a baseline" in repo.perfwatch("run", *arguments).err
     assert (judged(repo)["verdict"], is_of_a_trial(judged(repo))) == ("fail", True)
+    assert "trial" in repo.perfwatch("history", "--all").out
 
     assert repo.perfwatch("push", str(tmp_path / "remote")).code == 0
     assert len(list((tmp_path / "remote").rglob("*.json.gz"))) == 1

@@ -12,31 +12,21 @@ from pathlib import Path
 
 from perfwatch.engine.outputs import DataFiles
 from perfwatch.runners.build.source import hash_files
+from perfwatch.runners.command.file_kinds import (
+    BY_PRODUCT,
+    COMPILED_AT_RUN_TIME,
+    holds_settings,
+    holds_weights,
+    is_code,
+    is_model,
+    is_plan,
+    is_weights_or_sample,
+)
 from perfwatch.runners.command.outside import checkout_around, named_files, words_of
 from perfwatch.runners.command.stamps import has_stamps_name, is_metadata
-from perfwatch.runners.command.usage import holds_weights
 from perfwatch.runners.protocol import Job
 from perfwatch.runs.run import digest
 
-_PLANS = re.compile(r"\.(engine|plan|trt)$", re.IGNORECASE)
-_SAMPLES = re.compile(
-    r"\.(npy|npz|jpe?g|png|bmp|tiff?|webp|gif|p[gp]m|exr|dcm|nii(\.gz)?|raw|yuv|pcd|ply|wav|flac|mp3|ogg"
-    r"|mp4|avi|mkv|mov|webm|h26[45]|parquet|arrow|pdf)$",
-    re.IGNORECASE,
-)
-_SETTINGS = re.compile(r"\.(toml|ya?ml|ini|cfg|conf|pbtxt)$")
-# Either settings or data. Only a path that says which may excuse anything.
-_TEXT = re.compile(r"\.(json|txt|csv|tsv|xml|names)$", re.IGNORECASE)
-_OF_DATA = re.compile(
-    r"input|sample|prompt|example|request|quer|sentence|text|data|test|bench|fixture|weight|coef"
-    r"|\bval\b|validation|annotation|truth",
-    re.IGNORECASE,
-)
-_OF_SETTINGS = re.compile(r"config|setting|param|thresh|label|class|process|option", re.IGNORECASE)
-_CODE = re.compile(r"\.(py[cix]?|so[\d.]*|c|cc|cpp|cuh?|h|hpp|sh|jinja2?)$")
-_NOT_THE_PROJECTS = re.compile(
-    r"/(\.git|\.perfwatch|\.triton|torchinductor[^/]*|__pycache__|\.pytest_cache)/"
-)
 _LONGEST_SUFFIX = len(".safetensors")
 _HASH_DIGITS = 8
 _MOST_HASHED = 1000  # the files of a larger data set count by their sizes
@@ -71,15 +61,6 @@ def written_keys(code: str) -> list[str]:
     return sorted({"".join(forms) for forms in found})
 
 
-def is_code(path: Path) -> bool:
-    return bool(_CODE.search(path.name) or is_metadata(str(path)) or has_stamps_name(path))
-
-
-def is_sample(name: str) -> bool:
-    """Input data for certain, which arrays may not be."""
-    return bool(_SAMPLES.search(name)) and not holds_weights(Path(name))
-
-
 def data_files(job: Job, code: str) -> set[Path]:
     root = root_of(job)
     read = [path for path in job.used_files if path.is_file()]
@@ -88,17 +69,17 @@ def data_files(job: Job, code: str) -> set[Path]:
     words.update(words_of(job.model.command or ""), named_files(job))
     for path in settings:
         words.update(words_in(path))
-    tree = [path for path in _checkout(job) if _is_weights_or_sample(path.name)]
+    tree = [path for path in _checkout(job) if is_weights_or_sample(path)]
     found = {path for path in read if _is_data(path, root)}
     names = {word.rpartition("/")[2] for word in words}
     found.update(path for path in tree if path.name in names)
     found.update(_named_outside(words), _beside_a_config(read))
     found.update(_named_in_part(tree, words, found))
-    if not any(_is_model(path) for path in found):
-        found.update(path for path in tree if _is_model(path))
+    if not any(is_model(path) for path in found):
+        found.update(path for path in tree if is_model(path))
     # No two builds give the same plan, so its model stands for it.
     if any(path.suffix == ".onnx" for path in found):
-        found = {path for path in found if not _PLANS.search(path.name)}
+        found = {path for path in found if not is_plan(path)}
     return {path for path in found if os.path.isfile(path)}
 
 
@@ -115,9 +96,7 @@ def by_suffix(job: Job, read: Collection[Path]) -> dict[str, DataFiles]:
 def hash_data_set(job: Job, read: Iterable[Path]) -> str:
     """Of the samples and labels among the files that a command read."""
     root = root_of(job)
-    data = [
-        path for path in read if _is_data(path, root) and not (_is_model(path) or _PLANS.search(path.name))
-    ]
+    data = [path for path in read if _is_data(path, root) and not (is_model(path) or is_plan(path))]
     is_small = len(data) <= _MOST_HASHED
     return digest(sorted(hash_files([path]) if is_small else str(path.stat().st_size) for path in data))
 
@@ -130,26 +109,17 @@ def _is_own(path: Path, root: Path) -> bool:
     return path.parent.resolve().is_relative_to(root) and "site-packages" not in path.parts
 
 
-def _is_weights_or_sample(name: str) -> bool:
-    return holds_weights(Path(name)) or bool(_SAMPLES.search(name))
-
-
-def _is_model(path: Path) -> bool:
-    """In a form from which a plan is built, or that runs without one."""
-    return holds_weights(path) and not (_PLANS.search(path.name) or _SAMPLES.search(path.name))
-
-
 def _is_data(path: Path, root: Path) -> bool:
-    if _NOT_THE_PROJECTS.search(str(path).removeprefix(str(root))):
+    name = str(path).removeprefix(str(root))
+    if BY_PRODUCT.search(name) or COMPILED_AT_RUN_TIME.search(name):
         return False
-    is_own_data = _is_own(path, root) and not (is_code(path) or _holds_settings(path, root))
-    return _is_weights_or_sample(str(path)) or is_own_data
+    is_stamp = is_metadata(str(path)) or has_stamps_name(path)
+    is_own_data = _is_own(path, root) and not (is_code(path) or is_stamp or _holds_settings(path, root))
+    return is_weights_or_sample(path) or is_own_data
 
 
 def _holds_settings(own: Path, root: Path) -> bool:
-    name = str(own.parent.resolve().relative_to(root) / own.name)
-    is_data = _OF_DATA.search(name) and not _OF_SETTINGS.search(own.name)
-    return bool(_SETTINGS.search(name) or (_TEXT.search(name) and not is_data))
+    return holds_settings(own.parent.resolve().relative_to(root) / own.name)
 
 
 def _checkout(job: Job) -> Iterator[Path]:
@@ -165,7 +135,7 @@ def _checkout(job: Job) -> Iterator[Path]:
 
 
 def _named_outside(words: Iterable[str]) -> Iterator[Path]:
-    paths = (os.path.expanduser(word) for word in words if _is_weights_or_sample(word))
+    paths = (os.path.expanduser(word) for word in words if is_weights_or_sample(Path(word)))
     return (Path(path) for path in paths if os.path.isabs(path))
 
 

@@ -12,7 +12,8 @@ from perfwatch.engine.model_graph import Dims
 from perfwatch.engine.stages import stages_as_layers
 from perfwatch.engine.tensors.inferred import Inferred, as_labels
 from perfwatch.errors import UnavailableError
-from perfwatch.runners.command.data_files import is_code, own_code, root_of, written_keys
+from perfwatch.runners.command.data_files import own_code, root_of, written_keys
+from perfwatch.runners.command.file_kinds import is_code
 from perfwatch.runners.command.launch import Reply, RunningProgram
 from perfwatch.runners.command.outside import tools_of_program
 from perfwatch.runners.command.own_code import require_own_code

@@ -7,9 +7,9 @@ from pathlib import Path
 from string import Template
 
 import perfwatch
+from perfwatch.runners.command.file_kinds import CACHED, COMPILED_AT_RUN_TIME, holds_weights
 from perfwatch.runners.command.packages import INSTALLED, Package
 from perfwatch.runners.command.stamps import has_stamps_name, hash_unstamped
-from perfwatch.runners.command.usage import holds_weights
 from perfwatch.runners.protocol import Job
 from perfwatch.runs.run import digest
 
@@ -19,9 +19,8 @@ SERVER = "the server that it calls"
 # The system's libraries (see `surroundings`), Python's own, and what compilers make as the program runs.
 _NOT_THE_PROGRAMS = re.compile(
     r"^(/usr)?/lib(64)?/(?!.*-packages/)|/lib(64)?/python[\d.]+t?/(?!\w+-packages/)"
-    r"|/(\.cache|\.triton|torchinductor[^/]*)/"
+    rf"|{CACHED.pattern}"
 )
-_COMPILED = re.compile(r"/(\.triton|torchinductor[^/]*)/")
 _HASHED_BYTES = 64 * 2**20  # a larger file counts by its size, since each launch would read it
 
 
@@ -49,7 +48,11 @@ def tools_of_program(
     """A file that was written since the launch `began` is the program's output."""
     packaged = {file for package in packages for file in package.loaded}
     loose = [file for file in loaded if file not in packaged and not _NOT_THE_PROGRAMS.search(file)]
-    loose += (str(file) for file in job.used_files if holds_weights(file) and not _COMPILED.search(str(file)))
+    loose += (
+        str(file)
+        for file in job.used_files
+        if holds_weights(file) and not COMPILED_AT_RUN_TIME.search(str(file))
+    )
     loose += map(str, job.shared_files)
     inside = [job.folder.resolve(), Path(perfwatch.__file__).resolve().parent]
     if job.old_tree:

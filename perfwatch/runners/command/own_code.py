@@ -7,9 +7,9 @@ from pathlib import Path
 
 from perfwatch.errors import UnavailableError
 from perfwatch.runners.build.cache import EngineCache
+from perfwatch.runners.command.file_kinds import BY_PRODUCT
 from perfwatch.runners.command.outside import named_files
 from perfwatch.runners.command.packages import INSTALLED, Package
-from perfwatch.runners.command.usage import BY_PRODUCT
 from perfwatch.runners.protocol import Job, OldTree
 
 _PYTHON = re.compile(r"(?<![\w.-])python[\d.]*\s")

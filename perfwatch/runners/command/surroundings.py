@@ -11,6 +11,7 @@ from pathlib import Path
 
 from perfwatch.runners.build.plugins import linked_libraries
 from perfwatch.runners.command.data_files import own_code, root_of, string_literals
+from perfwatch.runners.command.file_kinds import CACHED
 from perfwatch.runners.command.outside import named_files, words_of
 from perfwatch.runners.protocol import Job
 from perfwatch.runs.run import digest
@@ -23,7 +24,7 @@ _OF_ANY_SYSTEM = re.compile(
 )
 _INSTALLED_LONG_AGO = re.compile(
     rf"^(/usr)?/(s?bin|lib\w*)/|/lib(64)?/python[\d.]+t?/|/python[\d.]*$|/{_OF_ANY_SYSTEM.pattern}"
-    r"|/(\.cache|\.triton|torchinductor[^/]*)/"
+    rf"|{CACHED.pattern}"
 )
 # Runtimes read these by themselves.
 _TUNING = re.compile(

@@ -12,14 +12,7 @@ from typing import NamedTuple
 import perfwatch
 
 STARTUP = Path(__file__).parent / "startup"
-BY_PRODUCT = re.compile(r"__pycache__/|\.egg-info/|(^|/)\.(perfwatch|git|pytest_cache)/")
 _OPENED, _LINKED = "opened", "linked"
-_WEIGHTS_SUFFIXES = frozenset(
-    (
-        *(".onnx", ".ort", ".engine", ".plan", ".trt", ".pt", ".pt2", ".pth", ".ckpt", ".safetensors"),
-        *(".bin", ".gguf", ".pb", ".tflite", ".h5", ".keras", ".npy", ".npz"),
-    )
-)
 
 
 class Survey(NamedTuple):
@@ -85,8 +78,3 @@ def _source_of(file: str) -> Path:
         return Path(source_from_cache(file))
     except ValueError:
         return Path(file)
-
-
-def holds_weights(file: Path) -> bool:
-    """By its name. A `.pth` among installed packages is Python's own."""
-    return file.suffix.lower() in _WEIGHTS_SUFFIXES and not file.parent.name.endswith("-packages")

@@ -48,7 +48,7 @@ def compare(workspace: Workspace, request: CompareRequest) -> Judgement:
             for run in history.runs([head.sha], model, gpu, with_parts=True)
             if not run.is_foreign(in_ci())
         ]
-        runs = without_past_trials(workspace, history, runs)
+        runs = without_past_trials(workspace, runs)
         unread = missing.unread_records(history, head, runs, model, gpu)
         if not runs:
             start = base.sha if request.base else None
@@ -102,7 +102,7 @@ def replay_up_to(
 def _line(ancestors: Ancestors, earlier: list[Measured], head: Measured) -> list[Measured]:
     latest, runs = head.runs[-1], [run for run in head.runs if not run.is_edit]
     # Each dirty run may be of other code, so only the last counts, and only while the edit is there.
-    if not runs or is_at_hand(ancestors.workspace, ancestors.history, latest):
+    if not runs or is_at_hand(ancestors.workspace, latest):
         runs.append(latest)
     last = by_environment(runs)[-1]
     runs = [run for run in runs if run in last or run.can_be_baseline(ancestors.in_ci)]

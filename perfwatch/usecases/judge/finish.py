@@ -8,7 +8,7 @@ from perfwatch.gate.judge import judge
 from perfwatch.gate.series.replay import Judged, Replay
 from perfwatch.gate.verdict import Comparison, Outcome, Result
 from perfwatch.runs.run import Series
-from perfwatch.usecases.edits import is_at_hand, is_trial
+from perfwatch.usecases.edits import is_at_hand
 from perfwatch.usecases.judge import absence
 from perfwatch.usecases.judge.ancestors import Ancestors
 from perfwatch.usecases.judge.inner_engines import with_inner_engines
@@ -21,7 +21,7 @@ def finish(
     """The rules' findings on one point, with all that the history lacks taken into account."""
     judged = replay.judged[position] = with_predecessors(ancestors, replay.judged[position])
     point, base = judged.point, judged.cases[-1].base if judged.cases else None
-    if point.run.is_edit and not is_at_hand(ancestors.workspace, ancestors.history, point.run):
+    if point.run.is_edit and not is_at_hand(ancestors.workspace, point.run):
         why = (
             f"{point.sha[:7]} was only measured with uncommitted changes, which are not in this "
             "work tree. Measure the commit itself."
@@ -70,7 +70,7 @@ def _notes(ancestors: Ancestors, series: Series, judged: Judged, result: Result)
     for gap in absence.gaps_of(ancestors, series) if base else ():
         if gap.commit:
             yield f"The baseline leaves out {gap.source}, which cannot be read."
-    if is_trial(ancestors.history, point.run):
+    if point.run.origin.is_trial:
         yield "Measured with another file or setup than the commit's settings give."
     elif point.run.is_edit:
         yield "Measured with uncommitted changes."

@@ -7,9 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from perfwatch.history.git import Repository
+from perfwatch.runners.command.file_kinds import BY_PRODUCT
 from perfwatch.runners.command.outside import words_of
 from perfwatch.runners.command.surroundings import shell_code
-from perfwatch.runners.command.usage import BY_PRODUCT
 from perfwatch.runners.protocol import Job
 
 

@@ -13,12 +13,11 @@ from perfwatch.errors import InputError
 from perfwatch.history.git import Repository
 from perfwatch.runners.build.source import read_source
 from perfwatch.runners.command.data_files import data_files, own_code, string_literals, words_in
+from perfwatch.runners.command.file_kinds import holds_weights, may_hold_settings
 from perfwatch.runners.command.outside import words_of
 from perfwatch.runners.command.surroundings import shell_code
-from perfwatch.runners.command.usage import holds_weights
 from perfwatch.runners.protocol import Job
 
-_SETTINGS_SUFFIXES = (".toml", ".yaml", ".yml", ".json", ".ini", ".cfg", ".conf", ".pbtxt", ".txt")
 _LARGEST_SETTINGS_BYTES = 2**18  # a larger file is data, such as a vocabulary
 _MAKEFILES = ("Makefile", "makefile", "GNUmakefile")
 
@@ -102,7 +101,7 @@ def _may_name_a_file(word: str) -> bool:
 
 
 def _words_of_settings(file: Path) -> list[str]:
-    is_settings = file.suffix in _SETTINGS_SUFFIXES and file.is_file()
+    is_settings = may_hold_settings(file) and file.is_file()
     if not is_settings or file.stat().st_size > _LARGEST_SETTINGS_BYTES:
         return []
     return words_in(file)

@@ -16,9 +16,9 @@ from perfwatch.history.git import Repository
 from perfwatch.runners.build.cache import EngineCache
 from perfwatch.runners.build.plugins import find_plugins
 from perfwatch.runners.build.source import read_source
+from perfwatch.runners.command.file_kinds import holds_weights
 from perfwatch.runners.command.packages import packages_of
 from perfwatch.runners.command.surroundings import hash_prepare_variables
-from perfwatch.runners.command.usage import holds_weights
 from perfwatch.runners.protocol import Job
 from perfwatch.runs.run import digest
 from perfwatch.usecases.measure.listings import entries, names_in_project

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from perfwatch.errors import InputError
 from perfwatch.history.git import Repository
 from perfwatch.runners.build.source import hash_files
+from perfwatch.runners.command.file_kinds import BY_PRODUCT, holds_weights
 from perfwatch.runners.command.outside import words_of
-from perfwatch.runners.command.usage import BY_PRODUCT, holds_weights
 from perfwatch.runners.protocol import Job
 from perfwatch.runs.run import digest
 from perfwatch.usecases.measure.listings import tracked_entries

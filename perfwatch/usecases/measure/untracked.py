@@ -7,9 +7,8 @@ from pathlib import Path
 
 from perfwatch.errors import UnavailableError
 from perfwatch.history.git import Repository
-from perfwatch.runners.command.data_files import is_sample
+from perfwatch.runners.command.file_kinds import BY_PRODUCT, is_sample
 from perfwatch.runners.command.stamps import hash_unstamped, is_metadata, is_only_a_stamp
-from perfwatch.runners.command.usage import BY_PRODUCT
 from perfwatch.runners.protocol import Job
 from perfwatch.runs.run import digest
 from perfwatch.usecases.measure.old_commit import OldCommit, repository_of
@@ -30,7 +29,7 @@ def hash_untracked(program: Job, used: Iterable[Path]) -> dict[str, str]:
     return {
         _key(name): _hash(root / name)
         for name in names
-        if not (is_sample(name) or is_metadata(name)) and (root / name).is_file()
+        if not (is_sample(Path(name)) or is_metadata(name)) and (root / name).is_file()
     }
 
 
@@ -47,7 +46,7 @@ def lend_untracked(old: OldCommit, program: Job) -> None:
         if own.exists() or own.is_symlink() or todays.is_relative_to(program.cache_dir):
             continue
         is_outside_folder = todays.is_dir() and not todays.resolve().is_relative_to(workspace.root)
-        if is_sample(name) or is_outside_folder:
+        if is_sample(Path(name)) or is_outside_folder:
             own.parent.mkdir(parents=True, exist_ok=True)
             own.symlink_to(todays)
         elif not todays.is_file():

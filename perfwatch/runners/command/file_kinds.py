@@ -1,0 +1,67 @@
+"""What a file that a command uses is, as far as its path tells."""
+
+import re
+from pathlib import Path
+
+_WEIGHTS = re.compile(
+    r"\.(onnx|ort|engine|plan|trt|pt[2h]?|ckpt|safetensors|bin|gguf|pb|tflite|h5|keras|np[yz])$",
+    re.IGNORECASE,
+)
+_PLANS = re.compile(r"\.(engine|plan|trt)$", re.IGNORECASE)
+_SAMPLES = re.compile(
+    r"\.(npy|npz|jpe?g|png|bmp|tiff?|webp|gif|p[gp]m|exr|dcm|nii(\.gz)?|raw|yuv|pcd|ply|wav|flac|mp3|ogg"
+    r"|mp4|avi|mkv|mov|webm|h26[45]|parquet|arrow|pdf)$",
+    re.IGNORECASE,
+)
+_CODE = re.compile(r"\.(py[cix]?|so[\d.]*|c|cc|cpp|cuh?|h|hpp|sh|jinja2?)$")
+_SETTINGS = re.compile(r"\.(toml|ya?ml|ini|cfg|conf|pbtxt)$")
+# Either settings or data. Only a path that says which may excuse anything.
+_TEXT = re.compile(r"\.(json|txt|csv|tsv|xml|names)$", re.IGNORECASE)
+_OF_DATA = re.compile(
+    r"input|sample|prompt|example|request|quer|sentence|text|data|test|bench|fixture|weight|coef"
+    r"|\bval\b|validation|annotation|truth",
+    re.IGNORECASE,
+)
+_OF_SETTINGS = re.compile(r"config|setting|param|thresh|label|class|process|option", re.IGNORECASE)
+
+# What tools leave in a checkout, and what compilers make as a program runs.
+BY_PRODUCT = re.compile(r"__pycache__/|\.egg-info/|(^|/)\.(perfwatch|git|pytest_cache)/")
+COMPILED_AT_RUN_TIME = re.compile(r"/(\.triton|torchinductor[^/]*)/")
+CACHED = re.compile(rf"/\.cache/|{COMPILED_AT_RUN_TIME.pattern}")
+
+
+def holds_weights(file: Path) -> bool:
+    """A `.pth` among installed packages is Python's own."""
+    return bool(_WEIGHTS.search(file.name)) and not file.parent.name.endswith("-packages")
+
+
+def is_plan(file: Path) -> bool:
+    return bool(_PLANS.search(file.name))
+
+
+def is_model(file: Path) -> bool:
+    """In a form from which a plan is built, or that runs without one."""
+    return holds_weights(file) and not (is_plan(file) or _SAMPLES.search(file.name))
+
+
+def is_sample(file: Path) -> bool:
+    """Input data for certain, which arrays may not be."""
+    return bool(_SAMPLES.search(file.name)) and not holds_weights(file)
+
+
+def is_weights_or_sample(file: Path) -> bool:
+    return holds_weights(file) or is_sample(file)
+
+
+def is_code(file: Path) -> bool:
+    return bool(_CODE.search(file.name))
+
+
+def may_hold_settings(file: Path) -> bool:
+    return bool(_SETTINGS.search(file.name) or _TEXT.search(file.name))
+
+
+def holds_settings(in_project: Path) -> bool:
+    """For a path from the project's root."""
+    is_data = _TEXT.search(in_project.name) and _OF_DATA.search(str(in_project))
+    return may_hold_settings(in_project) and not (is_data and not _OF_SETTINGS.search(in_project.name))

@@ -5,7 +5,7 @@ import pytest
 
 from perfwatch.engine.tensors.compare import compare_outputs
 from perfwatch.engine.tensors.figures import figures_of
-from perfwatch.engine.tensors.inferred import Hint, Inferred
+from perfwatch.engine.tensors.inferred import Hint, Inferred, Scaler
 
 FP16_TOLERANCE = 0.02
 
@@ -128,6 +128,38 @@ def test_logits_with_a_fill(fill, other):
 def test_large_values_are_no_fill():
     areas = np.array([[0, 12.5, 2e4, 9e4, 3e5]])
     assert worst(areas, areas * 2).error == 1
+
+
+def targets(scale, offset, samples=8):
+    return (np.random.default_rng(0).normal(size=(samples, len(scale))) * scale + offset).astype("f4")
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_price_is_no_fill(sign):
+    prices = targets([5e4, 5], [sign * 3e5, 20])
+    assert worst(prices, prices * [2, 1], 8).error > 0.9
+
+
+def test_declared_values_have_no_fill():
+    expected, found = np.array([[1e6, 1e6, 0.5]]), np.array([[2e6, 2e6, 0.5]])
+    assert worst(expected, found).error == 0
+    assert worst(expected, found, kinds={"y": "values"}).error == pytest.approx(1)
+
+
+def test_a_small_target_beside_a_large_one():
+    weather = targets([10, 8, 0.3], [1013, 15, 0.5])
+    assert worst(weather, weather * [1, 1, 0], 8).error > 0.1
+    assert worst(weather, half(weather), 8).error < 0.001
+
+
+def test_targets_far_from_zero_are_judged_before_their_scaler():
+    scale, offset = (0.03, 0.03), (40.7, -74.0)
+    places, hints = targets(scale, offset), {"y": Hint(scaler=Scaler(scale, offset))}
+    assert worst(places, 2 * np.float32(offset) - places, 8, hints=hints).error > 1
+    assert worst(places, np.broadcast_to(np.float32(offset), places.shape), 8).error == 1
+    scale, offset = (10, 8), (1013, 15)
+    weather, hints = targets(scale, offset), {"y": Hint(scaler=Scaler(scale, offset))}
+    assert worst(weather, half(weather), 8, hints=hints).error == pytest.approx(0, abs=0.001)
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "float64"])

@@ -194,19 +194,20 @@ def _gap(name: str, old: Inferred, new: Inferred, hint: Hint, declared: str | No
     )
     for number, (expected, found) in enumerate(zip(olds, news, strict=True)):
         if expected.size:
-            gap = _compare(expected, found, _kind(expected, found, hint, declared), hint)
+            gap = _compare(expected, found, hint, declared)
             gaps.append(gap._replace(sample=number * new.batch_size + (gap.sample or 0) * per_row))
     return max(reversed(gaps), key=lambda gap: gap.error)
 
 
-def _compare(expected: Array, found: Array, kind: OutputKind, hint: Hint) -> OutputError:
+def _compare(expected: Array, found: Array, hint: Hint, declared: str | None) -> OutputError:
+    kind = _kind(expected, found, hint, declared)
     if np.array_equal(expected, found):
         return OutputError(0.0, kind)
     if kind == "labels":
         return compare_labels(expected, found)
     if kind == "picture":
         return compare_pictures(expected, found)
-    return compare_values(expected, found, kind, is_concat=hint.made_by == "concat")
+    return compare_values(expected, found, kind, hint, is_declared=declared == kind)
 
 
 def _kind(expected: Array, found: Array, hint: Hint, declared: str | None) -> OutputKind:

@@ -6,6 +6,8 @@ from perfwatch.engine.tensors.inferred import Array
 
 SMALLEST_FILL = 9000  # BERT's -10,000, with a logit added
 _LARGEST_LOGIT = 1000
+_LOGITS_SHARE = 0.02  # of a fill, by which the logits that were added to it differ
+_NEAR_FP32_LIMIT = 1e38
 _MOST_FILLS = 4  # masks that are added up give a few
 
 
@@ -21,7 +23,14 @@ def fill_of(tensor: Array) -> Array | None:
     is_ordinary = sizes < _LARGEST_LOGIT
     if not (fill.any() and is_ordinary.any()) or (np.isfinite(sizes) & ~fill & ~is_ordinary).any():
         return None
-    levels = np.unique(np.round(np.log10(sizes[fill]), 1))
-    # A lone value is a fill only at a size that no computation would give by chance.
-    is_likely = fill.sum() > len(levels) or bool((tensor[fill] < 0).all())
-    return fill if len(levels) <= _MOST_FILLS and is_likely else None
+    return fill if _are_written_constants(np.unique(tensor[fill]).astype(np.float64)) else None
+
+
+def _are_written_constants(values: Array) -> bool:
+    """A price is as large as a fill, but has any digits, and others in each sample."""
+    positive, negative = values[values > 0], -values[(values < 0) & np.isfinite(values)][::-1]
+    is_round = np.isclose(positive, 10 ** np.round(np.log10(positive)), rtol=1e-3)
+    is_largest = (positive == np.finfo(np.float16).max) | (positive > _NEAR_FP32_LIMIT)
+    fills = np.split(negative, np.flatnonzero(negative[1:] > 1.1 * negative[:-1]) + 1)
+    is_steady = all(np.ptp(fill) <= _LOGITS_SHARE * fill[0] for fill in fills if fill.size)
+    return bool((is_round | is_largest).all()) and is_steady and len(fills) <= _MOST_FILLS

@@ -39,6 +39,13 @@ class Inferred(NamedTuple):
         return [batch[name] for batch in self.batches]
 
 
+class Scaler(NamedTuple):
+    """The constants of a last step `z * scale + offset`: one of each, or one for each target."""
+
+    scale: tuple[float, ...]
+    offset: tuple[float, ...] = (0.0,)
+
+
 class Hint(NamedTuple):
     """What the operators that make an output say of it. The defaults stand for an unknown model."""
 
@@ -47,6 +54,7 @@ class Hint(NamedTuple):
     order: Literal["fixed", "picked", "follows", "unknown"] = "unknown"
     thresholds: tuple[float, ...] = ()  # of the score, below which rows are dropped
     is_random: bool = False
+    scaler: Scaler | None = None
 
 
 class OutputError(NamedTuple):

@@ -7,7 +7,8 @@ import numpy as np
 
 from perfwatch.engine.outputs import OutputKind
 from perfwatch.engine.tensors.fill import SMALLEST_FILL, fill_of
-from perfwatch.engine.tensors.inferred import Array, OutputError, gap_at
+from perfwatch.engine.tensors.inferred import Array, Hint, OutputError, gap_at
+from perfwatch.engine.tensors.targets import worst_target
 
 _LARGEST_ERROR = 1e6
 # Scores that are all next to nothing differ widely by rounding alone, so none counts as smaller than this.
@@ -20,16 +21,21 @@ _COORDINATE_SPREAD = 32
 _SHIFT_WEIGHT = 5  # a box is seldom more than a fifth of the picture
 _MOST_CHANNELS = 2048
 _PICTURE_FLOOR = 8  # levels
+_UNKNOWN = Hint()
 
 
 def compare_values(
-    expected: Array, found: Array, kind: OutputKind = "values", is_concat: bool = False
+    expected: Array,
+    found: Array,
+    kind: OutputKind = "values",
+    hint: Hint = _UNKNOWN,
+    is_declared: bool = False,
 ) -> OutputError:
     """A fill, and parts on different scales, are told from `expected`."""
     wide: type[np.floating[Any]] = np.float32 if max(expected.itemsize, found.itemsize) <= 4 else np.float64
     old, new = (np.asarray(tensor, wide) for tensor in (expected, found))
     is_wrong: Array = np.zeros((), bool)  # where no distance can say how wrong
-    if (fill := fill_of(old)) is not None:
+    if not is_declared and (fill := fill_of(old)) is not None:
         kind, is_filled = "masked logits", np.where(old < 0, new <= -SMALLEST_FILL, new >= SMALLEST_FILL)
         is_wrong = (fill & ~is_filled) | (~fill & np.isfinite(old) & (np.abs(new) >= SMALLEST_FILL))
         old, new = np.where(fill, 0, old), np.where(fill, 0, new)
@@ -40,7 +46,7 @@ def compare_values(
     if is_wrong.any():
         return gap_at(1.0, kind, np.argwhere(is_wrong)[0], expected, found)
     distance = new - old
-    if split := _split(old, is_concat):
+    if split := _split(old, hint.made_by == "concat"):
         axis, groups = split
         kind = "scores beside coordinates" if kind == "values" else kind
         error, index = max(_worst_of_channels(old, distance, axis, channels) for channels in groups)
@@ -48,6 +54,8 @@ def compare_values(
         error, index = _worst(_norms(old), distance, SCORE_FLOOR if kind == "probabilities" else 0)
         finer = _of_logarithms(old, new) if kind == "probabilities" else _without_offset(old, distance)
         error, index = max((error, index), finer or (error, index))
+    if kind in ("values", "scores beside coordinates") and (target := worst_target(old, new, hint.scaler)):
+        error, index = max((error, index), (min(target[0], _LARGEST_ERROR), target[1]))
     return gap_at(error, kind, index, expected, found)
 
 

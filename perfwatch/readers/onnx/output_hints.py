@@ -1,5 +1,6 @@
 """What a model's operators say of its outputs: how each is made, and which types it is rounded to."""
 
+import math
 import re
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -7,7 +8,8 @@ from typing import Any, Literal
 import onnx
 from onnx import TensorProto, numpy_helper
 
-from perfwatch.engine.tensors.inferred import Hint
+from perfwatch.engine.tensors.inferred import Hint, Scaler
+from perfwatch.engine.tensors.targets import MOST_TARGETS
 
 _LAYOUT = frozenset(
     (
@@ -54,6 +56,7 @@ def output_hints(graph: Any) -> dict[str, Hint]:
             order=_order(node, sources),
             thresholds=tuple(sorted(thresholds.union(_thresholds(node, constants)))),
             is_random=node.op_type.startswith(_DRAWS) or any(source.is_random for source in sources),
+            scaler=_scaler(node, hints, constants),
         )
         hints.update(dict.fromkeys(node.output, hint))
         if node.op_type == "TopK":
@@ -77,6 +80,23 @@ def _made_by(
     if op in _ARITHMETIC:  # whole numbers that come of it were rounded, unless it only scales a mask
         return before if before == "choice" else "rounding"
     return before if op in _LAYOUT else None
+
+
+def _scaler(node: Any, hints: Mapping[str, Hint], constants: Mapping[str, Any]) -> Scaler | None:
+    computed = [hints.get(name, Hint()) for name in node.input if name not in constants]
+    before = computed[0].scaler if computed else None
+    if node.op_type in ("Cast", "Identity"):
+        return before
+    if node.op_type not in ("Mul", "Add") or len(computed) != 1:
+        return None
+    [tensor] = (constants[name] for name in node.input if name in constants)
+    is_one_row = math.prod(tensor.dims[:-1]) == 1 and 0 < math.prod(tensor.dims) <= MOST_TARGETS
+    if not is_one_row or tensor.data_location == TensorProto.EXTERNAL:
+        return None
+    values = tuple(map(float, numpy_helper.to_array(tensor).flat))
+    if node.op_type == "Add":
+        return before and before._replace(offset=values)
+    return Scaler(values) if all(0 < abs(value) < math.inf for value in values) else None
 
 
 def _order(node: Any, sources: list[Hint]) -> Literal["fixed", "picked", "follows", "unknown"]:

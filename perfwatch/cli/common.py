@@ -31,9 +31,18 @@ def backend_option(help: str) -> Callable[[F], F]:
 
 
 def series_options(function: F) -> F:
-    model = click.option("--model", metavar="NAME", help="Only this model.")
-    gpu = click.option("--gpu", metavar="NAME", help="Only this GPU.")
-    return model(gpu(function))
+    return name_option("--model", "Only this model.")(name_option("--gpu", "Only this GPU.")(function))
+
+
+def name_option(flag: str, help: str) -> Callable[[F], F]:
+    """Left to click, a second one would silently replace the first, whose model would go unjudged."""
+
+    def only(context: click.Context, parameter: click.Parameter, names: tuple[str, ...]) -> str | None:
+        if len(set(names)) > 1:
+            raise click.BadParameter("it takes one name. Run the command once for each, or leave it out.")
+        return next(iter(names), None)
+
+    return click.option(flag, metavar="NAME", multiple=True, callback=only, help=help)
 
 
 def current_workspace() -> "Workspace":

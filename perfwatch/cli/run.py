@@ -5,7 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from perfwatch.cli.common import F, backend_option, current_workspace, format_option, note, print_json
+from perfwatch.cli.common import (
+    F,
+    backend_option,
+    current_workspace,
+    format_option,
+    name_option,
+    note,
+    print_json,
+)
 from perfwatch.metrics import METRICS
 from perfwatch.views import text
 
@@ -14,18 +22,14 @@ if TYPE_CHECKING:
 
 
 def measuring_options(function: F) -> F:
-    model = click.option(
-        "--model", metavar="NAME", help="Only this model from the settings. With a file, the name to give it."
-    )
+    model = name_option("--model", "Only this model from the settings. With a file, the name to give it.")
     backend = backend_option("What builds and times it. Default: the model's setting, else tensorrt.")
     shapes = click.option(
         "--shapes",
         metavar="in:1x3x224x224,...",
         help="The input shapes, by input name, or by dimension name as in batch_size=8.",
     )
-    gpu = click.option(
-        "--gpu", metavar="NAME", help="The GPU name to store runs under. Default: the device's own."
-    )
+    gpu = name_option("--gpu", "The GPU name to store runs under. Default: the device's own.")
     return model(backend(shapes(gpu(function))))
 
 

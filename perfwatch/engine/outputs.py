@@ -68,6 +68,7 @@ class Differences(Struct, frozen=True, kw_only=True, omit_defaults=True):
     values_key: str | None = None  # finds the values at each `where` in the runner's own cache
     base: str | None = None  # names the baseline that was compared
     failure: str | None = None  # why there was no comparison
+    on_same_samples: bool = False  # a program's baseline read today's
 
     @property
     def error(self) -> float | None:
@@ -91,6 +92,7 @@ class DataFiles(Struct, frozen=True, omit_defaults=True):
 
     read: tuple[str, ...] = ()  # a short hash of each
     unread: int = 0  # how many more the checkout has
+    are_inputs: bool = False  # samples, which both sides of a pair can be given
 
 
 class Outputs(Struct, frozen=True, kw_only=True, omit_defaults=True):

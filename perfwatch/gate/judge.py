@@ -38,6 +38,7 @@ from perfwatch.gate.rules.totals import (
     check_first_answer,
     check_growth,
     check_precision_share,
+    check_tail,
 )
 from perfwatch.gate.series import acceptance
 from perfwatch.gate.series.points import Point
@@ -54,6 +55,7 @@ _CHECKS: dict[str, Callable[[Rule, Case, Layers], Check]] = {
     "host_latency": check_host_latency,
     "drift": lambda rule, case, _: check_drift(rule, case),
     "stalls": check_stalls,
+    "p99": check_tail,
     "layer_latency": check_layer_latency,
     "outputs": check_outputs,
     "score": check_score,
@@ -198,7 +200,9 @@ def _compare(
 
     plain = list(filter(None, map(check, (*policy.rules.values(), *policy.budgets))))
     accepted = case.accepted if case else judged.measured.entries
-    checks = tuple(acceptance.apply(check, accepted) for check in plain)
+    checks = tuple(
+        acceptance.apply_in(case, check) if case else acceptance.apply(check, accepted) for check in plain
+    )
     latency = next((check for check in checks if check.rule == "latency" and check.limit), None)
     if case and latency and case.latency_rule.level == "fail":
         doubts += filter(None, [doubt_on_latency(case, latency)])

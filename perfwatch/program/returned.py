@@ -12,19 +12,20 @@ from typing import Any, NamedTuple
 
 _DEEPEST = 8
 _FIELD = re.compile(r"[^\W\d]\w*|\d{1,4}")
-_STAMP = re.compile(r"(version|revision|commit)$", re.IGNORECASE)  # says which code ran, not what it computed
+# These say which code ran and how long it took, not what it computed.
+_STAMP = re.compile(r"(version|revision|commit)$|^(took|elapsed|latency)(_|$)", re.IGNORECASE)
 
 
 class KnownKeys(NamedTuple):
     """What tells a dict's fields from keys that are data."""
 
     written: Collection[str] = ()  # as keys, in the program's code
-    file_stems: Collection[str] = ()  # of the data that it reads
+    data_words: Collection[str] = ()  # in the files that it reads, and in their names
 
     def name_of(self, key: object) -> str:
         """Names are stored and published, and a file's name or an address may be private."""
         text = str(key)
-        if text in self.written or (_FIELD.fullmatch(text) and text not in self.file_stems):
+        if text in self.written or (_FIELD.fullmatch(text) and text not in self.data_words):
             return text
         return f"key-{hashlib.sha256(ascii(text).encode()).hexdigest()[:8]}"
 

@@ -45,7 +45,7 @@ def _serve(timed: TimedFunction, folder: Path) -> None:
             if kind == "stop":
                 return
             if kind == "outputs":
-                keys = KnownKeys(set(request["written_keys"]), set(request["file_stems"]))
+                keys = KnownKeys(set(request["written_keys"]), set(request["data_words"]))
                 first = _saved(
                     timed.first_result, folder / "first", keys
                 )  # the next call may reuse its buffer

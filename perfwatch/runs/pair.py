@@ -77,6 +77,9 @@ class Pair(Observed, frozen=True, kw_only=True):
     borrowed: tuple[str, ...] = ()
     # Other totals that depend on the machine's state, over all turns: the base's, then the head's.
     totals: dict[str, tuple[float, float]] = {}
+    lent_samples: bool = (
+        False  # the base read today's in place of its own, so its stored time is of other work
+    )
 
     def __post_init__(self) -> None:
         if not self.launches:

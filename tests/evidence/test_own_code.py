@@ -43,7 +43,7 @@ def exported(repo, machine, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", f"{site}:{made_up.__file__.rpartition('/tests/')[0]}")
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
 
-    def make(install="path", onnx="built.onnx", flags=""):
+    def make(install="path", onnx="built.onnx", flags="", **settings):
         if install == "path":
             (site / "mynet.pth").write_text(str(repo.path / "src"))
         elif install == "finder":
@@ -52,7 +52,9 @@ def exported(repo, machine, tmp_path, monkeypatch):
         else:
             (site / "mynet-1.dist-info").mkdir()
             (site / "mynet-1.dist-info/direct_url.json").write_text(json.dumps({"url": repo.path.as_uri()}))
-        project = Project(repo, machine, onnx=onnx, prepare=f"{flags} {sys.executable} export.py {onnx}")
+        project = Project(
+            repo, machine, onnx=onnx, prepare=f"{flags} {sys.executable} export.py {onnx}", **settings
+        )
         project.files |= {"export.py": EXPORT, ".gitignore": "built.onnx"}
 
         def land(*how, measure=True, **more):
@@ -104,6 +106,18 @@ def test_weights_that_prepare_draws_at_random_may_differ(exported, tmp_path):
     shutil.rmtree(tmp_path / "cache")
     project.land_code("Sigmoid", is_random=True)
     assert_paired_and_slower(project)
+
+
+def test_random_weights_are_drawn_anew_though_todays_are_kept_for_the_same_sources(
+    exported, machine, tmp_path
+):
+    project = exported(sources=["export.py", "src"])
+    project.land_code(is_random=True)
+    shutil.rmtree(tmp_path / "cache")
+    machine.speed = 1.25
+    project.land_code(is_random=True)
+    status, result = project.verdict()
+    assert (status, check(result, "latency")["measure"]) == (0, "paired_ms")
 
 
 @pytest.mark.parametrize("change", [{"activation": "Sigmoid"}, {"cost": made_up.SLOWER}])

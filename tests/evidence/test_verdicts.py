@@ -250,6 +250,21 @@ def test_stalls_that_the_median_does_not_see_fail(project, monkeypatch):
     assert failed_rules(project.verdict()[1]) == ["stalls"]
 
 
+def test_a_quicker_usual_call_is_no_stall(project, monkeypatch):
+    steady = made_up._Session.time
+
+    def with_a_detector(session, seconds, min_count):
+        turn = steady(session, seconds, 3)
+        return turn._replace(samples_ms=[*turn.samples_ms, 3.0] * 10)
+
+    monkeypatch.setattr(made_up._Session, "time", with_a_detector)
+    for cost in (1.01, 0.4):
+        project.set_model(weights_cost=cost)
+        project.land()
+    code, result = project.verdict()
+    assert (code, check(result, "stalls")["status"], check(result, "p99")["status"]) == (0, "pass", "pass")
+
+
 def test_a_stall_that_is_rarer_than_a_launch_is_long_fails(project, monkeypatch):
     steady = made_up._Session.time
 

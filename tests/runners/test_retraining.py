@@ -3,6 +3,7 @@
 import sys
 
 import numpy as np
+import onnx
 import pytest
 
 from tests.runners.models import node, serialized
@@ -131,10 +132,41 @@ def with_biases(is_stacked, activation="Relu"):
     return serialized(nodes, {"x": [4, 16]}, weights)
 
 
+def located(scale):
+    nodes = [
+        node("MatMul", ["x", "w"], ["z"]),
+        node("Mul", ["z", "scale"], ["s"]),
+        node("Add", ["mean", "s"], ["y"]),
+    ]
+    constants = {"scale": np.float32([scale, scale]), "mean": np.float32([40.7, -74])}
+    return serialized(nodes, {"x": [1, 16]}, {"w": drawn(0, 16, 2), **constants})
+
+
+def linear(seed):
+    return serialized([node("MatMul", ["x", "w"], ["y"])], {"x": [1, 4]}, {"w": drawn(seed, 4, 1)})
+
+
+def quantized(step):
+    """`step` is that of the input, which calibration finds."""
+    levels = np.round(drawn(0, 16, 16) / 0.01).astype(np.int8)
+    constants = {"step": np.float32(step), "zero": np.int8(0), "levels": levels, "unit": np.float32(0.01)}
+    nodes = [
+        node("QuantizeLinear", ["x", "step", "zero"], ["q"]),
+        node("DequantizeLinear", ["q", "step", "zero"], ["rounded"]),
+        node("DequantizeLinear", ["levels", "unit", "zero"], ["w"]),
+        node("MatMul", ["rounded", "w"], ["y"]),
+    ]
+    return serialized(nodes, {"x": [4, 16]}, {name: np.asarray(value) for name, value in constants.items()})
+
+
 COSINES = np.cos(2 * np.pi * np.outer(range(64), range(16)) / 64)
 HANN = np.hanning(65)[:-1, None]
 BOTH = ("y", "aux")
 CHANGES = {
+    "a scaler's sign": (located(0.03), located(-0.03), "fail"),
+    "a linear model refitted": (linear(0), linear(1), "warn"),
+    "quantised": (adapted(False), quantized(1 / 127), "pass"),
+    "quantised on unscaled data": (adapted(False), quantized(255 / 127), "fail"),
     "another mel bank": (behind_a_filter(triangles(4.1)), behind_a_filter(triangles(2.1)), "fail"),
     "a lost window": (behind_a_filter(COSINES * HANN), behind_a_filter(COSINES), "fail"),
     "a first layer tuned": (behind_a_filter(drawn(1, 64, 16)), behind_a_filter(drawn(2, 64, 16)), "warn"),
@@ -177,6 +209,13 @@ def test_only_training_excuses_a_move(land, change):  # noqa: F811
     before, after, status = CHANGES[change]
     land(before)
     assert check(land(after)[2], "outputs")["status"] == status
+
+
+def test_a_new_head_excuses_no_bug_in_an_output_that_is_renamed(land):  # noqa: F811
+    land(heads("Relu"))
+    model = onnx.load_from_string(heads("Tanh", BOTH))
+    model.graph.output[0].name = model.graph.node[1].output[0] = "renamed"
+    assert check(land(model.SerializeToString())[2], "outputs")["status"] == "fail"
 
 
 @pytest.mark.parametrize("is_accepted", [False, True])

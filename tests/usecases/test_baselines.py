@@ -4,8 +4,9 @@ import random
 
 import pytest
 
+from perfwatch.runs.pair import Launch, Pair
 from perfwatch.runs.run import Origin
-from tests.runs import check, failed_rules, land, land_gain, store, verdict
+from tests.runs import check, failed_rules, land, land_gain, pair_with, store, verdict
 from tests.support import Repo
 
 
@@ -161,6 +162,25 @@ def test_an_accepted_slowdown_covers_the_time_of_the_same_reformats(repo):
     store(repo, 1.5, reformats_ms=(0.13,))
     code, result = verdict(repo)
     assert (code, check(result, "reformat_time")["status"]) == (0, "warn")
+
+
+@pytest.mark.parametrize(("ratios", "code"), [((1.5, 1.72, 1.72, 2.0), 0), ((1.72,) * 4, 1)])
+def test_a_ceiling_allows_for_the_error_of_the_next_pair(repo, ratios, code):
+    repo.commit("the base")
+    base = store(repo, 1.0, engine="a")
+    land(repo, 1.6, engine="b", pair=pair_with(base, [1.0], [1.6]))
+    assert repo.perfwatch("accept", "--reason", "a larger head").code == 0
+    repo.git("add", "perfwatch-accepted.toml")
+    repo.git("commit", "-q", "--amend", "-m", "with its acceptance")
+    launches = tuple(Launch(base_ms=(1.0,), head_ms=(ratio,)) for ratio in ratios)
+    store(repo, 1.6, engine="b", pair=Pair(base_run_id=base, launches=launches))
+    assert verdict(repo)[0] == code
+
+
+def test_two_models_are_refused_and_not_the_last_judged_alone(repo):
+    land(repo)
+    done = repo.perfwatch("compare", "--model", "other", "--model", "net")
+    assert (done.code, "takes one name" in done.err) == (2, True)
 
 
 def test_commits_that_a_force_push_dropped_do_not_count(repo):

@@ -59,13 +59,28 @@ CHANGES = {
     "a file that it no longer reads": (NORMALISED, bench("[2.0, 3.0]"), "fail"),
     "a file that it did not read": (bench("[2.0, 3.0]") | {"stats.npz": "1"}, NORMALISED, "fail"),
     "a new file": (bench("[2.0, 3.0]"), NORMALISED, "warn"),
-    "one picture more": (ALL_PICTURES | {"a.ppm": "a", "b.ppm": "bb"}, {"c.ppm": "ccc"}, "warn"),
+    "one picture more": (ALL_PICTURES | {"a.ppm": "a", "b.ppm": "bb"}, {"c.ppm": "ccc"}, "pass"),
     "a bug beside a random output": (
         bench("{'id': os.urandom(8).hex(), 'y': 0.5}"),
         bench("{'id': os.urandom(8).hex(), 'y': 0.7}"),
         "fail",
     ),
-    "another picture": (bench(PIXELS) | {"pictures/cat.ppm": "abc"}, {"pictures/cat.ppm": "zzzz"}, "warn"),
+    "another picture": (bench(PIXELS) | {"pictures/cat.ppm": "abc"}, {"pictures/cat.ppm": "zzzz"}, "pass"),
+    "another picture, and a bug": (
+        bench(PIXELS) | {"pictures/cat.ppm": "abc"},
+        bench(PIXELS + "[::-1]") | {"pictures/cat.ppm": "azzz"},
+        "fail",
+    ),
+    "a picture of another name": (
+        bench(PIXELS) | {"pictures/cat.ppm": "abc"},
+        bench(PIXELS.replace("cat", "dog")) | {"pictures/dog.ppm": "azzz"},
+        "warn",
+    ),
+    "prompts that the baseline cannot read": (
+        bench("[float(open('prompts.txt').read()), 1]") | {"prompts.txt": "2"},
+        bench("[float(open('prompts.txt').read()[2:]), 1]") | {"prompts.txt": "x=3"},
+        "warn",
+    ),
     **{
         f"another {name}": (
             bench(f"[float(open({name!r}).read()), 1]") | {name: "0.45"},
@@ -75,7 +90,8 @@ CHANGES = {
         for name, status in (
             ("preprocess.json", "fail"),
             ("data/labels.txt", "fail"),
-            ("prompts.txt", "warn"),
+            ("prompts.txt", "pass"),
+            ("data/coefficients.txt", "warn"),
         )
     },
     "a bug beside a picture that it does not read": (
@@ -101,7 +117,7 @@ CHANGES = {
     "a picture that only native code reads": (
         bench("[os.path.getsize('pictures/cat.jpg') / 7]") | {"pictures/cat.jpg": "abc"},
         {"pictures/cat.jpg": "abcde"},
-        "warn",
+        "pass",
     ),
     "a bug beside a rebuilt plan": (
         bench("[0.5, 1.5]", "open('net.plan').read()") | {"net.plan": "a", "model.onnx": network()},
@@ -129,7 +145,19 @@ def test_a_sample_may_be_deleted(repo):
     measure(repo, {"perfwatch.toml": CAMERA, **ALL_PICTURES, "a.ppm": "a", "b.ppm": "bb", "c.ppm": "ccc"})
     repo.git("rm", "-q", "b.ppm")
     measure(repo, {})
-    assert check(verdict(repo)[1], "outputs")["status"] == "warn"
+    assert check(verdict(repo)[1], "outputs")["status"] == "pass"
+
+
+@pytest.mark.parametrize(("picture", "ms_a_byte", "code"), [("a" * 40, 1, 0), ("a", 8, 1)])
+def test_both_sides_are_timed_on_todays_picture(repo, picture, ms_a_byte, code):
+    program = bench("[0.5, 1.5]", "size = len(open('cat.ppm').read())")["bench.py"]
+    measure(
+        repo, {"perfwatch.toml": CAMERA, "cat.ppm": "a" * 8, "bench.py": program.replace("1)", "1 * size)")}
+    )
+    measure(repo, {"cat.ppm": picture, "bench.py": program.replace("1)", f"{ms_a_byte} * size)")})
+    assert verdict(repo)[0] == code
+    measure(repo, {"README.md": "the next commit is innocent"})
+    assert verdict(repo)[0] == 0
 
 
 def test_what_cannot_be_judged_is_named(repo):
@@ -146,9 +174,15 @@ def test_labels_that_are_keys_are_judged_and_not_stored(repo):
 
 
 def test_files_and_addresses_that_are_keys_are_judged_and_not_stored(repo):
-    before = "open('alice.ppm').read(); keys = ['alice', 'bob.png', 'eve@example.org', 'logits']"
+    before = "open('alice.ppm'); keys = ['alice', *open('users.txt').read().split(), 'logits']"
     measure(
-        repo, {"perfwatch.toml": CAMERA, "alice.ppm": "a", **bench("dict.fromkeys(keys, [1.5, 2])", before)}
+        repo,
+        {
+            "perfwatch.toml": CAMERA,
+            "alice.ppm": "a",
+            "users.txt": "bob eve@example.org",
+            **bench("dict.fromkeys(keys, [1.5, 2])", before),
+        },
     )
     measure(repo, bench("dict.fromkeys(keys, [2.5, 2])", before))
     code, result = verdict(repo)

@@ -522,3 +522,13 @@ def test_a_test_that_is_gone_is_missed_only_if_it_is_still_written(repo, written
         "speed/test_encode": "pass",
         **verdicts,
     }
+
+
+def test_a_program_that_is_split_into_workloads_is_held_to_the_nearest(repo):
+    start(repo)
+    workloads = (
+        f'[models.camera.workloads.{name}]\ncommand = "{PYTHON} {name}.py"\n' for name in ("bench", "big")
+    )
+    big = BENCH.replace("camera.frame", "lambda: [camera.frame() for _ in range(10)][0]")
+    measure(repo, {"perfwatch.toml": CAMERA + "".join(workloads), "big.py": big})
+    assert verdict(repo)[0] == 0

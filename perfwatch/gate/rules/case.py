@@ -50,6 +50,11 @@ class Case(Struct, frozen=True):
         """The same setup, so that another time is the machine's doing."""
         return self.head.has_setup_of(self.base)
 
+    @property
+    def has_other_samples(self) -> bool:
+        """The baseline's stored times are then of other work than the head's."""
+        return bool(self.paired and self.paired.pair and self.paired.pair.lent_samples)
+
     def paired_total(self, total: str) -> tuple[float, float] | None:
         """The base's and the head's, from a pair that saw the whole change."""
         pair = self.paired.pair if self.paired and not self.paired.silent_on else None

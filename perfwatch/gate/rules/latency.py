@@ -124,7 +124,8 @@ def _todays_baseline(case: Case) -> float:
     """Its time in the pair, over its stored time."""
     total = str(case.timed_total)
     stored_ms = max(case.baselines[total].ms, case.base.times_ms[total])
-    return case.paired.base_ms / stored_ms if case.paired and case.paired.pair else 1
+    is_same_work = case.paired and case.paired.pair and not case.has_other_samples
+    return case.paired.base_ms / stored_ms if case.paired and is_same_work else 1
 
 
 def doubt_on_latency(case: Case, latency: Check) -> str | None:
@@ -157,6 +158,11 @@ def machine_factor(case: Case) -> float:
         return 1.0
     measured = case.head.times_ms[total] / case.base.times_ms[total]
     return measured / (1 + growth_of(check_latency(case.latency_rule, case)))
+
+
+def quickening(case: Case) -> float:
+    """The head's median over the base's, if below 1. A quicker median lifts any ratio to it by itself."""
+    return min(1 + growth_of(check_latency(case.latency_rule, case)), 1) if case.timed_total else 1
 
 
 def is_judged_by_pair(case: Case) -> bool:

@@ -29,12 +29,13 @@ from perfwatch.gate.rules.output_evidence import (
     what_changed,
     whole_comparison,
 )
-from perfwatch.gate.rules.retraining import has_same_weights_behind
+from perfwatch.gate.rules.retraining import has_same_weights_behind, was_quantized
 from perfwatch.gate.series.points import Point
 from perfwatch.gate.verdict import Check
 from perfwatch.metrics import Rule
 
 _SAME_RMS = 1e-4  # it is stored to five digits
+_RUINED = 0.5  # further than quantising moves an output, even on inputs that it was not calibrated for
 
 
 def check_outputs(rule: Rule, case: Case, layers: Layers) -> Check:
@@ -107,13 +108,18 @@ def _check(rule: Rule, old: Engine, new: Engine, differences: Differences, resto
         what_changed(before, after) if moved else None,
     ]
     retrained = was_retrained(before, after)
-    untouched = [name for name in moved if retrained and has_same_weights_behind(name, base, head)]
+    untouched = [
+        name for name in moved if retrained and has_same_weights_behind(name, base, head, differences.renamed)
+    ]
     if untouched:
         notes.append(f"but none of those that reach {listed(untouched)}")
+    ruined = [name for name in moved if moved[name].error > _RUINED and was_quantized(base, head)]
+    if ruined and retrained:
+        notes.append("they were quantised, which should not move it so far: check the calibration data")
     faults = [
         name
         for name, found in moved.items()
-        if _is_fault(name, found, False if name in untouched else retrained, base, head, limit)
+        if _is_fault(name, found, False if name in (*untouched, *ruined) else retrained, base, head, limit)
     ]
     # Which outputs a program has may depend on its data: it returns no boxes for an empty picture.
     has_lost = bool(differences.lost) and not (retrained and head.data_files is not None)

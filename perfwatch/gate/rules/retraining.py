@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from perfwatch.engine.outputs import DataFiles, Outputs, Weight
@@ -30,7 +31,15 @@ def has_other_weights(old: Outputs, new: Outputs) -> bool | None:
 
 def changed_files(old: Outputs, new: Outputs) -> list[str]:
     """The suffixes of a program's data that changed. To start or stop reading a file changes none."""
-    before, after = old.data_files or {}, new.data_files or {}
+    had_same_samples = bool(new.baseline and new.baseline.on_same_samples)
+    before, after = (
+        {
+            name: files
+            for name, files in (side.data_files or {}).items()
+            if not (files.are_inputs and had_same_samples)
+        }
+        for side in (old, new)
+    )
     added, lost = _only_read_by(after, before), _only_read_by(before, after)
     if added and lost:
         return added
@@ -49,11 +58,19 @@ def _only_read_by(ours: Mapping[str, DataFiles], theirs: Mapping[str, DataFiles]
     return [name for name, files in ours.items() if not known.issuperset(files.read)]
 
 
-def has_same_weights_behind(output: str, old: Outputs, new: Outputs) -> bool:
+def has_same_weights_behind(output: str, old: Outputs, new: Outputs, renamed: Mapping[str, str]) -> bool:
     """Training one head, or adding one, excuses nothing in another."""
-    return output in new.weights_by_output and new.weights_by_output[output] == old.weights_by_output.get(
-        output
+    old_name = next((was for was, now in renamed.items() if now == output), output)
+    behind = new.weights_by_output.get(output)
+    return behind is not None and behind == old.weights_by_output.get(old_name)
+
+
+def was_quantized(old: Outputs, new: Outputs) -> bool:
+    """Matrices of the same sizes became integers. Their figures cannot tell if they were trained too."""
+    before, after = (
+        Counter(weight.count for weight in side.weights or () if weight.is_matrix) for side in (old, new)
     )
+    return "INT8" in set(new.model_types) - set(old.model_types) and bool(after) and before == after
 
 
 def may_be_redrawn(old: Outputs, new: Outputs) -> bool:

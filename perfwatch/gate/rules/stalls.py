@@ -1,6 +1,7 @@
 """The rule on the mean time. The median does not see a stall in every fourth inference."""
 
 from perfwatch.gate.rules.case import Case, Layers, against, skipped
+from perfwatch.gate.rules.latency import quickening
 from perfwatch.gate.verdict import Check
 from perfwatch.metrics import Rule
 
@@ -11,10 +12,8 @@ def check_stalls(rule: Rule, case: Case, layers: Layers) -> Check:
     before, after = base and base.mean_ratio, head and head.mean_ratio
     if not (before and after):
         return skipped(rule, "needs the mean time of both runs")
-    allowed, note = (
-        1 + rule.threshold,
-        "the mean over the median: some inferences take far longer than the rest",
-    )
+    allowed = (1 + rule.threshold) / quickening(case)
+    note = "the mean over the median: some inferences take far longer than the rest"
     if paired := case.paired_total("mean_ratio"):
         is_in_both = after > before * allowed
         before, after = paired

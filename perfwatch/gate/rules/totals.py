@@ -3,7 +3,7 @@
 from perfwatch.backends import PROGRAM_BACKEND
 from perfwatch.engine.precision_mix import bits, share_of
 from perfwatch.gate.rules.case import DETAIL_FLAGS, TIMING_FLAGS, Case, Layers, MissingData, against, skipped
-from perfwatch.gate.rules.latency import machine_factor
+from perfwatch.gate.rules.latency import machine_factor, quickening
 from perfwatch.gate.series.points import Point
 from perfwatch.gate.verdict import Check
 from perfwatch.metrics import METRICS, P99_INFERENCES, RISING_UNITS, SCALES, TIMED_UNITS, WHOLE_UNITS, Rule
@@ -80,6 +80,11 @@ def check_build_time(rule: Rule, case: Case, layers: Layers) -> Check:
     if base.had_timing_cache is None or base.had_timing_cache != head.had_timing_cache:
         return skipped(rule, "needs two builds that both had, or both lacked, a timing cache")
     return check_growth(rule, case, layers, least=_BUILD_JITTER_S)
+
+
+def check_tail(rule: Rule, case: Case, layers: Layers) -> Check:
+    threshold = (1 + rule.threshold) / quickening(case) - 1
+    return check_growth(rule._replace(threshold=threshold), case, layers)
 
 
 def check_first_answer(rule: Rule, case: Case, layers: Layers) -> Check:

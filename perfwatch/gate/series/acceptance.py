@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from perfwatch.gate.policy import Policy
+from perfwatch.gate.rules.case import Case
+from perfwatch.gate.rules.latency import PAIRED
 from perfwatch.gate.rules.output_evidence import describe_worst
 from perfwatch.gate.series.points import Point
 from perfwatch.gate.verdict import Check, OutputFinding
@@ -81,7 +83,13 @@ def allowed_growth(entries: Iterable[Acceptance]) -> float:
     return _ceiling(check, _about(check, entries)) - 1
 
 
-def apply(check: Check, entries: Iterable[Acceptance]) -> Check:
+def apply_in(case: Case, check: Check) -> Check:
+    """A ceiling leaves room for the threshold. Where a pair's error is larger, it needs room for that."""
+    noise = case.paired.ratio.noise_factor if case.paired and check.measure == PAIRED else 1
+    return apply(check, case.accepted, max(noise / (1 + case.latency_rule.threshold), 1))
+
+
+def apply(check: Check, entries: Iterable[Acceptance], widening: float = 1) -> Check:
     """Raise an objecting check's limit to the ceiling that the entries give it."""
     if check.rule == "accuracy":  # whose entries stand, so its rule reads them itself
         return check
@@ -90,7 +98,7 @@ def apply(check: Check, entries: Iterable[Acceptance]) -> Check:
     if uncovered := _first_uncovered(check, about):
         note = describe_worst([uncovered], check.limit or 0, "from the baseline")
         return replace(check, head=uncovered.error, note=f"{note}; beyond what was accepted for it")
-    ceiling, loosest = _ceiling(check, about), min if check.higher_is_better else max
+    ceiling, loosest = _ceiling(check, about) * widening, min if check.higher_is_better else max
     limit = loosest(ceiling, check.limit or 0)
     if not replace(check, limit=ceiling).is_over:
         note = "; ".join(

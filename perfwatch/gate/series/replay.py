@@ -110,7 +110,7 @@ class Replay:
     def drift(self) -> Check | None:
         """That rule, if it objects at the last point. A verdict skips it where the build is unchanged."""
         rule, cases = self.policy.rules["drift"], self.judged[-1].cases if self.judged else ()
-        checks = (acceptance.apply(check_drift(rule, case), case.accepted) for case in cases)
+        checks = (acceptance.apply_in(case, check_drift(rule, case)) for case in cases)
         return next((check for check in checks if check.fails_or_warns and rule.level != "off"), None)
 
     @property
@@ -240,7 +240,7 @@ class Replay:
             self._regressions.accept_last(allowed, past.position)
         step = Step(past.position, then.position, band.baseline_ms, head_ms)
         if check.is_over:
-            step.is_accepted = acceptance.apply(check, case.accepted).accepted
+            step.is_accepted = acceptance.apply_in(case, check).accepted
             self._regressions.add(step, case.base, band, past.slowdown)
         elif is_gain and waiting_ms == after.recent_ms[0]:  # the step was the run before's
             step = Step(past.unpaired_after or 0, past.position, before.ms, after.recent_ms[0])
@@ -254,7 +254,7 @@ def _judged(point: Point, commit: Measured, trials: Sequence[tuple[Case, Check |
     def overshoot(trial: tuple[Case, Check | None]) -> float:
         if not trial[1]:
             return 0
-        band, head_ms = figures_of(acceptance.apply(trial[1], trial[0].accepted))
+        band, head_ms = figures_of(acceptance.apply_in(trial[0], trial[1]))
         return head_ms / band.limit_ms
 
     trials = sorted(trials, key=overshoot)[::-1] if len(trials) > 1 else trials
@@ -263,7 +263,7 @@ def _judged(point: Point, commit: Measured, trials: Sequence[tuple[Case, Check |
         return Judged(point, commit, cases)
     band, head_ms = figures_of(check)
     own_band = Band(band.baseline_ms * (point.times_ms[str(cases[0].timed_total)] / head_ms), band.factor)
-    return Judged(point, commit, cases, acceptance.apply(check, cases[0].accepted), own_band)
+    return Judged(point, commit, cases, acceptance.apply_in(cases[0], check), own_band)
 
 
 def _moved(baseline: Baseline, ms: float, case: Case, ratio: float | None) -> Baseline:
@@ -271,6 +271,8 @@ def _moved(baseline: Baseline, ms: float, case: Case, ratio: float | None) -> Ba
     is_new_engine = not ratio and head.has_other_engine_than(case.base)
     trusts = head.is_repeated or not ratio, head.is_repeated or is_new_engine
     moved = baseline.after(ms, threshold, *trusts, explained=ratio or (None if case.upgrades else 1))
+    if case.has_other_samples:
+        return baseline.after(ms, threshold, *trusts, explained=None).restarted(ms)
     if ratio and Band(1, 1 + threshold).side(ratio):
         return moved.restarted(baseline.ms * ratio)
     # An accepted slowdown may land just under the limit by chance.

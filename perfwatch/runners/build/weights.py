@@ -41,12 +41,16 @@ def read_weights(path: Path) -> Weights:
 
     model = onnx.load(path, format="protobuf", load_external_data=False)
     hashes, each, offsets = [], [], _offsets_and_scales(model.graph)
-    by_name, tables = {}, _looked_up(model.graph)
+    by_name, tables, lone = {}, _looked_up(model.graph), _lone_matrix(model.graph)
     for tensor in (*stored_tensors(model), *_in_attributes(model.graph)):
         count, dtype = math.prod(tensor.dims), onnx.TensorProto.DataType.Name(tensor.data_type).lower()
         if count <= 1 or dtype == "int64":
             continue
-        is_weight = count > _MOST_CONSTANTS and dtype in _FRACTION_BITS and tensor.name not in offsets
+        is_weight = (
+            (count > _MOST_CONSTANTS or tensor.name in lone)
+            and dtype in _FRACTION_BITS
+            and tensor.name not in offsets
+        )
         hashed, total, squares, low, high = hashlib.sha256(), 0.0, 0.0, 0.0, 0.0
         is_matrix, is_filter, signs = len(tensor.dims) > 1, False, []
         is_counting = count <= _MOST_WHOLE_NUMBERS and "int" not in dtype  # as YOLO's bins are
@@ -141,6 +145,12 @@ def _offsets_and_scales(graph: Any) -> set[str]:
         return set()
     has_other_matrices = not others.isdisjoint(tensors.keys() - vectors)
     return (set(tensors) if has_other_matrices else vectors) - others
+
+
+def _lone_matrix(graph: Any) -> set[str]:
+    """All that a linear model of a few features has learnt."""
+    products = [node for node in graph.node if node.op_type in ("MatMul", "Gemm", "Conv")]
+    return set(products[0].input[1:2]) if len(products) == 1 else set()
 
 
 def _looked_up(graph: Any) -> set[str]:

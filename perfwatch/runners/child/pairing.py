@@ -60,6 +60,7 @@ class PairOutcome(NamedTuple):
     layers_ms: LayerTimes | None = None
     base_outputs: BaseOutputs = BaseOutputs()
     varying: Varying = Varying()
+    on_same_samples: bool = False  # for programs, which read their own
 
 
 class _Driven(ExitStack):

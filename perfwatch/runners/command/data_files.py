@@ -15,11 +15,14 @@ from perfwatch.runners.build.source import hash_files
 from perfwatch.runners.command.file_kinds import (
     BY_PRODUCT,
     COMPILED_AT_RUN_TIME,
+    holds_inputs,
     holds_settings,
     holds_weights,
     is_code,
     is_model,
+    is_named_as_settings,
     is_plan,
+    is_text,
     is_weights_or_sample,
 )
 from perfwatch.runners.command.outside import checkout_around, named_files, words_of
@@ -28,6 +31,8 @@ from perfwatch.runners.protocol import Job
 from perfwatch.runs.run import digest
 
 _LONGEST_SUFFIX = len(".safetensors")
+_INPUTS = " samples"
+_MOST_SEARCHED_BYTES = 2**20
 _HASH_DIGITS = 8
 _MOST_HASHED = 1000  # the files of a larger data set count by their sizes
 _LITERAL = re.compile(r"\"([^\"\n]*)\"|'([^'\n]*)'")
@@ -61,14 +66,36 @@ def written_keys(code: str) -> list[str]:
     return sorted({"".join(forms) for forms in found})
 
 
-def data_files(job: Job, code: str) -> set[Path]:
-    root = root_of(job)
-    read = [path for path in job.used_files if path.is_file()]
-    settings = [path for path in read if _is_own(path, root) and _holds_settings(path, root)]
-    words = string_literals(code)
+def words_of_data(job: Job) -> list[str]:
+    """The names of the files that it reads, and the words in those that are text. Any may be private."""
+    root, words = root_of(job), set[str]()
+    for path in job.used_files:
+        if is_code(path) or "site-packages" in path.parts or not path.is_file():
+            continue
+        words.add(path.stem)
+        is_settings = _is_own(path, root) and is_named_as_settings(path)
+        if is_text(path) and not is_settings and path.stat().st_size <= _MOST_SEARCHED_BYTES:
+            words.update(re.findall(r"\w+", path.read_text(errors="replace")))
+    return sorted(words)
+
+
+def named_words(job: Job, code: str) -> set[str]:
+    """Those of its code, its command and its settings that may name files."""
+    root, words = root_of(job), string_literals(code)
     words.update(words_of(job.model.command or ""), named_files(job))
-    for path in settings:
-        words.update(words_in(path))
+    for path in job.used_files:
+        if path.is_file() and _is_own(path, root) and _holds_settings(path, root):
+            words.update(words_in(path))
+    return words
+
+
+def is_input(path: Path, root: Path) -> bool:
+    return holds_inputs(path.relative_to(root) if path.is_relative_to(root) else Path(path.name))
+
+
+def data_files(job: Job, code: str) -> set[Path]:
+    root, words = root_of(job), named_words(job, code)
+    read = [path for path in job.used_files if path.is_file()]
     tree = [path for path in _checkout(job) if is_weights_or_sample(path)]
     found = {path for path in read if _is_data(path, root)}
     names = {word.rpartition("/")[2] for word in words}
@@ -87,10 +114,13 @@ def by_suffix(job: Job, read: Collection[Path]) -> dict[str, DataFiles]:
     """Not by name, since that of a sample or of its folder may be private."""
     root, hashes = root_of(job), defaultdict(list)
     for path in read:
-        hashes[_pattern(path)].append(hash_files([path])[:_HASH_DIGITS])
+        hashes[_pattern(path, root)].append(hash_files([path])[:_HASH_DIGITS])
     others = set(_checkout(job)).difference(path.resolve() for path in read)
-    unread = Counter(_pattern(path) for path in others if _is_data(path, root))
-    return {name: DataFiles(tuple(sorted(hashes[name])), unread[name]) for name in sorted({*hashes, *unread})}
+    unread = Counter(_pattern(path, root) for path in others if _is_data(path, root))
+    return {
+        name: DataFiles(tuple(sorted(hashes[name])), unread[name], are_inputs=name.endswith(_INPUTS))
+        for name in sorted({*hashes, *unread})
+    }
 
 
 def hash_data_set(job: Job, read: Iterable[Path]) -> str:
@@ -101,8 +131,9 @@ def hash_data_set(job: Job, read: Iterable[Path]) -> str:
     return digest(sorted(hash_files([path]) if is_small else str(path.stat().st_size) for path in data))
 
 
-def _pattern(path: Path) -> str:
-    return f"*{path.suffix if len(path.suffix) <= _LONGEST_SUFFIX else ''}"
+def _pattern(path: Path, root: Path) -> str:
+    pattern = f"*{path.suffix if len(path.suffix) <= _LONGEST_SUFFIX else ''}"
+    return pattern + _INPUTS if is_input(path, root) else pattern
 
 
 def _is_own(path: Path, root: Path) -> bool:

@@ -16,10 +16,10 @@ _SAMPLES = re.compile(
 _CODE = re.compile(r"\.(py[cix]?|so[\d.]*|c|cc|cpp|cuh?|h|hpp|sh|jinja2?)$")
 _SETTINGS = re.compile(r"\.(toml|ya?ml|ini|cfg|conf|pbtxt)$")
 # Either settings or data. Only a path that says which may excuse anything.
-_TEXT = re.compile(r"\.(json|txt|csv|tsv|xml|names)$", re.IGNORECASE)
+_TEXT = re.compile(r"\.(jsonl?|txt|csv|tsv|xml|names)$", re.IGNORECASE)
+_OF_INPUTS = re.compile(r"input|sample|prompt|example|request|quer|sentence|fixture", re.IGNORECASE)
 _OF_DATA = re.compile(
-    r"input|sample|prompt|example|request|quer|sentence|text|data|test|bench|fixture|weight|coef"
-    r"|\bval\b|validation|annotation|truth",
+    rf"{_OF_INPUTS.pattern}|text|data|test|bench|weight|coef|\bval\b|validation|annotation|truth",
     re.IGNORECASE,
 )
 _OF_SETTINGS = re.compile(r"config|setting|param|thresh|label|class|process|option", re.IGNORECASE)
@@ -49,6 +49,18 @@ def is_sample(file: Path) -> bool:
     return bool(_SAMPLES.search(file.name)) and not holds_weights(file)
 
 
+def holds_inputs(in_project: Path) -> bool:
+    """Arrays and texts may be the model's as well, so they count only if their path calls them inputs."""
+    is_array_or_text = _SAMPLES.search(in_project.name) or (
+        is_text(in_project) and not holds_settings(in_project)
+    )
+    return is_sample(in_project) or bool(is_array_or_text and _OF_INPUTS.search(str(in_project)))
+
+
+def is_text(file: Path) -> bool:
+    return bool(_TEXT.search(file.name))
+
+
 def is_weights_or_sample(file: Path) -> bool:
     return holds_weights(file) or is_sample(file)
 
@@ -61,7 +73,11 @@ def may_hold_settings(file: Path) -> bool:
     return bool(_SETTINGS.search(file.name) or _TEXT.search(file.name))
 
 
+def is_named_as_settings(file: Path) -> bool:
+    return bool(_OF_SETTINGS.search(file.name))
+
+
 def holds_settings(in_project: Path) -> bool:
     """For a path from the project's root."""
     is_data = _TEXT.search(in_project.name) and _OF_DATA.search(str(in_project))
-    return may_hold_settings(in_project) and not (is_data and not _OF_SETTINGS.search(in_project.name))
+    return may_hold_settings(in_project) and not (is_data and not is_named_as_settings(in_project))

@@ -36,15 +36,16 @@ def with_predecessors(ancestors: Ancestors, judged: Judged) -> Judged:
 
 
 def _gave_way(ancestors: Ancestors, earlier: RunSummary, model: str, newcomers: list[RunSummary]) -> bool:
-    if is_deleted_test(ancestors, earlier):
-        return min(newcomers, key=lambda run: _distance(earlier, run)).series.model == model
+    workloads = [run for run in newcomers if is_within(run.series.model, earlier.series.model)]
+    if workloads or is_deleted_test(ancestors, earlier):
+        return min(workloads or newcomers, key=lambda run: _distance(earlier, run)).series.model == model
     settings = under_current_names(ancestors.workspace.settings, ancestors.history.current_names)
     expected = settings.expected_models
     return bool(expected) and not any(is_within(earlier.series.model, name) for name in expected)
 
 
 def _distance(test: RunSummary, newcomer: RunSummary) -> tuple[bool, bool, float]:
-    """A test has one successor: of its own function and file if there is one, and the nearest in time."""
+    """One successor: of a test's own function and file if there is one, and the nearest in time."""
     old, new, before, after = test.series.model, newcomer.series.model, time_of(test), time_of(newcomer)
     return (
         _function_of(old) != _function_of(new),

@@ -17,6 +17,7 @@ from perfwatch.runners.child import checkup, tasks
 from perfwatch.runners.child.isolation import Child
 from perfwatch.runners.child.pairing import PairOrder, PairOutcome, time_pair
 from perfwatch.runners.child.side import Side
+from perfwatch.runners.command.samples import Lending
 from perfwatch.runners.command.usage import Survey
 from perfwatch.runners.output_store import OutputStore
 from perfwatch.runners.protocol import Job, Reporter, Say
@@ -211,9 +212,25 @@ class Measurer(ExitStack):
         compares_outputs: bool = True,
     ) -> PairOutcome:
         order = PairOrder(base, head, type(self).start_child, threshold, compares_outputs)
-        with type(self).start_child(limit_s or head.job.machine.timeout_s, say) as child:
-            [outcome] = child.stream(time_pair, order)
-        return outcome
+
+        def timed() -> PairOutcome:
+            with type(self).start_child(limit_s or head.job.machine.timeout_s, say) as child:
+                [outcome] = child.stream(time_pair, order)
+            return outcome
+
+        if not (base.job.model.is_program and head.job.model.is_program):
+            return timed()
+        lending = Lending(base.job, head.job)
+        try:
+            with lending.lent():
+                outcome = timed()
+        except UnavailableError as error:
+            if not lending.differing:
+                raise
+            say(f"the pair failed on today's samples, so the baseline gets its own: {error.for_log}")
+            return timed()
+        pair = replace(outcome.pair, lent_samples=bool(lending.differing))
+        return outcome._replace(pair=pair, on_same_samples=lending.are_alike)
 
     def pair_with(self, run: Run, request: Request, head: Side, say: Say, threshold: float) -> PairOutcome:
         """Bring a stored run's setup back as wholly as can be, and pair it with the head."""

@@ -34,6 +34,8 @@ def with_baselines_outputs(
     if not (differences or failure):
         return replace(head, outputs=outputs)
     differences = replace(differences or Differences(failure=failure), base=base_name(base))
+    if paired and key:
+        differences = replace(differences, on_same_samples=paired.on_same_samples)
     return replace(head, outputs=replace(outputs, baseline=differences))
 
 

@@ -64,6 +64,15 @@ class Preparer:
         ordinary = (file for file in files if file.is_file() and file.parts[1] not in ("proc", "sys"))
         return [file for file in ordinary if ran and ran.began_ns <= file.stat().st_ctime_ns <= ran.ended_ns]
 
+    def prepare_anew(self, job: Job, say: Say) -> bool:
+        """False unless an old commit's files came from the cache, where another commit may have left them."""
+        if not (job.old_tree and job.model.prepare) or (job.folder, job.model.prepare) in self._ran:
+            return False
+        if (file := model_file(job)) and file.is_relative_to(job.old_tree.root):
+            file.unlink(missing_ok=True)
+        self._run(job, say)
+        return True
+
     def draws_at_random(self, job: Job, say: Say) -> bool:
         """Whether `prepare` gives another model each time. It is run again to see."""
         from perfwatch.runners.build.recipe import graph_hash

@@ -41,6 +41,9 @@ def require_own_model(
         raise UnavailableError("its commit's settings give other build options than those measured.")
     if _is_model_of(recipe, measured.build):
         return
+    if preparer.prepare_anew(job, say):
+        require_own_model(old, job, preparer, say, stored, head)
+        return
     if not _has_graph_of(job, measured):
         raise _another_model(run)
     if head and _is_model_of(recipe, head.build) and not _have_same_weights(measured, head):

@@ -115,10 +115,18 @@ class Outputs(Struct, frozen=True, kw_only=True, omit_defaults=True):
     reference: Differences | None = None
     baseline: Differences | None = None
     restores: str | None = None  # the run that had these outputs, before a change moved them
+    before_fault: Differences | None = (
+        None  # from the last outputs that told anything, if the baseline's do not
+    )
 
     @property
     def is_made_up(self) -> bool:
         return are_made_up(self.inputs)
+
+    @property
+    def void(self) -> set[str]:
+        """Those that are all NaN for a sample, or constant."""
+        return {name for name, output in self.figures.items() if output.broken_samples or output.is_constant}
 
     @property
     def non_finite(self) -> int | None:

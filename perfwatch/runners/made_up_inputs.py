@@ -40,7 +40,7 @@ def made_up(
     if dtype in _FLOATS:
         if not declared.value_range:
             return _noise(random, dims)
-        low, high = declared.value_range
+        low, high = (np.array(end, np.float32).squeeze() for end in declared.value_range)
         return np.array(low + (_noise(random, dims) + 1) * ((high - low) / 2), np.float32)
     if dtype in ("int8", "uint8") and rows is None:
         return np.array((_noise(random, dims) + 1) * 127.5 - (128 if dtype == "int8" else 0), dtype)

@@ -159,6 +159,25 @@ def quantized(step):
     return serialized(nodes, {"x": [4, 16]}, {name: np.asarray(value) for name, value in constants.items()})
 
 
+def standardised(order):
+    mean, std = np.float32([45, 120, 80, 27])[order], np.float32([12, 15, 10, 4])[order]
+    nodes = [
+        node("Sub", ["x", "mean"], ["a"]),
+        node("Div", ["a", "std"], ["z"]),
+        node("MatMul", ["z", "w"], ["s"]),
+    ]
+    nodes += [node("Relu", ["s"], ["r"]), node("MatMul", ["r", "v"], ["y"])]
+    # Far below the means, every unit is off.
+    weights = {"mean": mean, "std": std, "w": abs(drawn(0, 4, 16)), "v": drawn(1, 16, 3)}
+    return serialized(nodes, {"x": [1, 4]}, weights)
+
+
+def sure(order):
+    nodes = [node("Gemm", ["x", "w", "bias"], ["a"]), node("Gather", ["a", "order"], ["b"], axis=1)]
+    weights = {"w": drawn(0, 16, 5) * 4, "bias": np.float32([40, 0, 0, 0, 0]), "order": np.array(order)}
+    return serialized([*nodes, node("Softmax", ["b"], ["y"])], {"x": [1, 16]}, weights)
+
+
 COSINES = np.cos(2 * np.pi * np.outer(range(64), range(16)) / 64)
 HANN = np.hanning(65)[:-1, None]
 BOTH = ("y", "aux")
@@ -167,6 +186,8 @@ CHANGES = {
     "a linear model refitted": (linear(0), linear(1), "warn"),
     "quantised": (adapted(False), quantized(1 / 127), "pass"),
     "quantised on unscaled data": (adapted(False), quantized(255 / 127), "fail"),
+    "features swapped in a scaler": (standardised([0, 1, 2, 3]), standardised([0, 2, 1, 3]), "fail"),
+    "classes swapped beside a sure one": (sure([0, 1, 2, 3, 4]), sure([0, 4, 3, 2, 1]), "fail"),
     "another mel bank": (behind_a_filter(triangles(4.1)), behind_a_filter(triangles(2.1)), "fail"),
     "a lost window": (behind_a_filter(COSINES * HANN), behind_a_filter(COSINES), "fail"),
     "a first layer tuned": (behind_a_filter(drawn(1, 64, 16)), behind_a_filter(drawn(2, 64, 16)), "warn"),
@@ -209,6 +230,33 @@ def test_only_training_excuses_a_move(land, change):  # noqa: F811
     before, after, status = CHANGES[change]
     land(before)
     assert check(land(after)[2], "outputs")["status"] == status
+
+
+@pytest.mark.parametrize("fault", ["NaN", "zeros"])
+@pytest.mark.parametrize(("fix", "code"), [("Abs", 0), ("Relu", 1)])
+def test_a_fix_is_held_to_the_outputs_from_before_the_fault(land, fault, fix, code):  # noqa: F811
+    def model(activation, gain, *more):
+        nodes = [node("MatMul", ["x", "w"], ["a"]), node(activation, ["a"], ["b"]), *more]
+        weights = {"w": drawn(0, 16, 16), "gain": np.array(gain, np.float32)}
+        return serialized(
+            [*nodes, node("Mul", [nodes[-1].output[0], "gain"], ["y"])], {"x": [4, 16]}, weights
+        )
+
+    land(model("Abs", 1))
+    assert land(model("Abs", np.nan if fault == "NaN" else 0))[1] == 1
+    assert land(model(fix, 1, node("Abs", ["b"], ["c"])))[1] == code
+    assert land(model(fix, 1, node("Relu", ["b"], ["c"])))[1] == 0
+
+
+def test_a_changed_segmenter_that_sees_only_background_is_unjudged(land):  # noqa: F811
+    for activation in ("Relu", "Tanh"):
+        nodes = [node(activation, ["x"], ["a"]), node("Conv", ["a", "w", "bias"], ["b"])]
+        nodes.append(node("ArgMax", ["b"], ["y"], axis=1))
+        model = serialized(nodes, {"x": [1, 8, 8, 8]}, {"w": HEAD, "bias": np.float32([50, 0, 0, 0, 0, 0])})
+        model = onnx.load_from_string(model)
+        model.graph.output[0].type.tensor_type.elem_type = onnx.TensorProto.INT64
+        _, code, result = land(model.SerializeToString())
+    assert (code, "finds nothing" in result["reason"]) == (3, True)
 
 
 def test_a_new_head_excuses_no_bug_in_an_output_that_is_renamed(land):  # noqa: F811

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from perfwatch.engine.measurement import Build
 from perfwatch.runs.pair import Launch, Pair
 from perfwatch.runs.run import Origin
 from tests.runs import check, failed_rules, land, land_gain, pair_with, store, verdict
@@ -151,6 +152,20 @@ def test_reverting_a_slowdown_is_not_red_for_the_reformats_that_come_back(repo, 
         assert repo.perfwatch("ingest", corpus / f"resnet18-a100-{precision}", "--model", "net").code == 0
         codes.append(verdict(repo)[0])
     assert codes == [0, 1, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "code"),
+    [
+        (Build(options_hash="fp32"), Build(options_hash="fp16"), 1),
+        (Build(engine_bytes=4_000_000), Build(engine_bytes=2_000_000), 1),
+        (Build(engine_bytes=4_000_000), Build(engine_bytes=4_000_100), 0),
+    ],
+)
+def test_a_gain_counts_at_once_where_a_log_shows_another_engine(repo, before, after, code):
+    for ms, build in ((2.0, before), (1.0, after), (2.0, before)):
+        land(repo, ms, build=build, layer_info=None, profile=None)
+    assert verdict(repo)[0] == code
 
 
 def test_an_accepted_slowdown_covers_the_time_of_the_same_reformats(repo):

@@ -13,7 +13,7 @@ from perfwatch.engine.tensors.targets import worst_target
 _LARGEST_ERROR = 1e6
 # Scores that are all next to nothing differ widely by rounding alone, so none counts as smaller than this.
 SCORE_FLOOR = 0.01
-_SMALLEST_PROBABILITY = 1e-6  # FP16 keeps few digits of a smaller one
+_SMALLEST_IN_FP16, _SMALLEST_IN_FP32 = 1e-6, 1e-30  # each keeps few digits of a smaller probability
 _MOST_OFFSET = 10  # times the spread. It also bounds how far rounding is magnified
 _SCALE_STEP = 8  # channels this many times smaller than the next are another quantity
 _SMALLEST_COORDINATES = 8
@@ -59,12 +59,14 @@ def compare_values(
     return gap_at(error, kind, index, expected, found)
 
 
-def _of_logarithms(old: Array, new: Array) -> tuple[float, list[int]] | None:
-    """The probability of a rare event is next to nothing, and matters all the same."""
-    if np.median(_norms(old)) >= SCORE_FLOOR:
-        return None
-    before, after = (np.log(np.maximum(side, _SMALLEST_PROBABILITY)) for side in (old, new))
-    return _worst(_norms(before), after - before, 0)
+def _of_logarithms(old: Array, new: Array) -> tuple[float, list[int]]:
+    """A probability is next to nothing for a rare event, or beside a sure one, and matters all the same."""
+    is_coarse = any(
+        ((side == side.astype(np.float16)) & (side < _SMALLEST_IN_FP16)).any() for side in (old, new)
+    )
+    floor = _SMALLEST_IN_FP16 if is_coarse else _SMALLEST_IN_FP32
+    before, after = (np.log(np.maximum(side, floor)) for side in (old, new))
+    return _worst(_norms(before), after - before, 1)
 
 
 def _without_offset(old: Array, distance: Array) -> tuple[float, list[int]] | None:

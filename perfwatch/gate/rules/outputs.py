@@ -49,6 +49,8 @@ def check_outputs(rule: Rule, case: Case, layers: Layers) -> Check:
             "The baseline has outputs, but the new run has none. "
             "Measure it as the baseline was, or add the file from trtexec --exportOutput."
         )
+    if base.void and head.before_fault and (check := _against_last_valid(rule, layers.head)).fails_or_warns:
+        return check
     differences = whole or _by_figures(base, head)
     is_unmet = case.head.run.why_unpaired or (head.baseline and head.baseline.failure)
     if not (differences.by_output or differences.lost):
@@ -73,14 +75,34 @@ def check_outputs(rule: Rule, case: Case, layers: Layers) -> Check:
     return check
 
 
+def _against_last_valid(rule: Rule, head: Engine) -> Check:
+    """After a commit that gave NaN or a constant, and with the weights from before it."""
+    differences = (head.measurement.outputs or Outputs()).before_fault or Differences()
+    limit = tolerance(rule, head)
+    findings = [found for found in findings_of(differences, limit) if not _was_blank(differences, found.name)]
+    note = describe_worst(findings, limit, "from what it was before it turned NaN or constant")
+    error = findings[0].error if findings else 0
+    return replace(against(rule, None, error, limit, note), outputs=tuple(findings))
+
+
+def _was_blank(differences: Differences, output: str) -> bool:
+    return output in differences.by_output and differences.by_output[output].was_blank
+
+
 def _finds_nothing(outputs: Outputs) -> bool:
-    figures = outputs.figures.values()
+    """No detection, or nothing but maps of labels that are all background."""
+    figures = list(outputs.figures.values())
+    sets = [own for own in figures if own.is_set]
     is_engine = outputs.is_made_up and outputs.data_files is None
     return (
         is_engine
-        and any(own.is_set for own in figures)
-        and all(own.is_blank for own in figures if own.is_set)
+        and bool(sets or all(map(_is_label_map, figures)))
+        and all(own.is_blank for own in sets or figures)
     )
+
+
+def _is_label_map(output: Figures) -> bool:
+    return len(output.shape) > 2 and not (output.dtype or "float").startswith("float")
 
 
 def check_against_predecessor(rule: Rule, base: Engine, head: Engine) -> Check | None:

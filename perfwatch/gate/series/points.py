@@ -16,6 +16,8 @@ from perfwatch.runs.stored import RunSummary
 # What the latency rule can use, the better first. They are never compared with each other.
 TIMED_TOTALS = ("interval_ms", "latency_ms", "layer_sum_ms")
 
+_REBUILT_SIZE = 0.1  # two builds of one model differ by less
+
 Environment = Mapping[str, str | None]
 
 
@@ -72,11 +74,16 @@ class Point(Struct, frozen=True):
         return bool(self.run.fingerprint) and self.run.fingerprint == other.run.fingerprint
 
     def has_other_engine_than(self, other: "Point") -> bool:
-        """As far as is known: by their bytes, else by their layers."""
+        """As far as is known: by their bytes, else by their layers, build options or sizes."""
         ours, theirs = self.run, other.run
         if ours.engine_hash and theirs.engine_hash:
             return ours.engine_hash != theirs.engine_hash
-        return bool(ours.totals.layers and theirs.totals.layers) and ours.engine_id != theirs.engine_id
+        if ours.totals.layers and theirs.totals.layers and ours.engine_id != theirs.engine_id:
+            return True
+        if ours.options_hash and theirs.options_hash and ours.options_hash != theirs.options_hash:
+            return True
+        sizes = ours.totals.engine_bytes, theirs.totals.engine_bytes
+        return bool(sizes[0] and sizes[1] and not math.isclose(sizes[0], sizes[1], rel_tol=_REBUILT_SIZE))
 
 
 def time_of(run: RunSummary) -> float | None:

@@ -16,7 +16,8 @@ class DeclaredInput(NamedTuple):
     dtype: str  # ONNX's name, in lower case
     axes: Axes = ()  # `dims` with their names, which only an ONNX model has
     table_rows: int | None = None  # for an index, how many values are valid; 0 where the data decide
-    value_range: tuple[float, float] | None = None  # for floats, where the model shows one
+    # For floats, where the model shows one. Each end is one value, or one for each place on the last axis.
+    value_range: tuple[tuple[float, ...], tuple[float, ...]] | None = None
 
     @property
     def is_dynamic(self) -> bool:

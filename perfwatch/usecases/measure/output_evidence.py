@@ -39,19 +39,25 @@ class OutputEvidence(NamedTuple):
         nearest = min(run_ids, key=distance)
         return run if nearest == partner else _with_outputs(run, self._compared(run, nearest))
 
-    def noting_a_repair(self, run: Run, right_id: str, wrong_id: str) -> Run:
+    def noting_a_repair(self, run: Run, partner: str | None, right_id: str, wrong_id: str) -> Run:
         """A fix moves the outputs as far as the fault did, but back to those from before it."""
         outputs, rule = run.measurement.outputs, RULES["outputs"]
-        if not (outputs and (outputs.baseline_error or 0) > rule.threshold):
+        if not outputs:
+            return run
+        base = (partner and self._load(partner).outputs) or Outputs()
+        is_revived = bool(base.void - outputs.void)  # NaN is no distance from anything
+        if not (is_revived or (outputs.baseline_error or 0) > rule.threshold):
             return run
         right, wrong = self._load(right_id), self._load(wrong_id)
         was_repair = wrong.outputs and wrong.outputs.restores
         if was_repair or was_retrained(right, wrong) or was_retrained(right, run.measurement):
             return run
-        error = self._compared(run, right_id).baseline_error
-        if error is None or error > tolerance(rule, derive(run.measurement)):
+        differences = self._compared(run, right_id).baseline
+        if differences is None or differences.error is None:
             return run
-        return _with_outputs(run, replace(outputs, restores=right_id))
+        if differences.error <= tolerance(rule, derive(run.measurement)):
+            return _with_outputs(run, replace(outputs, restores=right_id))
+        return _with_outputs(run, replace(outputs, before_fault=differences)) if is_revived else run
 
     def scored_again(self, run: Run) -> Run:
         assert run.measurement.score is not None

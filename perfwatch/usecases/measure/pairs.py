@@ -96,7 +96,7 @@ def with_evidence(measurer: Measurer, run: Run, head: Side, request: Request, sa
     )
     run = evidence.against_predecessor(run, needs.predecessors, needs.partner)
     if needs.last_move:
-        run = evidence.noting_a_repair(run, *needs.last_move)
+        run = evidence.noting_a_repair(run, needs.partner, *needs.last_move)
     if needs.scores_worse:
         run = evidence.scored_again(run)
     if not run.pairs:

@@ -85,6 +85,7 @@ class Weight(Struct, frozen=True, array_like=True, gc=False):
     bits: int  # of its type's fraction
     is_matrix: bool = True  # it has two axes or more
     signs: str | None = None  # a hash of their pattern, which scaling rows or columns leaves as it is
+    first_rows: str | None = None  # a hash, for a table that is looked up and may have grown since
 
 
 class DataFiles(Struct, frozen=True, omit_defaults=True):

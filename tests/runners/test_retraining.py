@@ -276,13 +276,21 @@ def test_reverting_an_adapter_only_warns(land, repo, is_accepted):  # noqa: F811
     assert check(land(adapted(False))[2], "outputs")["status"] == "warn"
 
 
-@pytest.mark.parametrize(("rows", "is_compared"), [(1008, True), (4000, False)])
-def test_a_grown_vocabulary_does_not_switch_the_rule_off(land, rows, is_compared):  # noqa: F811
-    for count, activation in ((1000, "Relu"), (rows, "Tanh")):
+@pytest.mark.parametrize(
+    ("rows", "seed", "after", "status"),
+    [
+        (1008, 0, "Relu", "pass"),
+        (1008, 0, "Tanh", "fail"),
+        (1008, 1, "Relu", "warn"),
+        (4000, 0, "Tanh", "warn"),
+    ],
+)
+def test_a_grown_vocabulary_does_not_switch_the_rule_off(land, rows, seed, after, status):  # noqa: F811
+    for words, activation in ((drawn(0, 1000, 8), "Relu"), (drawn(seed, rows, 8), after)):
         nodes = [node("Gather", ["words", "ids"], ["a"]), node(activation, ["a"], ["y"])]
-        result = land(serialized(nodes, {"ids": (7, [1, 512])}, {"words": drawn(0, count, 8)}))[2]
+        result = land(serialized(nodes, {"ids": (7, [1, 512])}, {"words": words}))[2]
     outputs = check(result, "outputs")
-    assert (outputs["status"], "from the baseline" in outputs["note"]) == ("warn", is_compared)
+    assert (outputs["status"], "from the baseline" in outputs["note"]) == (status, rows < 4000)
 
 
 def test_weights_that_prepare_draws_anew_are_pointed_out(repo, land):  # noqa: F811

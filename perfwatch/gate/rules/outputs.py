@@ -29,7 +29,12 @@ from perfwatch.gate.rules.output_evidence import (
     what_changed,
     whole_comparison,
 )
-from perfwatch.gate.rules.retraining import has_same_weights_behind, was_quantized
+from perfwatch.gate.rules.retraining import (
+    changed_files,
+    has_same_weights_behind,
+    have_tables_only_grown,
+    was_quantized,
+)
 from perfwatch.gate.series.points import Point
 from perfwatch.gate.verdict import Check
 from perfwatch.metrics import Rule
@@ -130,9 +135,7 @@ def _check(rule: Rule, old: Engine, new: Engine, differences: Differences, resto
         what_changed(before, after) if moved else None,
     ]
     retrained = was_retrained(before, after)
-    untouched = [
-        name for name in moved if retrained and has_same_weights_behind(name, base, head, differences.renamed)
-    ]
+    untouched = [name for name in moved if retrained and _is_untouched(name, differences, base, head)]
     if untouched:
         notes.append(f"but none of those that reach {listed(untouched)}")
     ruined = [name for name in moved if moved[name].error > _RUINED and was_quantized(base, head)]
@@ -154,6 +157,15 @@ def _check(rule: Rule, old: Engine, new: Engine, differences: Differences, resto
     if not check.fails_or_warns and (differences.added or renames):
         return replace(check, status="warn")
     return check
+
+
+def _is_untouched(name: str, differences: Differences, base: Outputs, head: Outputs) -> bool:
+    """By the weights that changed. A new token does add a logit, and may be the one that is picked."""
+    if has_same_weights_behind(name, base, head, differences.renamed):
+        return True
+    old, new = base.figures.get(name), head.figures.get(name)
+    is_alike = bool(old and new and old.shape == new.shape and not (new.is_whole or new.is_set))
+    return is_alike and have_tables_only_grown(base, head) and not changed_files(base, head)
 
 
 def _unmet(rule: Rule, base: Measurement, head: Measurement) -> Check:

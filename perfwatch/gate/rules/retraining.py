@@ -65,6 +65,18 @@ def has_same_weights_behind(output: str, old: Outputs, new: Outputs, renamed: Ma
     return behind is not None and behind == old.weights_by_output.get(old_name)
 
 
+def have_tables_only_grown(old: Outputs, new: Outputs) -> bool:
+    """As when tokens are added, whose rows the baseline's inputs do not reach."""
+    added, lost = (
+        _others(ours.weights or (), theirs.weights or ()) for ours, theirs in ((new, old), (old, new))
+    )
+    sizes = {weight.first_rows: weight.count for weight in lost}
+    has_grown = (
+        weight.first_rows and weight.count > sizes.get(weight.first_rows, math.inf) for weight in added
+    )
+    return len(added) == len(lost) > 0 and all(has_grown)
+
+
 def was_quantized(old: Outputs, new: Outputs) -> bool:
     """Matrices of the same sizes became integers. Their figures cannot tell if they were trained too."""
     before, after = (

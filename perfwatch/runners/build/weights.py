@@ -25,6 +25,7 @@ _MOST_WHOLE_NUMBERS = 256  # more are quantised weights
 _LOOK_UPS = ("Gather", "Slice", "RotaryEmbedding", "GroupQueryAttention")
 _SIGNED_COUNTS = range(32, 2**26)  # fewer signs may agree by chance, and more would fill the memory
 _ROWS_TO_MIRROR = 64
+_FIRST_BYTES_A_COLUMN = 64  # of a table: its first 16 rows in FP32
 _MOST_OUTPUTS = 64  # to keep a hash for
 _IDLE_OPERATORS = ("Constant", "Identity")  # their number depends on which weights happen to be equal
 
@@ -52,10 +53,12 @@ def read_weights(path: Path) -> Weights:
             and tensor.name not in offsets
         )
         hashed, total, squares, low, high = hashlib.sha256(), 0.0, 0.0, 0.0, 0.0
-        is_matrix, is_filter, signs = len(tensor.dims) > 1, False, []
+        is_matrix, is_filter, signs, first_rows = len(tensor.dims) > 1, False, [], None
         is_counting = count <= _MOST_WHOLE_NUMBERS and "int" not in dtype  # as YOLO's bins are
         for block in _blocks(tensor, path.parent):
             hashed.update(block)
+            if tensor.name in tables and not first_rows:
+                first_rows = digest(block[: _FIRST_BYTES_A_COLUMN * math.prod(tensor.dims[1:])])[:10]
             if is_weight:
                 values = from_bytes(np.frombuffer(block, np.uint8), dtype)
                 values = values if values.itemsize >= 4 else values.astype(np.float32)
@@ -75,7 +78,9 @@ def read_weights(path: Path) -> Weights:
             pattern = _hash_signs(np.concatenate(signs).reshape(tensor.dims[0], -1)) if signs else None
             by_name[tensor.name] = f"{count} {total:.6g} {norm}"  # the same in any order
             each.append(
-                Weight(count, float(f"{total:.10g}"), norm, _FRACTION_BITS[dtype], is_matrix, pattern)
+                Weight(
+                    count, float(f"{total:.10g}"), norm, _FRACTION_BITS[dtype], is_matrix, pattern, first_rows
+                )
             )
     operators = Counter(node.op_type for node in model.graph.node if node.op_type not in _IDLE_OPERATORS)
     return Weights(

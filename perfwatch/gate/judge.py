@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from perfwatch.engine.derive import Engine
 from perfwatch.engine.hints import caveats, layer_caveats
+from perfwatch.engine.outputs import Outputs
 from perfwatch.gate.explain.changes import explain_changes
 from perfwatch.gate.explain.profiles import as_paired, shared_factor, too_far_apart
 from perfwatch.gate.explain.provenance import compare_provenance, notes_on_sameness
@@ -22,12 +23,14 @@ from perfwatch.gate.rules.latency import (
     is_judged_by_pair,
     machine_factor,
     note_on_machine,
+    note_on_samples,
     note_on_tools,
 )
 from perfwatch.gate.rules.layer_latency import check_layer_latency
 from perfwatch.gate.rules.output_evidence import as_held_against, failure_of, notes_on_outputs
 from perfwatch.gate.rules.outputs import check_against_predecessor, check_outputs
 from perfwatch.gate.rules.reformats import check_reformat_count, check_reformat_time
+from perfwatch.gate.rules.retraining import changed_files
 from perfwatch.gate.rules.score import check_score
 from perfwatch.gate.rules.series import check_series
 from perfwatch.gate.rules.stalls import check_stalls
@@ -228,7 +231,7 @@ def _compare(
             *dict.fromkeys(doubts),
             *filter(None, otherwise[1:]),
             *filter(None, [note_on_machine(case)] if case and not point.run.disturbed else []),
-            *filter(None, [note_on_tools(case, latency)] if case and latency else []),
+            *filter(None, _notes_on_time(case, latency, layers) if case and latency and layers else []),
             *(
                 notes_on_sameness(layers.base.measurement, head.measurement)
                 if layers and _are_two(case)
@@ -250,6 +253,11 @@ def _compare(
     if not (case and layers):
         return Comparison(result, None, head, allowances)
     return Comparison(_explained(result, case, layers), layers.base, layers.head, allowances)
+
+
+def _notes_on_time(case: Case, latency: Check, layers: Layers) -> list[str | None]:
+    old, new = (engine.measurement.outputs or Outputs() for engine in (layers.base, layers.head))
+    return [note_on_tools(case, latency), note_on_samples(case, latency, changed_files(old, new))]
 
 
 def _are_two(case: Case | None) -> bool:

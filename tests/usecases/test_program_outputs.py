@@ -91,7 +91,10 @@ CHANGES = {
             ("preprocess.json", "fail"),
             ("data/labels.txt", "fail"),
             ("prompts.txt", "pass"),
+            ("data/test.csv", "pass"),
+            ("data/X_test.npy", "pass"),
             ("data/coefficients.txt", "warn"),
+            ("data/weights.npy", "warn"),
         )
     },
     "a bug beside a picture that it does not read": (
@@ -222,6 +225,15 @@ def test_no_text_is_stored_or_published(repo):
     code, result = verdict(repo)
     assert (code, check(result, "outputs")["outputs"][0]["name"]) == (1, "word")
     assert not any(word in json.dumps(result) for word in ("secret", "private", "with hash"))
+
+
+def test_a_named_base_sees_a_wrong_answer_of_the_commits_between(repo):
+    release = measure(repo, {"perfwatch.toml": CAMERA, **bench("'a cat'")})
+    statuses = []
+    for files in ({"README.md": "a"}, bench("'a dog'"), {"README.md": "b"}, bench("'a ' + 'cat'")):
+        measure(repo, files)
+        statuses.append(check(verdict(repo, release)[1], "outputs")["status"])
+    assert statuses == ["pass", "fail", "fail", "pass"]
 
 
 def test_a_fix_only_warns_and_the_fault_fails_again(repo):

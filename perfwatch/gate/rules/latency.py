@@ -1,9 +1,11 @@
 """The rule on end-to-end time, and what it puts down to the machine."""
 
+from collections.abc import Sequence
 from typing import cast
 
 from msgspec.structs import replace
 
+from perfwatch.engine.outputs import listed
 from perfwatch.gate.rules.case import TIMING_FLAGS, Case, MissingData, against, skipped
 from perfwatch.gate.series.baseline import Band
 from perfwatch.gate.series.ratios import Paired
@@ -12,7 +14,7 @@ from perfwatch.metrics import Rule
 
 PAIRED = "paired_ms"
 SLOWEST_DAY = 2  # times the baseline: an equal setup excuses no more
-_MOST_NOISE = 3  # times the threshold: noise excuses no more
+MOST_NOISE = 3  # times the threshold: noise excuses no more
 
 
 def check_latency(rule: Rule, case: Case) -> Check:
@@ -113,6 +115,16 @@ def note_on_tools(case: Case, latency: Check) -> str | None:
     )
 
 
+def note_on_samples(case: Case, latency: Check, other_data: Sequence[str]) -> str | None:
+    """Whether a program's two sides had the same work to do."""
+    if other_data and latency.fails_or_warns:
+        return (
+            f"The two sides read other data ({listed(other_data)}). If that is input, "
+            "keep it in a folder `samples/`, and both get today's."
+        )
+    return "The samples changed, and both sides were timed on today's." if case.has_other_samples else None
+
+
 def is_beyond_a_slow_day(case: Case) -> bool:
     total = case.timed_total
     return bool(
@@ -144,7 +156,7 @@ def doubt_on_latency(case: Case, latency: Check) -> str | None:
             f"If it is the machine, or intended, measure {case.base.sha[:7]} again."
         )
     is_excused_by_noise = latency.status == "warn" and not latency.is_over
-    if is_excused_by_noise and growth_of(latency) > _MOST_NOISE * case.latency_rule.threshold:
+    if is_excused_by_noise and growth_of(latency) > MOST_NOISE * case.latency_rule.threshold:
         return (
             f"The time rose by {growth_of(latency):.1%}, and the times are too noisy to tell why. "
             "Measure again on a quiet machine, or accept the rise if it is intended."

@@ -94,7 +94,7 @@ def notes_on_outputs(base: Measurement | None, head: Measurement) -> Iterator[st
         yield "The two runs had other inputs, so their outputs' values were not compared."
     elif base and has_outputs(theirs) and not (head.build.engine_hash and base_name(head) == base_name(base)):
         yield "The two runs' tensors could not meet, so only their shapes, NaN counts and RMS were compared."
-        if head.build.engine_hash and not ours.reference:
+        if head.build.engine_hash and not ours.reference and ours.data_files is None:
             yield "For whole outputs, set a `reference`, keep the cache, or have `prepare` make the model."
 
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from perfwatch.gate.policy import Policy
 from perfwatch.gate.rules.case import Case
-from perfwatch.gate.rules.latency import PAIRED
+from perfwatch.gate.rules.latency import MOST_NOISE, PAIRED
 from perfwatch.gate.rules.output_evidence import describe_worst
 from perfwatch.gate.series.points import Point
 from perfwatch.gate.verdict import Check, OutputFinding
@@ -27,6 +27,8 @@ def allowance_for(check: Check, policy: Policy, entries: Iterable[Acceptance] = 
     room = 1.0 if check.unit == "count" else 1 + threshold
     if check.rule == "latency" and check.base and check.limit:
         room = check.limit / check.base
+    if check.measure == PAIRED:
+        room = min(room, 1 + MOST_NOISE * threshold)
 
     def tidy(value: float) -> float:
         return round(value) if check.unit in WHOLE_UNITS else float(f"{value:.6g}")
@@ -86,7 +88,8 @@ def allowed_growth(entries: Iterable[Acceptance]) -> float:
 def apply_in(case: Case, check: Check) -> Check:
     """A ceiling leaves room for the threshold. Where a pair's error is larger, it needs room for that."""
     noise = case.paired.ratio.noise_factor if case.paired and check.measure == PAIRED else 1
-    return apply(check, case.accepted, max(noise / (1 + case.latency_rule.threshold), 1))
+    threshold = case.latency_rule.threshold
+    return apply(check, case.accepted, max(min(noise, 1 + MOST_NOISE * threshold) / (1 + threshold), 1))
 
 
 def apply(check: Check, entries: Iterable[Acceptance], widening: float = 1) -> Check:

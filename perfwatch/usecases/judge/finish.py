@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from perfwatch.engine.derive import Engine
 from perfwatch.gate.judge import judge
+from perfwatch.gate.series.points import Point
 from perfwatch.gate.series.replay import Judged, Replay
 from perfwatch.gate.verdict import Comparison, Outcome, Result
 from perfwatch.runs.run import Series
@@ -13,6 +15,7 @@ from perfwatch.usecases.judge import absence
 from perfwatch.usecases.judge.ancestors import Ancestors
 from perfwatch.usecases.judge.inner_engines import with_inner_engines
 from perfwatch.usecases.judge.predecessors import with_predecessors
+from perfwatch.usecases.judge.steps_between import with_outputs_since
 
 
 def finish(
@@ -33,7 +36,14 @@ def finish(
         instead = "unjudged", gap.describe()
     elif base is None:
         instead = absence.explain_absence(ancestors, series)
-    comparison = judge(replay, position, lambda point: ancestors.history.engine(point.run), instead)
+
+    def engine_of(other: Point) -> Engine:
+        engine = ancestors.history.engine(other.run)
+        if base and ancestors.named and other is point:
+            return with_outputs_since(ancestors, base, point, engine)
+        return engine
+
+    comparison = judge(replay, position, engine_of, instead)
     result = replace(comparison.result, **series._asdict())
     result = replace(result, notes=(*result.notes, *_notes(ancestors, series, judged, result)))
     if result.verdict == "new":

@@ -147,6 +147,7 @@ def test_prepare_is_asked_to_stop_and_has_time_after_its_shell_is_gone(tmp_path,
     os.mkfifo(tmp_path / "started")
     script = (
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests may run under nohup\n"
         "from perfwatch.runners.build.prepare import prepare\n"
         "from tests.runners.models import job_for\n"
         f"prepare(job_for({str(tmp_path)!r}, prepare={f'{sys.executable} tidy.py; true'!r}), str)"

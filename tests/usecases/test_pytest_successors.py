@@ -29,9 +29,18 @@ def ingest(repo, path, times_ms):
         ({"a.py::test_decode[1]": 2, "a.py::test_quick": 1}, ["test_decode[1]"]),
         ({"a.py::test_decode": 1, "b.py::test_decode": 4}, []),
         ({"a.py::test_decode": 3, "b.py::test_decode": 0.1}, ["a.py::test_decode"]),
+        ({"a.py::test_decode_short": 2, "a.py::test_quick": 1}, ["test_decode_short"]),
         ({}, []),
     ],
-    ids=["a larger case", "slower cases", "beside a new test", "a namesake", "slower beside one", "deleted"],
+    ids=[
+        "a larger case",
+        "slower cases",
+        "beside a new test",
+        "a namesake",
+        "slower beside one",
+        "renamed",
+        "deleted",
+    ],
 )
 def test_only_a_tests_successor_is_held_against_it(repo, tmp_path, now, failed):
     ingest(repo, tmp_path / "times.json", {"a.py::test_encode": 5, "a.py::test_decode": 1})

@@ -116,6 +116,7 @@ class Outputs(Struct, frozen=True, kw_only=True, omit_defaults=True):
     reference: Differences | None = None
     baseline: Differences | None = None
     restores: str | None = None  # the run that had these outputs, before a change moved them
+    undoes_repair: bool = False  # so that earlier runs with these outputs were wrong
     before_fault: Differences | None = (
         None  # from the last outputs that told anything, if the baseline's do not
     )

@@ -126,25 +126,33 @@ class Samples:
         return next(self.batches(is_padded=False))
 
     def batches_for(
-        self, inputs: Mapping[str, DeclaredInput], most: int
+        self, inputs: Mapping[str, DeclaredInput], most: int, measured: Mapping[str, Dims] = {}
     ) -> Iterator[dict[str, NDArray[Any]]]:
-        """For another model."""
+        """For another model. An input that only it has is made up, at the shape that it was `measured` at."""
         names = self.own_names(inputs)
+        lost = [name for name, own in names.items() if own not in self.dims and name in measured]
+        names = {name: own for name, own in names.items() if name not in lost}
         for name, own in names.items():
             if own not in self.dims or not _can_have(inputs[name].dims, self.dims[own]):
                 raise InputError(
                     f"it does not take the engine's inputs: {name!r} differs. "
                     "Give them the same names and shapes."
                 )
-        for batch in self.batches(most):
+        for number, batch in enumerate(self.batches(most)):
             yield {
                 name: _as_taken_by(inputs[name], batch[own], self.inputs[own]) for name, own in names.items()
+            } | {
+                name: made_up_inputs.made_up(name, inputs[name], measured[name], batch=number)
+                for name in lost
             }
 
     def own_names(self, inputs: Mapping[str, DeclaredInput]) -> dict[str, str]:
-        """For each input of another model. Those that it names otherwise are matched by their order."""
-        others = [name for name in self.dims if name not in inputs]
-        renamed = dict(zip((name for name in inputs if name not in self.dims), others, strict=False))
+        """For each input of another model. Those that it names otherwise are matched in order, masks last."""
+        theirs, ours = (
+            sorted((name for name in side if name not in other), key=made_up_inputs.is_mask)
+            for side, other in ((inputs, self.dims), (self.dims, inputs))
+        )
+        renamed = dict(zip(theirs, ours, strict=False))
         return {name: renamed.get(name, name) for name in inputs}
 
     def _is_shape(self, name: str) -> bool:

@@ -34,7 +34,7 @@ def made_up(
     dtype, rows = declared.dtype, declared.table_rows
     if dtype == "float8e4m3fn":
         return np.array(random.integers(0, _FP8_ONE, dims), np.uint8)
-    if _MASK.search(name) or (dtype == "bool" and len(dims) > 1):
+    if is_mask(name) or (dtype == "bool" and len(dims) > 1):
         mask = _mask(dims) if is_padded else np.ones(dims, bool)
         return np.array(~mask if _MARKS_PADDING.search(name) else mask)
     if dtype in _FLOATS:
@@ -59,6 +59,10 @@ def made_up(
     if length == 2 and len(dims) > 1 and _SIZES.search(name):  # an engine's shape tensor is built for ones
         return _along_rows(np.array(_UNEQUAL_SIDES), dims)
     return np.ones(dims, dtype)  # valid as an index, a length and a divisor
+
+
+def is_mask(name: str) -> bool:
+    return bool(_MASK.search(name))
 
 
 def _reached(rows: int) -> int:

@@ -74,6 +74,34 @@ def test_what_prepare_uses_counts_though_its_sources_lack_it(repo, machine, tmp_
     assert len(log.read_text()) == 2
 
 
+@pytest.mark.parametrize("python", ["PYTHONPATH=. {} -B", "{} -B -E"])
+def test_a_python_that_cannot_tell_what_it_uses_counts_all_code(repo, machine, tmp_path, python):
+    log = tmp_path / "prepared"
+    prepare = f"echo >> {log}; {python.format(sys.executable)} export.py; {PREPARE}"
+    project = Project(repo, machine, is_prepared=True, prepare=prepare, sources=["sources/"])
+    counts = []
+    for files in (
+        {"export.py": "import helper", "helper.py": ""},
+        {"README.md": "words"},
+        {"helper.py": "# new"},
+    ):
+        project.files |= files
+        project.land()
+        counts.append(len(log.read_text()))
+    assert counts == [1, 1, 2]
+
+
+def test_a_link_that_leads_elsewhere_counts(repo, machine, tmp_path):
+    (repo.path / "current").symlink_to("conf/a.txt")
+    project, prepared = exporting(
+        repo, machine, tmp_path, "", "open('cur' + 'rent')", {"conf/b.txt": "wider"}
+    )
+    (repo.path / "current").unlink()
+    (repo.path / "current").symlink_to("conf/b.txt")
+    project.land()
+    assert prepared() == 2
+
+
 def exporting(repo, machine, tmp_path, arguments, export, files=None):
     """A measured project whose `prepare` runs this code, and how often it has."""
     log = tmp_path / "prepared"

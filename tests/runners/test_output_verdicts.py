@@ -80,6 +80,13 @@ def test_a_move_to_another_layout_is_held_to_the_old_outputs(land, before, after
     assert (code, check(result, "outputs")["status"]) == (int(status == "fail"), status)
 
 
+def test_a_model_that_is_added_beside_a_renamed_one_replaces_nothing(land, repo):  # noqa: F811
+    land(dense())
+    other = '[models.other]\nonnx = "other.onnx"\nbackend = "onnxruntime"'
+    settings = SETTINGS.replace("models.net", "models.renamed") + other
+    assert land(dense(), **{"perfwatch.toml": settings, "other.onnx": dense(activation="Tanh")})[1] == 0
+
+
 def test_models_that_are_renamed_together_each_meet_their_own(land, repo):  # noqa: F811
     def files(prefix, activation):
         other = f'[models.{prefix}_other]\nonnx = "other.onnx"\nbackend = "onnxruntime"'

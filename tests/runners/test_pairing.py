@@ -164,9 +164,9 @@ def test_gpu_backends_pair_too(backend, machines, trtexec, tmp_path, corpus):
     )
     assert (outcome.pair.borrowed, outcome.health.disturbances) == ((), ())
     if backend == "trtexec":  # each with its own flags
-        first, second, *_ = trtexec.calls("--exportTimes")
-        assert {"--useCudaGraph", "--shapes=input.1:32x3x224x224"} <= set(first["words"])
-        assert "--useCudaGraph" not in second["words"]
+        of_base = {"--useCudaGraph", "--shapes=input.1:32x3x224x224"}
+        flags = [of_base.intersection(call["words"]) for call in trtexec.calls("--exportTimes")[:2]]
+        assert sorted(flags, key=len) == [set(), of_base]
 
 
 @pytest.mark.parametrize("major", [8, 10, 11])

@@ -1,5 +1,6 @@
 """A re-export is told from retraining, through `run` and `compare` on ONNX Runtime."""
 
+import io
 import sys
 
 import numpy as np
@@ -178,6 +179,11 @@ def sure(order):
     return serialized([*nodes, node("Softmax", ["b"], ["y"])], {"x": [1, 16]}, weights)
 
 
+def with_inputs(*used, idle=None):
+    nodes = [node("Sum", list(used), ["a"]), node("MatMul", ["a", "w"], ["y"])]
+    return serialized(nodes, {name: [4, 16] for name in (*used, idle) if name}, {"w": drawn(0, 16, 16)})
+
+
 COSINES = np.cos(2 * np.pi * np.outer(range(64), range(16)) / 64)
 HANN = np.hanning(65)[:-1, None]
 BOTH = ("y", "aux")
@@ -188,6 +194,9 @@ CHANGES = {
     "quantised on unscaled data": (adapted(False), quantized(255 / 127), "fail"),
     "features swapped in a scaler": (standardised([0, 1, 2, 3]), standardised([0, 2, 1, 3]), "fail"),
     "classes swapped beside a sure one": (sure([0, 1, 2, 3, 4]), sure([0, 4, 3, 2, 1]), "fail"),
+    "retrained to nothing": (network(), network(kernel=-KERNEL, head=HEAD * 0), "fail"),
+    "an input that is no longer used": (with_inputs("x", "side"), with_inputs("x"), "fail"),
+    "an idle input that is dropped": (with_inputs("x", idle="side"), with_inputs("x"), "pass"),
     "another mel bank": (behind_a_filter(triangles(4.1)), behind_a_filter(triangles(2.1)), "fail"),
     "a lost window": (behind_a_filter(COSINES * HANN), behind_a_filter(COSINES), "fail"),
     "a first layer tuned": (behind_a_filter(drawn(1, 64, 16)), behind_a_filter(drawn(2, 64, 16)), "warn"),
@@ -257,6 +266,26 @@ def test_a_changed_segmenter_that_sees_only_background_is_unjudged(land):  # noq
         model.graph.output[0].type.tensor_type.elem_type = onnx.TensorProto.INT64
         _, code, result = land(model.SerializeToString())
     assert (code, "finds nothing" in result["reason"]) == (3, True)
+
+
+@pytest.mark.parametrize(("bias", "status"), [(0, "warn"), (-100, "fail")])
+def test_training_that_collapses_to_one_answer_fails(land, bias, status):  # noqa: F811
+    np.save(samples := io.BytesIO(), drawn(7, 16, 16))
+    for seed, shift in ((0, 0), (1, bias)):
+        nodes = [
+            node("Gemm", ["x", "w", "b"], ["a"]),
+            node("Relu", ["a"], ["r"]),
+            node("Gemm", ["r", "v", "c"], ["y"]),
+        ]
+        weights = {
+            "w": drawn(seed, 16, 16),
+            "b": drawn(2, 16) + shift,
+            "v": drawn(3, 16, 5),
+            "c": drawn(4, 5),
+        }
+        model = serialized(nodes, {"x": [1, 16]}, weights)
+        result = land(model, 'input_data = "x.npy"', **{"x.npy": samples.getvalue()})[2]
+    assert check(result, "outputs")["status"] == status
 
 
 def test_a_new_head_excuses_no_bug_in_an_output_that_is_renamed(land):  # noqa: F811

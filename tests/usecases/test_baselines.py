@@ -192,6 +192,17 @@ def test_a_ceiling_allows_for_the_error_of_the_next_pair(repo, ratios, code):
     assert verdict(repo)[0] == code
 
 
+@pytest.mark.parametrize(("ms", "code"), [(1.5, 0), (2.0, 1)])
+def test_an_entry_for_a_commit_without_a_run_covers_that_commit_alone(repo, ms, code):
+    land(repo, 1.0)
+    slow = repo.commit("slow, and pushed with the next")
+    land(repo, 1.5)
+    entry = f'[[accepted]]\nmodel = "net"\ngpu = "A100"\nreason = "larger"\ncommit = "{slow}"\n'
+    land(repo, ms, {"perfwatch-accepted.toml": entry + "rules.latency = { base = 1.0, ceiling = 1.6 }"})
+    found, result = verdict(repo)
+    assert (found, result["open_regressions"]) == (code, [])
+
+
 def test_two_models_are_refused_and_not_the_last_judged_alone(repo):
     land(repo)
     done = repo.perfwatch("compare", "--model", "other", "--model", "net")

@@ -93,6 +93,8 @@ CHANGES = {
             ("prompts.txt", "pass"),
             ("data/test.csv", "pass"),
             ("data/X_test.npy", "pass"),
+            ("tests/data/cases.pkl", "pass"),
+            ("data/keywords.txt", "warn"),
             ("data/coefficients.txt", "warn"),
             ("data/weights.npy", "warn"),
         )
@@ -234,6 +236,23 @@ def test_a_named_base_sees_a_wrong_answer_of_the_commits_between(repo):
         measure(repo, files)
         statuses.append(check(verdict(repo, release)[1], "outputs")["status"])
     assert statuses == ["pass", "fail", "fail", "pass"]
+
+
+def test_a_fault_that_outlived_a_commit_fails_again_after_its_revert(repo):
+    measure(repo, {"perfwatch.toml": CAMERA, **bench("'a cat'")})
+    statuses = []
+    for files in (bench("'a dog'"), {"README.md": "a"}, bench("'a cat'"), bench("'a dog'")):
+        measure(repo, files)
+        statuses.append(check(verdict(repo)[1], "outputs")["status"])
+    assert statuses == ["fail", "pass", "warn", "fail"]
+
+
+def test_the_keys_of_a_sample_that_the_baseline_is_lent_are_not_stored(repo):
+    program = bench("{open(name).read(): [0.5, 1.5] for name in glob.glob('samples/*.txt')}", "import glob")
+    measure(repo, {"perfwatch.toml": CAMERA, "samples/1.txt": "alice", **program})
+    measure(repo, {"samples/2.txt": "carol"})
+    result = verdict(repo)[1]
+    assert (check(result, "outputs")["status"], "carol" in json.dumps(result)) == ("pass", False)
 
 
 def test_a_fix_only_warns_and_the_fault_fails_again(repo):

@@ -26,6 +26,7 @@ from perfwatch.engine.tensors.inferred import (
     is_whole,
 )
 from perfwatch.engine.tensors.labels import compare_labels, is_map
+from perfwatch.engine.tensors.targets import FEWEST_SAMPLES
 from perfwatch.engine.tensors.ties import are_few, least_move, moves_by_siblings
 from perfwatch.engine.tensors.values import compare_pictures, compare_values
 from perfwatch.metrics import MOST_DIFFERENCES
@@ -86,7 +87,7 @@ def compare_outputs(
     }
     differences = Differences(
         by_output={
-            name: _difference(gaps[name], old, new, name, own_values.get(name) if is_made_up else None)
+            name: _difference(gaps[name], old, new, name, own_values.get(name), is_made_up)
             for name in largest
         },
         lost=tuple(name for name in old_shapes if name not in names),
@@ -128,21 +129,32 @@ def _at_a_tie(
     return gap._replace(error=max(moves), place=", ".join(filter(None, (gap.place, "at a near tie"))))
 
 
-def _difference(gap: OutputError, old: Inferred, new: Inferred, name: str, values: str | None) -> Difference:
+def _difference(
+    gap: OutputError, old: Inferred, new: Inferred, name: str, values: str | None, is_made_up: bool
+) -> Difference:
     if not gap.error:
         return Difference(0.0, gap.kind)
     place = ", ".join(filter(None, (None if gap.sample is None else f"sample {gap.sample}", gap.place)))
-    was_blank, is_blank = (
-        is_constant(np.concatenate([tensor.ravel() for tensor in side.of_output(name)]))
-        for side in (old, new)
-    )
+    was_blank, is_blank = (_is_blank(side, name, is_made_up) for side in (old, new))
+    if is_blank and not was_blank:
+        place = ", ".join(filter(None, ("now constant", place)))
     return Difference(
         error=float(f"{gap.error:.4g}"),
         kind=gap.kind,
-        where=": ".join(filter(None, (place, values))) or None,
+        where=": ".join(filter(None, (place, values if is_made_up else None))) or None,
         is_blanked=is_blank and not was_blank,
         was_blank=was_blank and not is_blank,
     )
+
+
+def _is_blank(side: Inferred, name: str, is_made_up: bool) -> bool:
+    """One value throughout, or one answer for many real samples. Noise may all look alike to a model."""
+    tensors = side.of_output(name)
+    if is_constant(np.concatenate([tensor.ravel() for tensor in tensors])):
+        return True
+    samples = [sample for tensor in tensors for sample in by_sample(tensor, side.batch_size)]
+    has_many = len(samples) >= FEWEST_SAMPLES and not is_made_up
+    return has_many and all(np.array_equal(sample, samples[0]) for sample in samples)
 
 
 def _non_finite(old: Inferred, new: Inferred, name: str) -> tuple[int, int] | None:

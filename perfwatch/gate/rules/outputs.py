@@ -40,6 +40,7 @@ from perfwatch.gate.verdict import Check
 from perfwatch.metrics import Rule
 
 _SAME_RMS = 1e-4  # it is stored to five digits
+_FEWEST_SAMPLES = 8  # fewer may get one label by chance
 _RUINED = 0.5  # further than quantising moves an output, even on inputs that it was not calibrated for
 
 
@@ -65,6 +66,7 @@ def check_outputs(rule: Rule, case: Case, layers: Layers) -> Check:
     # Accepting a retraining does not call the outputs before it wrong.
     undoes_retraining = was_retrained(after, before)
     valid = case.earlier if undoes_retraining else case.since_outputs_accepted
+    valid = () if head.undoes_repair else valid
     restored = next((point for point in valid if head.restores in point.run_ids), _restored(valid, case.head))
     check = _check(
         rule.leniently if case.is_unchanged else rule, layers.base, layers.head, differences, restored
@@ -184,7 +186,7 @@ def _unmet(rule: Rule, base: Measurement, head: Measurement) -> Check:
 def _is_fault(
     name: str, found: Difference, retrained: bool | None, base: Outputs, head: Outputs, limit: float
 ) -> bool:
-    """Retraining may move an output anywhere, and a repair must move it."""
+    """Retraining may move an output anywhere but to a constant, and a repair must move it."""
     old = base.figures.get(name)
     was_wrong = (base.reference_error or 0) > limit
     is_right = head.reference_error is not None and head.reference_error <= limit
@@ -192,7 +194,16 @@ def _is_fault(
         return False
     new = head.figures.get(name)
     is_emptied = bool(old and new and old.count and not new.count)
-    if is_emptied or (found.is_blanked and found.kind not in ("detections", "labels")):
+    is_pick = found.kind in ("detections", "labels")
+    # A model may rightly find nothing in noise, and a program nothing in other data.
+    has_many_samples = not head.is_made_up and (head.samples or 0) >= _FEWEST_SAMPLES
+    if (
+        head.data_files is None
+        and (found.is_blanked or is_emptied)
+        and (has_many_samples or not (is_pick or is_emptied))
+    ):
+        return True
+    if is_emptied or (found.is_blanked and not is_pick):
         return not retrained
     return retrained is False
 
@@ -202,6 +213,8 @@ def _restored(earlier: Sequence[Point], head: Point) -> Point | None:
 
     A fix may be another setup than the one that it restores. The RMS tells that, of the last outputs before.
     """
+    if not earlier:
+        return None
     base = earlier[-1]
     before = next((point for point in reversed(earlier) if not _has_rms_of(point, base)), None)
     is_fix = bool(before and _has_rms_of(before, head))

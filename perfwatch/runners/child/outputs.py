@@ -268,7 +268,7 @@ def infer_alike(session: Session, todays_job: Job, head: Outputs, base: Measurem
     elif isinstance(session, DrivenProgram):
         inferred = session.inferred()
     else:
-        feeds = samples.batches_for(session.fed, len(taken.tensors.batches))
+        feeds = samples.batches_for(session.fed, len(taken.tensors.batches), base.inputs)
         inferred = _infer(session, feeds, samples.batch_size)
     store.keep(key, Packed.of(inferred))
     return key

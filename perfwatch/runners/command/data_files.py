@@ -69,7 +69,12 @@ def written_keys(code: str) -> list[str]:
 def words_of_data(job: Job) -> list[str]:
     """The names of the files that it reads, and the words in those that are text. Any may be private."""
     root, words = root_of(job), set[str]()
-    for path in job.used_files:
+    # A baseline is lent samples that its survey did not see, and a program may open some only later.
+    folders = {path.parent for path in job.used_files if is_input(path, root) and _is_own(path, root)}
+    beside = (
+        path for folder in folders if folder.is_dir() for path in folder.iterdir() if is_input(path, root)
+    )
+    for path in {*job.used_files, *beside}:
         if is_code(path) or "site-packages" in path.parts or not path.is_file():
             continue
         words.add(path.stem)

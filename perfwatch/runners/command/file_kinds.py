@@ -13,21 +13,22 @@ _SAMPLES = re.compile(
     r"|mp4|avi|mkv|mov|webm|h26[45]|parquet|arrow|pdf)$",
     re.IGNORECASE,
 )
+_ARRAYS = re.compile(r"\.(np[yz]|pkl|pickle)$", re.IGNORECASE)
 _CODE = re.compile(r"\.(py[cix]?|so[\d.]*|c|cc|cpp|cuh?|h|hpp|sh|jinja2?)$")
 _SETTINGS = re.compile(r"\.(toml|ya?ml|ini|cfg|conf|pbtxt)$")
 # Either settings or data. Only a path that says which may excuse anything.
 _TEXT = re.compile(r"\.(jsonl?|txt|csv|tsv|xml|names)$", re.IGNORECASE)
 _OF_INPUTS = re.compile(
-    r"input|sample|prompt|example|request|quer|sentence|fixture|text|data|test|bench|\bval\b|validation",
+    r"input|sample|prompt|example|request|quer|sentence|fixture|(?<![a-z])(tests?|val)(?![a-z])|bench|validation",
     re.IGNORECASE,
 )
 _OF_A_MODEL = re.compile(
     r"weight|coef|model|bias|mean|std|stat|scale|norm|calib|vocab|merges|token|embed|index|table|lut|anchor"
-    r"|gallery|matrix|kernel|dict|rule|stop",
+    r"|gallery|matrix|kernel|dict|rule|stop|pattern|templat|system",
     re.IGNORECASE,
 )
 _OF_DATA = re.compile(
-    rf"{_OF_INPUTS.pattern}|weight|coef|annotation|truth",
+    rf"{_OF_INPUTS.pattern}|text|data|test|weight|coef|annotation|truth",
     re.IGNORECASE,
 )
 _OF_SETTINGS = re.compile(r"config|setting|param|thresh|label|class|process|option", re.IGNORECASE)
@@ -58,10 +59,10 @@ def is_sample(file: Path) -> bool:
 
 
 def holds_inputs(in_project: Path) -> bool:
-    """Arrays and texts may be the model's as well, so they count only if their path calls them data."""
+    """Arrays and texts may be the model's, so they count only if their path calls them inputs or tests."""
     if _OF_A_MODEL.search(in_project.stem) or is_named_as_settings(in_project):
         return is_sample(in_project)
-    is_array_or_text = _SAMPLES.search(in_project.name) or (
+    is_array_or_text = _ARRAYS.search(in_project.name) or (
         is_text(in_project) and not holds_settings(in_project)
     )
     return is_sample(in_project) or bool(is_array_or_text and _OF_INPUTS.search(str(in_project)))

@@ -36,6 +36,11 @@ def with_predecessors(ancestors: Ancestors, judged: Judged) -> Judged:
 
 
 def _gave_way(ancestors: Ancestors, earlier: RunSummary, model: str, newcomers: list[RunSummary]) -> bool:
+    renamed = [
+        run.series.model for run in newcomers if run.fingerprint and run.fingerprint == earlier.fingerprint
+    ]
+    if renamed and model not in renamed:
+        return False
     workloads = [run for run in newcomers if is_within(run.series.model, earlier.series.model)]
     if workloads or is_deleted_test(ancestors, earlier):
         return min(workloads or newcomers, key=lambda run: _distance(earlier, run)).series.model == model

@@ -1,6 +1,8 @@
 """Stored runs as replayed series. Every command that judges or shows a history goes through here."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
+from itertools import takewhile
 
 from msgspec.structs import replace
 
@@ -22,9 +24,19 @@ def replay_all(
     settings = under_current_names(workspace.settings, history.current_names)
     files = workspace.accepted_by_commit({commit.sha for commits in measured.values() for commit in commits})
 
+    @cache
+    def measured_by(series: Series) -> dict[str, str]:
+        return _first_measured(workspace, history, [commit.sha for commit in measured[series]])
+
+    def at_a_measured_commit(entry: Acceptance, series: Series) -> Acceptance:
+        """Or one for a commit without a run would cover the change that adds the entry."""
+        if entry.commit is None or any(commit.sha == entry.commit for commit in measured[series]):
+            return entry
+        return replace(entry, commit=measured_by(series).get(entry.commit, entry.commit))
+
     def about(series: Series, entries: Sequence[Acceptance]) -> list[Acceptance]:
         return [
-            entry
+            at_a_measured_commit(entry, series)
             for entry in entries
             if history.current_names(entry.model, entry.gpu) == series[:2]
             and entry.backend in (None, series.backend)
@@ -44,3 +56,13 @@ def replay_all(
             filled[::-1], Policy.of(settings, series.model, series.gpu, overrides), today
         )
     return replays
+
+
+def _first_measured(workspace: Workspace, history: History, shas: Sequence[str]) -> dict[str, str]:
+    """For each commit between these measured ones, the one whose run first shows its change."""
+    found: dict[str, str] = {}
+    if shas:
+        measured, later = set(shas), shas[-1]
+        for sha in takewhile(lambda sha: sha != shas[0], workspace.ancestry(history, later)):
+            found[sha] = later = sha if sha in measured else later
+    return found

@@ -49,8 +49,9 @@ class OutputEvidence(NamedTuple):
         if not (is_revived or (outputs.baseline_error or 0) > rule.threshold):
             return run
         right, wrong = self._load(right_id), self._load(wrong_id)
-        was_repair = wrong.outputs and wrong.outputs.restores
-        if was_repair or was_retrained(right, wrong) or was_retrained(right, run.measurement):
+        if wrong.outputs and wrong.outputs.restores:
+            return _with_outputs(run, replace(outputs, undoes_repair=True))
+        if was_retrained(right, wrong) or was_retrained(right, run.measurement):
             return run
         differences = self._compared(run, right_id).baseline
         if differences is None or differences.error is None:

@@ -1,6 +1,7 @@
 """A model's `sources`: the files that decide what `prepare` makes, or how fast a program is."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -9,12 +10,20 @@ from msgspec.structs import replace
 from perfwatch.errors import InputError
 from perfwatch.history.git import Repository
 from perfwatch.runners.build.source import hash_files
-from perfwatch.runners.command.file_kinds import BY_PRODUCT, holds_weights
+from perfwatch.runners.command.file_kinds import BY_PRODUCT, holds_weights, is_code, may_hold_settings
 from perfwatch.runners.command.outside import words_of
+from perfwatch.runners.command.surroundings import shell_code
 from perfwatch.runners.protocol import Job
 from perfwatch.runs.run import digest
 from perfwatch.usecases.measure.listings import tracked_entries
 from perfwatch.usecases.measure.named_files import named_by_prepare
+
+# A Python that starts so does not load our `sitecustomize`, and cannot tell which files it uses.
+_HIDES_USAGE = re.compile(
+    r"\bPYTHONPATH *:?=(?!\S*\$[{(]?PYTHONPATH)|\bunset PYTHONPATH|\benv -i"
+    r"|python[\d.]*(\s+-\w+)*\s+-\w*[EIS]\w*\s"
+    r"|\b(docker|podman|apptainer|singularity|sudo|tox)\s"
+)
 
 
 def hash_sources(job: Job) -> str:
@@ -27,10 +36,21 @@ def hash_sources(job: Job) -> str:
         names.update(found, _behind_links(repository, found))
     if names and job.model.is_program:
         names.update(_named_by_commands(job, repository))
+    tracked = repository.files(".")
+    made = {_from_root(job, repository, file) for file in (job.model.onnx, job.model.engine) if file}
     if names and job.model.prepare:
-        made = {_from_root(job, repository, file) for file in (job.model.onnx, job.model.engine) if file}
         names.update(named_by_prepare(job, repository) - made)
-    return hash_named(repository.root, names or repository.files("."))
+    if names and any(
+        _HIDES_USAGE.search(shell_code(job, code)) for code in (job.model.prepare, job.model.command)
+    ):
+        names.update(name for name in tracked if _may_be_read(Path(name)) and name not in made)
+    # Only the file behind a link is seen to be used, so each link counts.
+    links = {name: os.readlink(path) for name in tracked if (path := repository.root / name).is_symlink()}
+    return digest((hash_named(repository.root, names or tracked), links))
+
+
+def _may_be_read(file: Path) -> bool:
+    return is_code(file) or may_hold_settings(file) or holds_weights(file)
 
 
 def hash_ignored_sources(job: Job, model_file: Path | None) -> str:

@@ -100,3 +100,9 @@ def minilm(tmp_path_factory):
         return path
 
     return fetched
+
+
+@pytest.fixture(autouse=True)
+def _base_loads_first(monkeypatch):
+    """No test depends on chance."""
+    monkeypatch.setattr("perfwatch.runners.child.pairing._orders_by_chance", lambda: [(0, 1), (1, 0)])

@@ -1,10 +1,12 @@
 """What `run` pairs, with real repositories and the onnxruntime backend."""
 
+import random
 import shutil
 
 import pytest
 
 from perfwatch.engine.measurement import Health
+from perfwatch.runners.child import pairing
 from perfwatch.runners.child.pairing import PairOrder, PairOutcome
 from perfwatch.runners.ort.runner import OnnxRuntimeSession
 from perfwatch.runners.protocol import Round
@@ -202,3 +204,9 @@ def test_smaller_shapes_hide_no_slowdown(repo, cache, monkeypatch):
         run(repo)
     code, result = verdict(repo)
     assert (code, result["shapes"], check(result, "latency")["status"]) == (1, "1x16x8x8", "fail")
+
+
+def test_either_side_may_load_first(monkeypatch):
+    monkeypatch.undo()
+    monkeypatch.setattr(pairing, "random", random.Random(0))
+    assert {pairing._orders_by_chance()[0] for _ in range(20)} == {(0, 1), (1, 0)}

@@ -59,7 +59,7 @@ def heads(activation, names=("y",), tuned=1, order=1):
     weights = {"w": drawn(0, 16, 16)[:, ::order].copy()}
     if "aux" in names:
         nodes += [node("MatMul", ["a", "down"], ["b"]), node("MatMul", ["b", "up"], ["aux"])]
-        weights |= {"down": drawn(1, 16, 2), "up": drawn(2, 2, 16) * tuned}
+        weights |= {"down": drawn(1, 16, 2), "up": drawn(1 + tuned, 2, 16)}
     return serialized(nodes, {"x": [4, 16]}, weights, names)
 
 
@@ -184,6 +184,16 @@ def with_inputs(*used, idle=None):
     return serialized(nodes, {name: [4, 16] for name in (*used, idle) if name}, {"w": drawn(0, 16, 16)})
 
 
+def with_angles(theta):
+    angles = np.outer(range(8), theta ** -np.linspace(0, 1, 16)).astype(np.float32)
+    nodes = [
+        node("MatMul", ["x", "w"], ["a"]),
+        node("Cos", ["angles"], ["c"]),
+        node("Mul", ["a", "c"], ["y"]),
+    ]
+    return serialized(nodes, {"x": [8, 16]}, {"w": drawn(0, 16, 16), "angles": angles})
+
+
 COSINES = np.cos(2 * np.pi * np.outer(range(64), range(16)) / 64)
 HANN = np.hanning(65)[:-1, None]
 BOTH = ("y", "aux")
@@ -197,6 +207,8 @@ CHANGES = {
     "retrained to nothing": (network(), network(kernel=-KERNEL, head=HEAD * 0), "fail"),
     "an input that is no longer used": (with_inputs("x", "side"), with_inputs("x"), "fail"),
     "an idle input that is dropped": (with_inputs("x", idle="side"), with_inputs("x"), "pass"),
+    "a folded batch norm that lost its statistics": (network(True), network(True, kernel=KERNEL * 5), "fail"),
+    "other angles": (with_angles(10_000), with_angles(100), "fail"),
     "another mel bank": (behind_a_filter(triangles(4.1)), behind_a_filter(triangles(2.1)), "fail"),
     "a lost window": (behind_a_filter(COSINES * HANN), behind_a_filter(COSINES), "fail"),
     "a first layer tuned": (behind_a_filter(drawn(1, 64, 16)), behind_a_filter(drawn(2, 64, 16)), "warn"),
@@ -286,6 +298,13 @@ def test_training_that_collapses_to_one_answer_fails(land, bias, status):  # noq
         model = serialized(nodes, {"x": [1, 16]}, weights)
         result = land(model, 'input_data = "x.npy"', **{"x.npy": samples.getvalue()})[2]
     assert check(result, "outputs")["status"] == status
+
+
+@pytest.mark.parametrize(("activation", "status"), [("Relu", "warn"), ("Tanh", "fail")])
+def test_a_return_to_a_models_own_reference_excuses_no_bug(land, activation, status):  # noqa: F811
+    settings = 'reference = true\nrules.accuracy.threshold = "0.1%"\n'
+    assert land(heads("Relu"), settings + "dynamic_quantization = true")[1] == 1
+    assert check(land(heads(activation), settings)[2], "outputs")["status"] == status
 
 
 def test_a_new_head_excuses_no_bug_in_an_output_that_is_renamed(land):  # noqa: F811

@@ -203,6 +203,15 @@ def test_an_entry_for_a_commit_without_a_run_covers_that_commit_alone(repo, ms, 
     assert (found, result["open_regressions"]) == (code, [])
 
 
+def test_a_model_that_is_split_into_workloads_is_held_to_the_one_at_its_shapes(repo):
+    land(repo, 1.0)
+    table = '[models.net]\nonnx = "net.onnx"\n[models.net.workloads.bulk]\n[models.net.workloads.online]'
+    land(repo, 5.0, {"perfwatch.toml": table}, model="net/bulk")
+    store(repo, 0.7, model="net/online", inputs={"t0": (1, 8, 4, 4)})
+    code, result = verdict(repo)
+    assert (code, result["model"], failed_rules(result)) == (1, "net/bulk", ["series"])
+
+
 def test_two_models_are_refused_and_not_the_last_judged_alone(repo):
     land(repo)
     done = repo.perfwatch("compare", "--model", "other", "--model", "net")

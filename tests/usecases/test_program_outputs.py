@@ -5,7 +5,7 @@ import json
 import pytest
 
 from perfwatch.usecases.measure.measurer import Measurer
-from tests.runners.test_retraining import HEAD, network
+from tests.runners.test_retraining import HEAD, drawn, network
 from tests.runs import check, verdict
 from tests.usecases.test_programs import CAMERA, _quickly, measure  # noqa: F401
 
@@ -111,7 +111,7 @@ CHANGES = {
     ),
     "retrained": (
         bench(INFERRED, ON_ORT) | {"net.onnx": network()},
-        {"net.onnx": network(head=HEAD * 2)},
+        {"net.onnx": network(head=drawn(9, *HEAD.shape))},
         "warn",
     ),
     "a wrong graph": (

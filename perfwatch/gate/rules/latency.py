@@ -120,7 +120,7 @@ def note_on_samples(case: Case, latency: Check, other_data: Sequence[str]) -> st
     if other_data and latency.fails_or_warns:
         return (
             f"The two sides read other data ({listed(other_data)}). If that is input, "
-            "keep it in a folder `samples/`, and both get today's."
+            "have the program read all of a folder `samples/`, and both get today's."
         )
     return "The samples changed, and both sides were timed on today's." if case.has_other_samples else None
 

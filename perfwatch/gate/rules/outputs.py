@@ -34,6 +34,7 @@ from perfwatch.gate.rules.retraining import (
     has_same_weights_behind,
     have_tables_only_grown,
     was_quantized,
+    were_only_rescaled,
 )
 from perfwatch.gate.series.points import Point
 from perfwatch.gate.verdict import Check
@@ -41,7 +42,7 @@ from perfwatch.metrics import Rule
 
 _SAME_RMS = 1e-4  # it is stored to five digits
 _FEWEST_SAMPLES = 8  # fewer may get one label by chance
-_RUINED = 0.5  # further than quantising moves an output, even on inputs that it was not calibrated for
+_RUINED = 0.5  # further than quantising or recalibrating moves an output, even on made-up inputs
 
 
 def check_outputs(rule: Rule, case: Case, layers: Layers) -> Check:
@@ -140,9 +141,10 @@ def _check(rule: Rule, old: Engine, new: Engine, differences: Differences, resto
     untouched = [name for name in moved if retrained and _is_untouched(name, differences, base, head)]
     if untouched:
         notes.append(f"but none of those that reach {listed(untouched)}")
-    ruined = [name for name in moved if moved[name].error > _RUINED and was_quantized(base, head)]
-    if ruined and retrained:
-        notes.append("they were quantised, which should not move it so far: check the calibration data")
+    ruined = [name for name in moved if moved[name].error > _RUINED and name not in untouched]
+    if not (ruined and retrained and (why := _why_not_trained(base, head))):
+        ruined, why = [], None
+    notes.append(why)
     faults = [
         name
         for name, found in moved.items()
@@ -159,6 +161,23 @@ def _check(rule: Rule, old: Engine, new: Engine, differences: Differences, resto
     if not check.fails_or_warns and (differences.added or renames):
         return replace(check, status="warn")
     return check
+
+
+def _why_not_trained(base: Outputs, head: Outputs) -> str | None:
+    """Where the weights changed in a way that explains only a small move."""
+    if was_quantized(base, head):
+        return "they were quantised, which should not move it so far: check the calibration data"
+    if were_only_rescaled(base, head):
+        return "they were only rescaled or shifted, not trained: check a batch norm's statistics"
+    return None
+
+
+def _is_repair(found: Difference, base: Outputs, head: Outputs, limit: float) -> bool:
+    """A return to the reference moves no further than the baseline was off, unless the reference moved."""
+    was_off, is_off = base.reference_error or 0, head.reference_error
+    if was_off <= limit or is_off is None or is_off > limit or found.is_blanked:
+        return False
+    return was_off >= _RUINED or found.error <= 2 * (was_off + is_off)
 
 
 def _is_untouched(name: str, differences: Differences, base: Outputs, head: Outputs) -> bool:
@@ -188,9 +207,7 @@ def _is_fault(
 ) -> bool:
     """Retraining may move an output anywhere but to a constant, and a repair must move it."""
     old = base.figures.get(name)
-    was_wrong = (base.reference_error or 0) > limit
-    is_right = head.reference_error is not None and head.reference_error <= limit
-    if found.was_blank or (old and old.broken_samples) or (was_wrong and is_right):
+    if found.was_blank or (old and old.broken_samples) or _is_repair(found, base, head, limit):
         return False
     new = head.figures.get(name)
     is_emptied = bool(old and new and old.count and not new.count)

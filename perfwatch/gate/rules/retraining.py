@@ -77,6 +77,13 @@ def have_tables_only_grown(old: Outputs, new: Outputs) -> bool:
     return len(added) == len(lost) > 0 and all(has_grown)
 
 
+def were_only_rescaled(old: Outputs, new: Outputs) -> bool:
+    """Every matrix kept its signs, as when a folded batch norm has other statistics."""
+    before, after = old.weights or (), new.weights or ()
+    has_matrices = any(weight.is_matrix for weight in after) and not changed_files(old, new)
+    return has_matrices and not _not_folded(_others(after, before), before)
+
+
 def was_quantized(old: Outputs, new: Outputs) -> bool:
     """Matrices of the same sizes became integers. Their figures cannot tell if they were trained too."""
     before, after = (

@@ -20,6 +20,7 @@ from perfwatch.runs.run import digest
 
 _FRACTION_BITS = {"float": 23, "double": 23, "float16": 10, "bfloat16": 7, "int8": 23, "uint8": 23}
 _ELEMENTWISE = ("Add", "Sub", "Mul", "Div")
+_QUANTIZERS = ("QuantizeLinear", "DequantizeLinear")
 _MOST_CONSTANTS = 4  # a scale or a mean for each colour belongs to the graph
 _MOST_WHOLE_NUMBERS = 256  # more are quantised weights
 _LOOK_UPS = ("Gather", "Slice", "RotaryEmbedding", "GroupQueryAttention")
@@ -41,7 +42,7 @@ def read_weights(path: Path) -> Weights:
     import onnx
 
     model = onnx.load(path, format="protobuf", load_external_data=False)
-    hashes, each, offsets = [], [], _offsets_and_scales(model.graph)
+    hashes, each, offsets = [], [], _offsets_and_scales(model.graph) | _never_trained(model.graph)
     by_name, tables, lone = {}, _looked_up(model.graph), _lone_matrix(model.graph)
     for tensor in (*stored_tensors(model), *_in_attributes(model.graph)):
         count, dtype = math.prod(tensor.dims), onnx.TensorProto.DataType.Name(tensor.data_type).lower()
@@ -150,6 +151,12 @@ def _offsets_and_scales(graph: Any) -> set[str]:
         return set()
     has_other_matrices = not others.isdisjoint(tensors.keys() - vectors)
     return (set(tensors) if has_other_matrices else vectors) - others
+
+
+def _never_trained(graph: Any) -> set[str]:
+    """The scales that calibration finds, and the angles of rotary positions."""
+    scales = (name for node in graph.node if node.op_type in _QUANTIZERS for name in node.input[1:])
+    return {*scales, *(node.input[0] for node in graph.node if node.op_type in ("Sin", "Cos"))}
 
 
 def _lone_matrix(graph: Any) -> set[str]:

@@ -159,7 +159,7 @@ class _Pairing:
         self._steadiness = Steadiness(*(side.side.measurement.outputs or Outputs() for side in self._sides))
         # Whichever goes first meets a colder machine and other free memory, so they take turns at that.
         # It matters most in the first launch, so chance decides that one.
-        orders = cycle(random.sample([(0, 1), (1, 0)], 2))
+        orders = cycle(_orders_by_chance())
         while True:
             order = next(orders)
             for side in self._sides:
@@ -296,6 +296,10 @@ class _Pairing:
             layers_ms=typical_layer_times(self._profiles) if self._profiles else None,
             varying=self._steadiness.varying,
         )
+
+
+def _orders_by_chance() -> list[tuple[int, int]]:
+    return random.sample([(0, 1), (1, 0)], 2)
 
 
 def _is_program_with_outputs(side: Side) -> bool:

@@ -49,10 +49,11 @@ def _gave_way(ancestors: Ancestors, earlier: RunSummary, model: str, newcomers: 
     return bool(expected) and not any(is_within(earlier.series.model, name) for name in expected)
 
 
-def _distance(test: RunSummary, newcomer: RunSummary) -> tuple[bool, bool, bool, float]:
-    """One successor: of a test's own function and file if there is one, and the nearest in time."""
+def _distance(test: RunSummary, newcomer: RunSummary) -> tuple[float, ...]:
+    """One successor: at its shapes, of a test's own function and file, and else the nearest in time."""
     old, new, before, after = test.series.model, newcomer.series.model, time_of(test), time_of(newcomer)
     return (
+        test.series.shapes != newcomer.series.shapes,
         _function_of(old) != _function_of(new),
         not _function_of(new).startswith(_function_of(old)),
         old.partition("[")[0] != new.partition("[")[0],

@@ -221,6 +221,14 @@ def test_todays_date_is_no_fault(repo, tmp_path, monkeypatch, is_midnight, score
     assert check(verdict(repo)[1], "outputs")["status"] == status
 
 
+def test_two_calls_make_no_value_constant_and_give_none_away(repo):
+    measure(repo, {"perfwatch.toml": CAMERA, **bench("{'score': 0.5, 'parts': [900.5, 0.1, 0.2, 0.3]}")})
+    result = verdict(repo)[1]
+    assert ("constant" in " ".join(result["notes"]), result["head"]["totals"]["output_rms"]) == (False, None)
+    measure(repo, bench("{'score': [0.7, 0.2], 'parts': [900.5, 0.1, 0.2, 0.3]}"))
+    assert check(verdict(repo)[1], "outputs")["status"] == "fail"
+
+
 def test_no_text_is_stored_or_published(repo):
     measure(repo, {"perfwatch.toml": CAMERA, **bench("[{'word': 'secret', 'at': 0.5}]")})
     measure(repo, bench("[{'word': 'private', 'at': 0.5}]"))

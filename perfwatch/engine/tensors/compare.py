@@ -150,9 +150,10 @@ def _difference(
 def _is_blank(side: Inferred, name: str, is_made_up: bool) -> bool:
     """One value throughout, or one answer for many real samples. Noise may all look alike to a model."""
     tensors = side.of_output(name)
-    if is_constant(np.concatenate([tensor.ravel() for tensor in tensors])):
-        return True
     samples = [sample for tensor in tensors for sample in by_sample(tensor, side.batch_size)]
+    are_enough = tensors[0].size > 1 or len(samples) >= FEWEST_SAMPLES  # one value may well come twice
+    if are_enough and is_constant(np.concatenate([tensor.ravel() for tensor in tensors])):
+        return True
     has_many = len(samples) >= FEWEST_SAMPLES and not is_made_up
     return has_many and all(np.array_equal(sample, samples[0]) for sample in samples)
 

@@ -20,6 +20,7 @@ from perfwatch.engine.outputs import (
 )
 from perfwatch.gate.rules.accuracy import tolerance
 from perfwatch.gate.rules.case import Case, Layers, MissingData, against, skipped
+from perfwatch.gate.rules.excuses import faults_among
 from perfwatch.gate.rules.output_evidence import (
     describe_worst,
     findings_of,
@@ -29,20 +30,11 @@ from perfwatch.gate.rules.output_evidence import (
     what_changed,
     whole_comparison,
 )
-from perfwatch.gate.rules.retraining import (
-    changed_files,
-    has_same_weights_behind,
-    have_tables_only_grown,
-    was_quantized,
-    were_only_rescaled,
-)
 from perfwatch.gate.series.points import Point
 from perfwatch.gate.verdict import Check
 from perfwatch.metrics import Rule
 
 _SAME_RMS = 1e-4  # it is stored to five digits
-_FEWEST_SAMPLES = 8  # fewer may get one label by chance
-_RUINED = 0.5  # further than quantising or recalibrating moves an output, even on made-up inputs
 
 
 def check_outputs(rule: Rule, case: Case, layers: Layers) -> Check:
@@ -138,18 +130,8 @@ def _check(rule: Rule, old: Engine, new: Engine, differences: Differences, resto
         what_changed(before, after) if moved else None,
     ]
     retrained = was_retrained(before, after)
-    untouched = [name for name in moved if retrained and _is_untouched(name, differences, base, head)]
-    if untouched:
-        notes.append(f"but none of those that reach {listed(untouched)}")
-    ruined = [name for name in moved if moved[name].error > _RUINED and name not in untouched]
-    if not (ruined and retrained and (why := _why_not_trained(base, head))):
-        ruined, why = [], None
-    notes.append(why)
-    faults = [
-        name
-        for name, found in moved.items()
-        if _is_fault(name, found, False if name in (*untouched, *ruined) else retrained, base, head, limit)
-    ]
+    faults, why = faults_among(moved, differences, base, head, retrained, limit)
+    notes += why
     # Which outputs a program has may depend on its data: it returns no boxes for an empty picture.
     has_lost = bool(differences.lost) and not (retrained and head.data_files is not None)
     is_wrong = bool(faults) or has_lost
@@ -163,32 +145,6 @@ def _check(rule: Rule, old: Engine, new: Engine, differences: Differences, resto
     return check
 
 
-def _why_not_trained(base: Outputs, head: Outputs) -> str | None:
-    """Where the weights changed in a way that explains only a small move."""
-    if was_quantized(base, head):
-        return "they were quantised, which should not move it so far: check the calibration data"
-    if were_only_rescaled(base, head):
-        return "they were only rescaled or shifted, not trained: check a batch norm's statistics"
-    return None
-
-
-def _is_repair(found: Difference, base: Outputs, head: Outputs, limit: float) -> bool:
-    """A return to the reference moves no further than the baseline was off, unless the reference moved."""
-    was_off, is_off = base.reference_error or 0, head.reference_error
-    if was_off <= limit or is_off is None or is_off > limit or found.is_blanked:
-        return False
-    return was_off >= _RUINED or found.error <= 2 * (was_off + is_off)
-
-
-def _is_untouched(name: str, differences: Differences, base: Outputs, head: Outputs) -> bool:
-    """By the weights that changed. A new token does add a logit, and may be the one that is picked."""
-    if has_same_weights_behind(name, base, head, differences.renamed):
-        return True
-    old, new = base.figures.get(name), head.figures.get(name)
-    is_alike = bool(old and new and old.shape == new.shape and not (new.is_whole or new.is_set))
-    return is_alike and have_tables_only_grown(base, head) and not changed_files(base, head)
-
-
 def _unmet(rule: Rule, base: Measurement, head: Measurement) -> Check:
     """A changed model must not pass unremarked, nor at all where the rule could have failed it."""
     has_reference = head.outputs and head.outputs.reference_error is not None
@@ -200,29 +156,6 @@ def _unmet(rule: Rule, base: Measurement, head: Measurement) -> Check:
         )
     check = skipped(rule, "the baseline could not be run, and figures alone vouch for nothing")
     return check if is_same_model(base, head) else replace(check, status="warn")
-
-
-def _is_fault(
-    name: str, found: Difference, retrained: bool | None, base: Outputs, head: Outputs, limit: float
-) -> bool:
-    """Retraining may move an output anywhere but to a constant, and a repair must move it."""
-    old = base.figures.get(name)
-    if found.was_blank or (old and old.broken_samples) or _is_repair(found, base, head, limit):
-        return False
-    new = head.figures.get(name)
-    is_emptied = bool(old and new and old.count and not new.count)
-    is_pick = found.kind in ("detections", "labels")
-    # A model may rightly find nothing in noise, and a program nothing in other data.
-    has_many_samples = not head.is_made_up and (head.samples or 0) >= _FEWEST_SAMPLES
-    if (
-        head.data_files is None
-        and (found.is_blanked or is_emptied)
-        and (has_many_samples or not (is_pick or is_emptied))
-    ):
-        return True
-    if is_emptied or (found.is_blanked and not is_pick):
-        return not retrained
-    return retrained is False
 
 
 def _restored(earlier: Sequence[Point], head: Point) -> Point | None:

@@ -112,7 +112,9 @@ def _take(
         unused_samples=max(samples.count - count, 0),
     )
     outputs, hints = _with_model(job, outputs)
-    figures = figures_of(inferred, outputs.is_made_up, hints)
+    # A program's second call mostly repeats the first, and would make an RMS seem to blend more values.
+    described = inferred._replace(batches=inferred.batches[:1]) if job.model.is_program else inferred
+    figures = figures_of(described, outputs.is_made_up, hints)
     ignored = tuple(name for name in kinds if kinds[name] == IGNORED)
     judged = {name: figures[name] for name in figures if name not in ignored}
     random = tuple(name for name, hint in hints.items() if hint.is_random and name not in kinds)

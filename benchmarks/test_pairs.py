@@ -45,6 +45,7 @@ def decoder(nudge):
 def results_of(repo, threshold, base, changes):  # noqa: F811
     """The result of each change on a branch of its own, and the seconds that its `run` took."""
     settings = f'{SETTINGS}rules.latency.threshold = "{threshold}"\n'
+    settings += 'rules.accuracy.level = "off"\n'  # a hundred random convolutions overflow
     repo.commit("the base", {"model.onnx": base, "perfwatch.toml": settings})
     measure(repo)
     for number, change in enumerate(changes):

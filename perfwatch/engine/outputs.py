@@ -14,6 +14,7 @@ MADE_UP = "made-up"  # starts the name of inputs that are nobody's samples
 RANDOM = "random"  # trtexec's own
 _SEEDED = "seeded"  # those that format 2 made up
 _FEWEST_HIDDEN = 8
+MANY_SAMPLES = 8  # fewer may agree by chance
 
 
 class Figures(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):

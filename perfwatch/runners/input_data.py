@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perfwatch.engine.model_graph import Dims
-from perfwatch.engine.outputs import MADE_UP
+from perfwatch.engine.outputs import MADE_UP, MANY_SAMPLES
 from perfwatch.errors import InputError
 from perfwatch.readers import polygraphy
 from perfwatch.readers.onnx.file import load_without_weights
@@ -28,7 +28,6 @@ from perfwatch.runs.run import digest
 _STORAGE = {"float": "float32", "double": "float64", "bfloat16": "uint16", "float8e4m3fn": "uint8"}
 _NATIVE = {"float16", "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"}
 MOST_BATCHES = 128
-_MADE_UP_SAMPLES = 8
 
 _Given = dict[str, tuple[NDArray[Any], Path]]  # by input name
 
@@ -109,7 +108,7 @@ class Samples:
 
     def batches(self, most: int = MOST_BATCHES, is_padded: bool = True) -> Iterator[dict[str, NDArray[Any]]]:
         """In their own types. The samples start again to fill the last one."""
-        count = _MADE_UP_SAMPLES if self.are_made_up else self.count
+        count = MANY_SAMPLES if self.are_made_up else self.count
         for number in range(min(math.ceil(count / self.batch_size), most)):
             yield {name: self._values(name, number, is_padded) for name in self.dims}
 

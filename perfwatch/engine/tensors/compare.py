@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from perfwatch.engine.outputs import (
+    MANY_SAMPLES,
     Difference,
     Differences,
     OutputKind,
@@ -26,7 +27,6 @@ from perfwatch.engine.tensors.inferred import (
     is_whole,
 )
 from perfwatch.engine.tensors.labels import compare_labels, is_map
-from perfwatch.engine.tensors.targets import FEWEST_SAMPLES
 from perfwatch.engine.tensors.ties import are_few, least_move, moves_by_siblings
 from perfwatch.engine.tensors.values import compare_pictures, compare_values
 from perfwatch.metrics import MOST_DIFFERENCES
@@ -151,10 +151,10 @@ def _is_blank(side: Inferred, name: str, is_made_up: bool) -> bool:
     """One value throughout, or one answer for many real samples. Noise may all look alike to a model."""
     tensors = side.of_output(name)
     samples = [sample for tensor in tensors for sample in by_sample(tensor, side.batch_size)]
-    are_enough = tensors[0].size > 1 or len(samples) >= FEWEST_SAMPLES  # one value may well come twice
+    are_enough = tensors[0].size > 1 or len(samples) >= MANY_SAMPLES  # one value may well come twice
     if are_enough and is_constant(np.concatenate([tensor.ravel() for tensor in tensors])):
         return True
-    has_many = len(samples) >= FEWEST_SAMPLES and not is_made_up
+    has_many = len(samples) >= MANY_SAMPLES and not is_made_up
     return has_many and all(np.array_equal(sample, samples[0]) for sample in samples)
 
 

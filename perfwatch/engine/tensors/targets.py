@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from perfwatch.engine.outputs import MANY_SAMPLES
 from perfwatch.engine.tensors.inferred import Array, Scaler
 
 MOST_TARGETS = 64
-FEWEST_SAMPLES = 8
 _FP16_STEP = 2.0**-10  # relative
 _MOST_ROUNDING = 0.1  # of a target's scale
 # One layer's small output may be so by chance, and is then only as exact as the large ones.
@@ -36,7 +36,7 @@ def _before_scaling(old: Array, new: Array, scaler: Scaler) -> Worst:
 
 
 def _by_column(old: Array, new: Array) -> Worst | None:
-    if old.size < FEWEST_SAMPLES * old.shape[-1]:
+    if old.size < MANY_SAMPLES * old.shape[-1]:
         return None
     distance, rows = np.abs(new - old), tuple(range(old.ndim - 1))
     errors = _rms(distance, rows) / np.maximum(_rms(old, rows), _SMALLEST_SIZE)
@@ -48,7 +48,7 @@ def _by_column(old: Array, new: Array) -> Worst | None:
 
 def _ignoring_inputs(old: Array, new: Array) -> Worst | None:
     """Every sample now gives the same answer, and rounding to FP16 has not made it so."""
-    if len(old) < FEWEST_SAMPLES or (new != new[0]).any() or (new == new.astype(np.float16)).all():
+    if len(old) < MANY_SAMPLES or (new != new[0]).any() or (new == new.astype(np.float16)).all():
         return None
     has_varied = (np.ptp(old, axis=0) > _FP16_STEP / 8 * np.abs(old).max(axis=0)).any()
     return (1.0, _place_of_largest(np.abs(new - old))) if has_varied else None

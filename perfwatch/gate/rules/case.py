@@ -51,6 +51,10 @@ class Case(Struct, frozen=True):
         return self.head.has_setup_of(self.base)
 
     @property
+    def accepts_latency(self) -> bool:
+        return any("latency" in entry.rules for entry in self.accepted)
+
+    @property
     def has_other_samples(self) -> bool:
         """The baseline's stored times are then of other work than the head's."""
         return bool(self.paired and self.paired.pair and self.paired.pair.lent_samples)

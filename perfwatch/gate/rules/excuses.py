@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from perfwatch.engine.outputs import Difference, Differences, Outputs, listed
+from perfwatch.engine.outputs import MANY_SAMPLES, Difference, Differences, Outputs, listed
 from perfwatch.gate.rules.retraining import (
     changed_files,
     has_same_weights_behind,
@@ -11,7 +11,6 @@ from perfwatch.gate.rules.retraining import (
     were_only_rescaled,
 )
 
-_FEWEST_SAMPLES = 8  # fewer may get one label by chance
 _RUINED = 0.5  # further than quantising or recalibrating moves an output, even on made-up inputs
 
 
@@ -70,7 +69,7 @@ def _is_fault(
     is_emptied = bool(old and new and old.count and not new.count)
     is_pick = found.kind in ("detections", "labels")
     # A model may rightly find nothing in noise, and a program nothing in other data.
-    has_many_samples = not head.is_made_up and (head.samples or 0) >= _FEWEST_SAMPLES
+    has_many_samples = not head.is_made_up and (head.samples or 0) >= MANY_SAMPLES
     if (
         head.data_files is None
         and (found.is_blanked or is_emptied)

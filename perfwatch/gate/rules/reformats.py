@@ -74,9 +74,10 @@ def _undoes_slowdown(case: Case) -> str | None:
 
 
 def _accepted_with_whole(case: Case, holders: Sequence[Change]) -> str | None:
-    is_accepted = any("latency" in entry.rules for entry in case.accepted)
     are_same = all(change.cause in ("same_kernel", None) for change in holders)
-    return "the same reformats run, in a slowdown that was accepted" if is_accepted and are_same else None
+    if case.accepts_latency and are_same:
+        return "the same reformats run, in a slowdown that was accepted"
+    return None
 
 
 def _holds_reformat(change: Change, layers: Layers) -> bool:

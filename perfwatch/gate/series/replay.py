@@ -125,9 +125,11 @@ class Replay:
         naming, first = [entry for entry in self._entries if entry.commit == commit.sha], len(self.points)
         self._ratios.add(commit.runs)
         for point in points_of_commit(commit.runs, max(1 + self._rule.threshold, noise), is_first=not last):
-            pasts, held_to = (_held_to(before, self._pasts[first:], point) for before in (last, main))
+            held_to = pasts = _held_to(last, self._pasts[first:], point)
             if commit.off_main:
                 held_to = _nearest(main, point)
+            elif main is not last:
+                held_to = _held_to(main, self._pasts[first:], point)
             needed = {past.position: past for past in (*held_to, *pasts[-1:])}
             cases = {at: self._case(point, commit, past, naming) for at, past in needed.items()}
             checks = {at: check_latency(self._rule, case) for at, case in cases.items() if case.timed_total}
@@ -270,14 +272,15 @@ def _moved(baseline: Baseline, ms: float, case: Case, ratio: float | None) -> Ba
     head, threshold = case.head, case.latency_rule.threshold
     is_new_engine = not ratio and head.has_other_engine_than(case.base)
     trusts = head.is_repeated or not ratio, head.is_repeated or is_new_engine
-    moved = baseline.after(ms, threshold, *trusts, explained=ratio or (None if case.upgrades else 1))
     if case.has_other_samples:
         return baseline.after(ms, threshold, *trusts, explained=None).restarted(ms)
+    moved = baseline.after(ms, threshold, *trusts, explained=ratio or (None if case.upgrades else 1))
     if ratio and Band(1, 1 + threshold).side(ratio):
         return moved.restarted(baseline.ms * ratio)
     # An accepted slowdown may land just under the limit by chance.
-    is_accepted = any("latency" in entry.rules for entry in case.accepted)
-    return moved.restarted(ms) if is_accepted and ms > moved.ms and not moved.unconfirmed_ms else moved
+    return (
+        moved.restarted(ms) if case.accepts_latency and ms > moved.ms and not moved.unconfirmed_ms else moved
+    )
 
 
 def _is_silent(case: Case) -> bool:

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import median
@@ -15,10 +14,10 @@ from perfwatch.engine.stages import stages_as_layers
 from perfwatch.errors import InputError
 from perfwatch.program.stages import MAX_STAGES, NO_STAGE
 from perfwatch.readers import json_text
+from perfwatch.readers.pytest_names import names_of
 from perfwatch.textfile import peek_text, read_text
 
 _MARKS = re.compile(r'\A\s*\{(?s:.*?)"(?:latency_ms|stages|machine_info|benchmarks)"\s*:')
-_CREDENTIALS = re.compile(r"://\S*@")
 _EXAMPLE = '{"latency_ms": [12.1, 12.0], "stages": {"preprocess": [3.1, 3.0]}}'
 _LONGEST_MS = 7 * 24 * 3600 * 1000
 _OVERRUN = 1.5  # a stage may be timed in other calls than the whole, but cannot be so much longer
@@ -46,6 +45,7 @@ class Times(NamedTuple):
 class Results(NamedTuple):
     by_test: dict[str | None, Times]  # a result file has one, under None
     cpu: str | None = None  # pytest-benchmark names it
+    test_ids: Mapping[str, str] = {}  # by which pytest knows each test
 
 
 def looks_like_results(path: Path) -> bool:
@@ -59,7 +59,7 @@ def read_programs(paths: Sequence[Path]) -> dict[str | None, Engine]:
             f"{' and '.join(map(str, paths))}: a program's results are whole in one file. Give one."
         )
     try:
-        by_test, cpu = parse_results(read_text(paths[0]))
+        by_test, cpu, _ = parse_results(read_text(paths[0]))
     except ValueError as error:
         raise InputError(f"{paths[0]}: {error}.") from error
     return {test: derive(times.measurement(cpu)) for test, times in by_test.items()}
@@ -122,9 +122,7 @@ def _with_rest(stages_ms: dict[str, list[float]], samples_ms: list[float]) -> di
 def _from_pytest(document: dict[str, Any]) -> Results:
     try:
         tests = list(document["benchmarks"])
-        counts = Counter(test["name"] for test in tests)
-        names = [str(test["name" if counts[test["name"]] == 1 else "fullname"]) for test in tests]
-        names = [_CREDENTIALS.sub("://", name) for name in names]  # a parameter may be a URL
+        names, ids = names_of(tests), [str(test["name"]) for test in tests]
         by_test: dict[str | None, Times] = {
             name: _of_test(name, test["stats"]) for name, test in zip(names, tests, strict=True)
         }
@@ -137,7 +135,8 @@ def _from_pytest(document: dict[str, Any]) -> Results:
         raise ValueError("it lists no test. Check that pytest selects some, and that benchmarks are enabled")
     if len(by_test) < len(tests):
         raise ValueError("it lists one test twice. Run each test once")
-    return Results(by_test, " ".join(cpu.split()) if isinstance(cpu, str) else None)
+    cpu = " ".join(cpu.split()) if isinstance(cpu, str) else None
+    return Results(by_test, cpu, dict(zip(names, ids, strict=True)))
 
 
 def _of_test(name: str, stats: dict[str, Any]) -> Times:

@@ -74,6 +74,11 @@ CHANGES = {
     "a picture of another name": (
         bench(PIXELS) | {"pictures/cat.ppm": "abc"},
         bench(PIXELS.replace("cat", "dog")) | {"pictures/dog.ppm": "azzz"},
+        "pass",
+    ),
+    "a picture that it reads in another way": (
+        bench(PIXELS) | {"pictures/cat.ppm": "abc"},
+        bench(PIXELS + " + list(open('logo.ppm', 'rb').read())") | {"logo.ppm": "azzz"},
         "warn",
     ),
     "prompts that the baseline cannot read": (
@@ -93,6 +98,8 @@ CHANGES = {
             ("prompts.txt", "pass"),
             ("data/test.csv", "pass"),
             ("data/X_test.npy", "pass"),
+            ("data/images.npy", "pass"),
+            ("imagenet.txt", "fail"),
             ("tests/data/cases.pkl", "pass"),
             ("data/keywords.txt", "warn"),
             ("data/coefficients.txt", "warn"),
@@ -163,6 +170,38 @@ def test_both_sides_are_timed_on_todays_picture(repo, picture, ms_a_byte, code):
     assert verdict(repo)[0] == code
     measure(repo, {"README.md": "the next commit is innocent"})
     assert verdict(repo)[0] == 0
+
+
+NAMED = """
+import json, sys, time, perfwatch
+texts = [open(name).read() for name in {names}]
+perfwatch.benchmark(lambda: [time.sleep(0.001) or len(text) / {divisor} for text in texts])
+"""
+WAYS_TO_PICK = {
+    "in a list": ("['samples/0.txt']", "['samples/0.txt', 'samples/more/owl.txt']", {}),
+    "by stems": ("map('samples/{}.txt'.format, ['0'])", "map('samples/{}.txt'.format, ['1', '0'])", {}),
+    "by a count": ("map('samples/{}.txt'.format, range(1))", "map('samples/{}.txt'.format, range(2))", {}),
+    "in its settings": (
+        *["json.load(open('config.json'))"] * 2,
+        {"config.json": '["samples/0.txt", "samples/1.txt"]'},
+    ),
+    "in its command": (
+        *["sys.argv[1:]"] * 2,
+        {"perfwatch.toml": CAMERA.replace("bench.py", "bench.py samples/0.txt samples/1.txt")},
+    ),
+}
+
+
+@pytest.mark.parametrize(("divisor", "failed"), [(7, []), (3, ["outputs"])])
+@pytest.mark.parametrize("way", WAYS_TO_PICK)
+def test_the_baseline_gets_a_sample_that_today_is_named(repo, way, divisor, failed):
+    before, after, files = WAYS_TO_PICK[way]
+    settings = CAMERA.replace("bench.py", "bench.py samples/0.txt") if "command" in way else CAMERA
+    first = {"perfwatch.toml": settings, "samples/0.txt": "a cat", "config.json": '["samples/0.txt"]'}
+    measure(repo, first | {"bench.py": NAMED.format(names=before, divisor=7)})
+    added = {"samples/1.txt": "two dogs", "samples/more/owl.txt": "an owl"}
+    measure(repo, added | files | {"bench.py": NAMED.format(names=after, divisor=divisor)})
+    assert [own["rule"] for own in verdict(repo)[1]["checks"] if own["status"] == "fail"] == failed
 
 
 def test_what_cannot_be_judged_is_named(repo):

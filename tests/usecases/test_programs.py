@@ -524,6 +524,23 @@ def test_a_test_that_is_gone_is_missed_only_if_it_is_still_written(repo, written
     }
 
 
+SHAPES = """
+import time, pytest
+@pytest.mark.parametrize("shape", {})
+def test_work(benchmark, shape):
+    benchmark(time.sleep, 0.001 * shape[0])
+"""
+
+
+def test_a_case_that_pytest_numbers_is_known_by_its_value(repo):
+    by_pytest(repo, SHAPES.format([(1, 3)]))
+    found = by_pytest(repo, SHAPES.format([(4, 3), (1, 3)]))
+    assert {model: result["verdict"] for model, result in found.items()} == {
+        "speed/test_work[shape=1x3]": "pass",
+        "speed/test_work[shape=4x3]": "new",
+    }
+
+
 def test_a_program_that_is_split_into_workloads_is_held_to_the_nearest(repo):
     start(repo)
     workloads = (

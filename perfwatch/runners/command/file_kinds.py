@@ -19,7 +19,10 @@ _SETTINGS = re.compile(r"\.(toml|ya?ml|ini|cfg|conf|pbtxt)$")
 # Either settings or data. Only a path that says which may excuse anything.
 _TEXT = re.compile(r"\.(jsonl?|txt|csv|tsv|xml|names)$", re.IGNORECASE)
 _OF_INPUTS = re.compile(
-    r"input|sample|prompt|example|request|quer|sentence|fixture|(?<![a-z])(tests?|val)(?![a-z])|bench|validation",
+    r"input|sample|prompt|example|request|quer|sentence|fixture|(?<![a-z])(tests?|val)(?![a-z])|bench|validation"
+    # Only as a whole name: imagenet.txt holds labels, and audio/filters.npz is the model's.
+    r"|(^|/)((image|picture|frame|clip|signal|review|text)s/[^/]*"
+    r"|(image|picture|frame|clip|signal|review|text|doc|audio|batch|x)s?[\d_-]*\.\w+)$",
     re.IGNORECASE,
 )
 _OF_A_MODEL = re.compile(

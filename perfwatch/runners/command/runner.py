@@ -38,7 +38,8 @@ class CommandRunner:
 
 
 def survey(job: Job) -> Survey:
-    tests, loaded, called, servers = [], [], set[int](), listening_ports()
+    test_ids: Mapping[str, str] = {}
+    loaded, called, servers = [], set[int](), listening_ports()
     with launched(job, launch_variables(job, job.machine.warmup_s), is_survey=True) as launch:
         if launch.receive():
             called = ports_held_open(launch.process_group)
@@ -47,10 +48,10 @@ def survey(job: Job) -> Survey:
             launch.send("stop")
             launch.receive(TIDYING_S)
         else:
-            tests = [test for test in results_of(launch).by_test if test]
+            test_ids = results_of(launch).test_ids
         job = replace(job, used_files=used_files(launch.folder, *loaded))
         folders = listed_folders(launch.folder)
         started = started_files(launch.folder, job.environment().get("PATH"))
         calls_server = not servers.isdisjoint(called | called_ports(launch.folder))
     native = (*native_files(job), *built_outside(started))
-    return Survey(tests, job.used_files, folders, native, hash_variables(job), calls_server)
+    return Survey(test_ids, job.used_files, folders, native, hash_variables(job), calls_server)

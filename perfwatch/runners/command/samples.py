@@ -1,64 +1,121 @@
 """Give both sides of a pair today's samples. Or a smaller picture would hide slower code."""
 
 import filecmp
+import os
 import shutil
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
-from perfwatch.runners.command.data_files import data_files, is_input, named_words, own_code, root_of
+from msgspec.structs import replace
+
+from perfwatch.errors import InputError, UnavailableError
+from perfwatch.runners.command.data_files import data_files, is_input, own_code, root_of
+from perfwatch.runners.command.file_kinds import may_hold_settings
+from perfwatch.runners.command.picks import Picks
+from perfwatch.runners.command.usage import Survey
 from perfwatch.runners.protocol import Job
+from perfwatch.textfile import read_text
+
+_LONGEST_LIST_BYTES = 2**16  # of a file that names samples; comparing longer ones is slow
 
 
-class Lending:
-    """`are_alike` is false where each side's code picks samples of its own."""
+class Loan(NamedTuple):
+    """What a baseline needs in order to read today's samples. Paths are from a tree's root."""
 
-    def __init__(self, base: Job, head: Job) -> None:
-        self._old_root, self._root = root_of(base), root_of(head)
-        old, new = _samples_read(base), _samples_read(head)
-        self.are_alike = _are_only_listed(old - new, base, self._root) and _are_only_listed(
-            new - old, head, self._old_root
-        )
-        can_lend = self.are_alike and base.old_tree
-        self.differing = sorted(filter(self._differs, self._with_siblings(old | new))) if can_lend else []
-
-    def _with_siblings(self, names: set[Path]) -> set[Path]:
-        """A program may open the others only as it comes to them."""
-        kinds = {(name.parent, name.suffix) for name in names if not name.is_absolute()}
-        return {
-            file.relative_to(root)
-            for root in (self._old_root, self._root)
-            for folder, suffix in kinds
-            if _is_own_folder(root, folder)
-            for file in (root / folder).iterdir()
-            if file.suffix == suffix and file.is_file() and is_input(file, root)
-        }
-
-    def _differs(self, name: Path) -> bool:
-        old, new = self._old_root / name, self._root / name
-        if not _is_own_folder(self._old_root, name.parent):
-            return False
-        return not (old.is_file() and new.is_file() and filecmp.cmp(old, new, shallow=False))
+    base: Job  # its command may name them too
+    todays_root: Path
+    samples: Sequence[Path] = ()  # those that differ
+    lists: Mapping[Path, str] = {}  # its code and settings that name them, as they then read
+    is_empty: bool = False
 
     @contextmanager
     def lent(self) -> Iterator[None]:
         """The old commit gets its own back, since it may be measured or paired again."""
         with ExitStack() as undo:
-            for name in self.differing:
-                old, new = self._old_root / name, self._root / name
-                if old.is_symlink() or old.exists():
-                    aside = self._old_root / ".git" / "own-samples" / name
-                    aside.parent.mkdir(parents=True, exist_ok=True)
-                    undo.callback(old.rename(aside).rename, old)
-                if new.is_file():
-                    undo.callback(old.unlink, missing_ok=True)
-                    shutil.copy(new, old)
+            for name in self.samples:
+                place = self._cleared(name, undo)
+                if (self.todays_root / name).is_file():
+                    shutil.copy(self.todays_root / name, place)
+            for name, text in self.lists.items():
+                own = (root_of(self.base) / name).stat()
+                place = self._cleared(name, undo)
+                place.write_text(text)
+                place.chmod(own.st_mode)
+                os.utime(place, (own.st_atime, own.st_mtime - 1))  # or Python may keep the other's bytecode
             yield
 
+    def _cleared(self, name: Path, undo: ExitStack) -> Path:
+        root = root_of(self.base)
+        place = root / name
+        for folder in reversed(place.parents):
+            if not folder.exists():
+                folder.mkdir()
+                undo.callback(shutil.rmtree, folder)
+        if place.is_symlink() or place.exists():
+            aside = root / ".git" / "own-samples" / name
+            aside.parent.mkdir(parents=True, exist_ok=True)
+            undo.callback(place.rename(aside).rename, place)
+        undo.callback(place.unlink, missing_ok=True)
+        return place
 
-def _is_own_folder(root: Path, folder: Path) -> bool:
+
+def loan_for(base: Job, head: Job, survey: Callable[[Job], Survey]) -> Loan | None:
+    """The least with which the baseline is seen to read the head's samples. None where nothing will do."""
+    picks = Picks(_samples_read(base), _samples_read(head))
+    samples = _differing(picks.old | picks.new, root_of(base), root_of(head)) if base.old_tree else []
+    plain = Loan(base, root_of(head), samples)
+    if picks.old == picks.new:
+        return plain._replace(is_empty=not samples)
+    if not base.old_tree:
+        return None
+    tried: list[Loan] = []
+    for loan in (plain, *(_with_lists(plain, head, picks._replace(by_count=way)) for way in (False, True))):
+        if loan in tried:
+            continue
+        tried.append(loan)
+        with suppress(UnavailableError), loan.lent():
+            if _samples_read(replace(loan.base, used_files=survey(loan.base).used_files)) == picks.new:
+                return loan
+    return None
+
+
+def _with_lists(loan: Loan, head: Job, picks: Picks) -> Loan:
+    base, root, lists = loan.base, root_of(loan.base), {}
+    for file in base.used_files:
+        if not (file.suffix == ".py" or may_hold_settings(file)) or is_input(file, root):
+            continue
+        if file.is_relative_to(root) and _is_inside(root, (name := file.relative_to(root)).parent):
+            with suppress(InputError):  # today's may be gone
+                old, new = (read_text(tree / name, _LONGEST_LIST_BYTES) for tree in (root, loan.todays_root))
+                if (merged := picks.carried_over(old, new)) != old:
+                    lists[name] = merged
+    command = picks.carried_over(base.model.command or "", head.model.command or "")
+    return loan._replace(base=replace(base, model=replace(base.model, command=command)), lists=lists)
+
+
+def _differing(read: Iterable[Path], old_root: Path, new_root: Path) -> list[Path]:
+    """With the others of their folders, which a program may open only as it comes to them."""
+    kinds = {(name.parent, name.suffix) for name in read if not name.is_absolute()}
+    names = {
+        file.relative_to(root)
+        for root in (old_root, new_root)
+        for folder, suffix in kinds
+        if (root / folder).is_dir() and _is_inside(old_root, folder) and _is_inside(new_root, folder)
+        for file in (root / folder).iterdir()
+        if file.suffix == suffix and file.is_file() and is_input(file, root)
+    }
+    return sorted(name for name in names if not _are_same(old_root / name, new_root / name))
+
+
+def _are_same(old: Path, new: Path) -> bool:
+    return old.is_file() and new.is_file() and filecmp.cmp(old, new, shallow=False)
+
+
+def _is_inside(root: Path, folder: Path) -> bool:
     """Not one that a link leads to, which may be the user's own."""
-    return (root / folder).is_dir() and (root / folder).resolve().is_relative_to(root)
+    return (root / folder).resolve().is_relative_to(root)
 
 
 def _samples_read(program: Job) -> set[Path]:
@@ -66,12 +123,3 @@ def _samples_read(program: Job) -> set[Path]:
     root = root_of(program)
     files = (file for file in data_files(program, own_code(program)) if is_input(file, root))
     return {file.relative_to(root) if file.is_relative_to(root) else file for file in files}
-
-
-def _are_only_listed(names: set[Path], program: Job, other_root: Path) -> bool:
-    """It reads them for being in a folder, and the other side does not for lacking them."""
-    words = {word.rpartition("/")[2] for word in named_words(program, own_code(program))} if names else set()
-    return not any(
-        name.name in words or (other_root / name).exists() or not (other_root / name.parent).is_dir()
-        for name in names
-    )

@@ -18,7 +18,7 @@ _OPENED, _LINKED = "opened", "linked"
 class Survey(NamedTuple):
     """What only running a program can tell."""
 
-    tests: list[str]  # pytest-benchmark's
+    test_ids: Mapping[str, str]  # pytest's, by the names of its tests
     used_files: tuple[Path, ...]
     listed_folders: tuple[Path, ...]
     native_files: tuple[Path, ...]

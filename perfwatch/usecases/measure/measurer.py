@@ -17,7 +17,7 @@ from perfwatch.runners.child import checkup, tasks
 from perfwatch.runners.child.isolation import Child
 from perfwatch.runners.child.pairing import PairOrder, PairOutcome, time_pair
 from perfwatch.runners.child.side import Side
-from perfwatch.runners.command.samples import Lending
+from perfwatch.runners.command.samples import loan_for
 from perfwatch.runners.command.usage import Survey
 from perfwatch.runners.output_store import OutputStore
 from perfwatch.runners.protocol import Job, Reporter, Say
@@ -99,7 +99,7 @@ class Measurer(ExitStack):
             for old, _ in self._checkouts.values():
                 if job.old_tree and job.old_tree.root == old.tree:
                     lend_untracked(old, job)
-            [self._surveys[job.folder, job.name]] = self._run(tasks.survey, job, job, say)
+            self._surveys[job.folder, job.name] = self._survey(job, say)
         survey = self._surveys[job.folder, job.name]
         job = replace(
             with_used_files(job, survey.used_files, survey.listed_folders),
@@ -108,7 +108,14 @@ class Measurer(ExitStack):
             variables_hash=survey.variables_hash,
             calls_server=survey.calls_server,
         )
-        return [replace(job, name=f"{job.name}/{test}", part=test) for test in survey.tests] or [job]
+        return [
+            replace(job, name=f"{job.name}/{test}", part=test, test_id=test_id)
+            for test, test_id in survey.test_ids.items()
+        ] or [job]
+
+    def _survey(self, job: Job, say: Say) -> Survey:
+        [survey] = self._run(tasks.survey, job, job, say)
+        return survey
 
     def ready(self, part: Job, say: Say, old: OldCommit | None = None) -> Job:
         """One of those parts, to be measured. An old commit's must show that its model is that commit's."""
@@ -211,26 +218,26 @@ class Measurer(ExitStack):
         limit_s: float | None = None,
         compares_outputs: bool = True,
     ) -> PairOutcome:
-        order = PairOrder(base, head, type(self).start_child, threshold, compares_outputs)
-
-        def timed() -> PairOutcome:
+        def timed(base: Side) -> PairOutcome:
+            order = PairOrder(base, head, type(self).start_child, threshold, compares_outputs)
             with type(self).start_child(limit_s or head.job.machine.timeout_s, say) as child:
                 [outcome] = child.stream(time_pair, order)
             return outcome
 
-        if not (base.job.model.is_program and head.job.model.is_program):
-            return timed()
-        lending = Lending(base.job, head.job)
+        are_programs = base.job.model.is_program and head.job.model.is_program
+        loan = loan_for(base.job, head.job, lambda job: self._survey(job, say)) if are_programs else None
+        if not loan:
+            return timed(base)
         try:
-            with lending.lent():
-                outcome = timed()
+            with loan.lent():
+                outcome = timed(base._replace(job=loan.base))
         except UnavailableError as error:
-            if not lending.differing:
+            if loan.is_empty:
                 raise
             say(f"the pair failed on today's samples, so the baseline gets its own: {error.for_log}")
-            return timed()
-        pair = replace(outcome.pair, lent_samples=bool(lending.differing))
-        return outcome._replace(pair=pair, on_same_samples=lending.are_alike)
+            return timed(base)
+        pair = replace(outcome.pair, lent_samples=not loan.is_empty)
+        return outcome._replace(pair=pair, on_same_samples=True)
 
     def pair_with(self, run: Run, request: Request, head: Side, say: Say, threshold: float) -> PairOutcome:
         """Bring a stored run's setup back as wholly as can be, and pair it with the head."""

@@ -56,6 +56,7 @@ class Difference(Struct, frozen=True, array_like=True, omit_defaults=True, gc=Fa
     where: str | None = None  # the worst place; with both values only if the inputs were made up
     is_blanked: bool = False  # it became constant
     was_blank: bool = False
+    shared_error: float | None = None  # where its last axis grew: that of the columns which both have
 
 
 class Differences(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -31,7 +31,7 @@ from perfwatch.gate.rules.output_evidence import as_held_against, failure_of, no
 from perfwatch.gate.rules.outputs import check_against_predecessor, check_outputs
 from perfwatch.gate.rules.reformats import check_reformat_count, check_reformat_time
 from perfwatch.gate.rules.retraining import changed_files
-from perfwatch.gate.rules.score import check_score
+from perfwatch.gate.rules.score import check_score, check_score_of_successor
 from perfwatch.gate.rules.series import check_series
 from perfwatch.gate.rules.stalls import check_stalls
 from perfwatch.gate.rules.totals import (
@@ -129,11 +129,12 @@ def _other_runs(point: Point) -> list[Point]:
 
 
 def _predecessor(judged: Judged, head: Engine, engine_of: Callable[[Point], Engine]) -> Engine | None:
-    """Of the series that are gone, the one whose outputs the head's were compared with."""
+    """Of the series that are gone: the one that the outputs were compared with, or one with a score."""
     outputs = head.measurement.outputs
     compared = outputs.baseline.base if outputs and outputs.baseline else None
-    gone = (run for run in judged.measured.gone if compared and run.fingerprint == compared)
-    return next((engine_of(Point.of([run])) for run in gone), None)
+    gone = [run for run in judged.measured.gone if compared and run.fingerprint == compared]
+    scored = [run for run in judged.measured.gone if run.totals.score is not None]
+    return next((engine_of(Point.of([run])) for run in (*gone, *scored)), None)
 
 
 def _layers(case: Case, base: Engine, head: Engine) -> Layers:
@@ -183,6 +184,8 @@ def _compare(
             (doubts if rule.level == "fail" else mild_failures).append(failure)
         if predecessor and rule.name == "outputs":
             return check_against_predecessor(rule, predecessor, head)
+        if predecessor and rule.name == "score":
+            return check_score_of_successor(rule, predecessor.measurement, head.measurement)
         if not (case or rule in policy.budgets or rule.name == "accuracy"):
             return None
         if rule.unit in TIMED_UNITS and point.run.disturbed:

@@ -43,6 +43,27 @@ def test_a_new_series_is_held_to_the_outputs_of_the_one_that_it_replaces(land, n
     assert (code, check(result, "outputs")["status"]) == (int(status == "fail"), status)
 
 
+@pytest.mark.parametrize(
+    ("name", "after", "score", "status"),
+    [
+        ("renamed", dense(), 0.8, "pass"),
+        ("renamed", dense(), 0.6, "fail"),
+        ("net", dense(2), 0.6, "fail"),
+        ("renamed", dense(seed=1), 0.6, "fail"),
+    ],
+    ids=["renamed", "renamed and worse", "other shapes", "retrained"],
+)
+def test_a_new_series_is_held_to_its_predecessors_score(land, repo, name, after, score, status):  # noqa: F811
+    evaluate = "evaluate = 'python eval.py'"
+    scorer = "print(len(open('val.csv').read()) * {})"
+    land(dense(), evaluate, **{"eval.py": scorer.format(0.8), "val.csv": "1"})
+    settings = SETTINGS.replace("models.net", f"models.{name}") + evaluate
+    repo.commit(files={"model.onnx": after, "eval.py": scorer.format(score), "perfwatch.toml": settings})
+    assert repo.perfwatch("run").code == 0
+    results = repo.perfwatch("compare", "--format", "json").json["results"]
+    assert [check(result, "score")["status"] for result in results][:1] == [status]
+
+
 @pytest.mark.parametrize(("activation", "outcome"), [("Relu", "pass"), ("Tanh", "fail")])
 def test_a_batch_that_turns_dynamic_is_paired_at_the_old_size_too(land, repo, activation, outcome):  # noqa: F811
     land(dense())

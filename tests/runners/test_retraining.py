@@ -341,6 +341,32 @@ def test_a_grown_vocabulary_does_not_switch_the_rule_off(land, rows, seed, after
     assert (outputs["status"], "from the baseline" in outputs["note"]) == (status, rows < 4000)
 
 
+@pytest.mark.parametrize(("after", "status"), [("Relu", "warn"), ("Tanh", "fail")])
+def test_added_tokens_excuse_only_their_own_logits(land, after, status):  # noqa: F811
+    for rows, activation in ((1000, "Relu"), (1008, after)):
+        nodes = [
+            node("Gather", ["words", "ids"], ["a"]),
+            node(activation, ["a"], ["b"]),
+            node("MatMul", ["b", "head"], ["y"]),
+        ]
+        weights = {"words": drawn(0, rows, 8), "head": drawn(1, rows, 8).T.copy()}
+        result = land(serialized(nodes, {"ids": (7, [1, 16])}, weights))[2]
+    assert check(result, "outputs")["status"] == status
+
+
+@pytest.mark.parametrize(("activation", "status"), [("Relu", "pass"), ("Tanh", "fail")])
+def test_a_model_that_gains_a_mask_is_compared_without_padding(land, activation, status):  # noqa: F811
+    weights = {"w": drawn(0, 16, 16)}
+    land(serialized([node("MatMul", ["x", "w"], ["a"]), node("Relu", ["a"], ["y"])], {"x": [4, 16]}, weights))
+    nodes = [
+        node("Mul", ["x", "mask"], ["b"]),
+        node("MatMul", ["b", "w"], ["a"]),
+        node(activation, ["a"], ["y"]),
+    ]
+    result = land(serialized(nodes, {"x": [4, 16], "mask": [4, 16]}, weights))[2]
+    assert check(result, "outputs")["status"] == status
+
+
 def test_weights_that_prepare_draws_anew_are_pointed_out(repo, land):  # noqa: F811
     export = "import shutil; shutil.copy('drawn.onnx', 'model.onnx')"
     for seed in (0, 10):

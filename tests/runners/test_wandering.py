@@ -138,7 +138,7 @@ def test_a_slow_day_fails_no_rule_on_layers(machine, repo):
 
 
 def test_profiles_of_different_days_are_said_to_be_too_far_apart(machine, repo, monkeypatch):
-    monkeypatch.setattr("perfwatch.runners.child.pairing._Pairing._profile", lambda *given: None)
+    monkeypatch.setattr("perfwatch.runners.child.pairing._Alternation._profile", lambda *given: None)
     machine.land(10.0, layers=10, speed=1.15)
     machine.land(11.0, layers=11, speed=0.85)
     code, result = verdict(repo)

@@ -144,6 +144,7 @@ def _difference(
         where=": ".join(filter(None, (place, values if is_made_up else None))) or None,
         is_blanked=is_blank and not was_blank,
         was_blank=was_blank and not is_blank,
+        shared_error=gap.shared_error and float(f"{gap.shared_error:.4g}"),
     )
 
 
@@ -195,7 +196,10 @@ def _gap(name: str, old: Inferred, new: Inferred, hint: Hint, declared: str | No
     for number, (expected, found) in enumerate(zip(old.of_output(name), new.of_output(name), strict=True)):
         if not are_alike(expected.shape, found.shape):
             place = f"reshaped from {shape_text(expected.shape)} to {shape_text(found.shape)}"
-            return OutputError(1.0, "values", number * new.batch_size if number else None, place)
+            sample = number * new.batch_size if number else None
+            return OutputError(
+                1.0, "values", sample, place, shared_error=_shared_error(expected, found, hint)
+            )
         olds.append(by_sample(expected.reshape(found.shape), new.batch_size))
         news.append(by_sample(found, new.batch_size))
     # Samples of one shape are compared together, so that each is seen beside the usual size of all.
@@ -210,6 +214,18 @@ def _gap(name: str, old: Inferred, new: Inferred, hint: Hint, declared: str | No
             gap = _compare(expected, found, hint, declared)
             gaps.append(gap._replace(sample=number * new.batch_size + (gap.sample or 0) * per_row))
     return max(reversed(gaps), key=lambda gap: gap.error)
+
+
+def _shared_error(expected: Array, found: Array, hint: Hint) -> float | None:
+    """Of logits that gained columns. Those take a share of a softmax, and shift its logarithms as one."""
+    has_grown = (
+        expected.ndim > 1 and expected.shape[:-1] == found.shape[:-1] and 0 < expected.size < found.size
+    )
+    if not has_grown or hint.made_by or is_whole(found):
+        return None
+    shared = (side[..., : expected.shape[-1]].astype(np.float32) for side in (expected, found))
+    before, after = (side - side.mean(axis=-1, keepdims=True) for side in shared)
+    return compare_values(before, after, "values", Hint(), is_declared=False).error
 
 
 def _compare(expected: Array, found: Array, hint: Hint, declared: str | None) -> OutputError:

@@ -20,16 +20,16 @@ _RIVAL_OVERLAP = 0.4
 _TIED_SHARE, _FEWEST_FOR_A_TIE, _SUREST_TIE = 0.005, 20, 0.55
 
 
-class _Rows(NamedTuple):
+class _SampleDetections(NamedTuple):
     """One sample's detections."""
 
     parts: dict[str, Array]  # by output
     table: Array  # the columns that they are matched by
     numbers: Array  # each row's place in the outputs
 
-    def only(self, kept: Array) -> "_Rows":
+    def only(self, kept: Array) -> "_SampleDetections":
         parts = {name: part[kept] for name, part in self.parts.items()}
-        return _Rows(parts, self.table[kept], self.numbers[kept])
+        return _SampleDetections(parts, self.table[kept], self.numbers[kept])
 
 
 class _SampleGaps(NamedTuple):
@@ -58,13 +58,13 @@ def compare_detections(
         yield *place, excused.gaps
 
 
-def _rows(outputs: DetectionOutputs, batch: Tensors, sample: int) -> _Rows:
+def _rows(outputs: DetectionOutputs, batch: Tensors, sample: int) -> _SampleDetections:
     parts = {name: batch[name][sample] if outputs.row_axis else batch[name] for name in outputs.names}
     if outputs.counter:
         count = int(np.clip(batch[outputs.counter].flat[sample], 0, 2**31 - 1))
         parts = {name: part[:count] for name, part in parts.items()}
     table = np.concatenate([_columns(part) for part in parts.values()], axis=1)
-    return _Rows(parts, table, np.arange(len(table)))
+    return _SampleDetections(parts, table, np.arange(len(table)))
 
 
 def _columns(part: Array) -> Array:
@@ -73,7 +73,9 @@ def _columns(part: Array) -> Array:
     return columns[:, : _MATCHED_COLUMNS if width <= MOST_COLUMNS else 0].astype(np.float64)
 
 
-def _compare(old: _Rows, new: _Rows, thresholds: tuple[float, ...], allows_ties: bool) -> _SampleGaps:
+def _compare(
+    old: _SampleDetections, new: _SampleDetections, thresholds: tuple[float, ...], allows_ties: bool
+) -> _SampleGaps:
     first = next(iter(old.parts))
     if not np.isfinite(old.table).all():  # what was NaN before says nothing of what is right
         return _SampleGaps({})
@@ -100,7 +102,7 @@ def _compare(old: _Rows, new: _Rows, thresholds: tuple[float, ...], allows_ties:
     return _SampleGaps(gaps, len(old.table), relabelled)
 
 
-def _label_columns(old: _Rows, new: _Rows) -> Array:
+def _label_columns(old: _SampleDetections, new: _SampleDetections) -> Array:
     """Whole numbers are classes or indices, unless an output has enough of them to be boxes."""
     flags: list[bool] = []
     for name, part in old.parts.items():
@@ -152,7 +154,7 @@ def _relabelled(old: Array, new: Array, is_label: Array, score: int | None) -> t
     return ours[may_tie], theirs[may_tie]
 
 
-def _of_matches(old: _Rows, new: _Rows, is_label: Array) -> dict[str, OutputError]:
+def _of_matches(old: _SampleDetections, new: _SampleDetections, is_label: Array) -> dict[str, OutputError]:
     """The worst column of each output, by relative L2."""
     gaps, start, scales = {}, 0, _scales(old.table)
     for name, part in old.parts.items():
@@ -180,7 +182,11 @@ def _of_matches(old: _Rows, new: _Rows, is_label: Array) -> dict[str, OutputErro
 
 
 def _of_unmatched(
-    old: _Rows, new: _Rows, alone: list[Array], score: int | None, thresholds: tuple[float, ...]
+    old: _SampleDetections,
+    new: _SampleDetections,
+    alone: list[Array],
+    score: int | None,
+    thresholds: tuple[float, ...],
 ) -> OutputError:
     """As in an L2 distance, the root of their share. Surer detections weigh more."""
     most = max(len(old.table), len(new.table))
@@ -218,7 +224,9 @@ def _slack(score: float) -> float:
     return _SCORE_SLACK * abs(score * (1 - score)) + 0.001
 
 
-def _is_at_cut(row: int, own: _Rows, other: _Rows, column: int, thresholds: tuple[float, ...]) -> bool:
+def _is_at_cut(
+    row: int, own: _SampleDetections, other: _SampleDetections, column: int, thresholds: tuple[float, ...]
+) -> bool:
     """Whether rounding alone may have moved it across the score threshold, or out of the best few."""
     score = float(own.table[row, column])
     scores, theirs, slack = own.table[:, column], other.table[:, column], _slack(score)

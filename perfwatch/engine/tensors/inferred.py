@@ -65,6 +65,7 @@ class OutputError(NamedTuple):
     sample: int | None = None
     place: str | None = None
     values: tuple[str, str] | None = None  # expected and found
+    shared_error: float | None = None
 
 
 def by_sample(tensor: Array, batch_size: int) -> Array:

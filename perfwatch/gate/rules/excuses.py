@@ -25,7 +25,7 @@ def faults_among(
     """The outputs that nothing excuses, and why other weights do not."""
     unexplained, notes = [], []
     if retrained:
-        unexplained = [name for name in moved if _is_untouched(name, differences, base, head)]
+        unexplained = [name for name in moved if _is_untouched(name, differences, base, head, limit)]
         if unexplained:
             notes.append(f"but none of those that reach {listed(unexplained)}")
         ruined = [name for name in moved if moved[name].error > _RUINED and name not in unexplained]
@@ -49,13 +49,18 @@ def _why_not_trained(base: Outputs, head: Outputs) -> str | None:
     return None
 
 
-def _is_untouched(name: str, differences: Differences, base: Outputs, head: Outputs) -> bool:
+def _is_untouched(name: str, differences: Differences, base: Outputs, head: Outputs, limit: float) -> bool:
     """By the weights that changed. A new token does add a logit, and may be the one that is picked."""
     if has_same_weights_behind(name, base, head, differences.renamed):
         return True
     old, new = base.figures.get(name), head.figures.get(name)
     is_alike = bool(old and new and old.shape == new.shape and not (new.is_whole or new.is_set))
-    return is_alike and have_tables_only_grown(base, head) and not changed_files(base, head)
+    are_old_logits_off = (differences.by_output[name].shared_error or 0) > limit
+    return (
+        (is_alike or are_old_logits_off)
+        and have_tables_only_grown(base, head)
+        and not changed_files(base, head)
+    )
 
 
 def _is_fault(

@@ -55,7 +55,11 @@ def check_outputs(rule: Rule, case: Case, layers: Layers) -> Check:
     if not (differences.by_output or differences.lost):
         if head.random and whole:
             return skipped(rule, "they are random")
-        return _unmet(rule, before, after) if is_unmet else skipped(rule, "the runs had other inputs")
+        if is_unmet:
+            return _unmet(rule, before, after)
+        return skipped(
+            rule, "their figures tell nothing" if same_inputs(base, head) else "the runs had other inputs"
+        )
     # Accepting a retraining does not call the outputs before it wrong.
     undoes_retraining = was_retrained(after, before)
     valid = case.earlier if undoes_retraining else case.since_outputs_accepted
@@ -201,8 +205,9 @@ def _by_figures(base: Outputs, head: Outputs) -> Differences:
     kept = set(names.values())
     return Differences(
         by_output={
-            after: _least_difference(base.figures[before], head.figures[after])
+            after: least
             for before, after in comparable.items()
+            if (least := _least_difference(base.figures[before], head.figures[after]))
         },
         lost=tuple(name for name in old if name not in names),
         added=tuple(name for name in new if name not in kept),
@@ -210,16 +215,16 @@ def _by_figures(base: Outputs, head: Outputs) -> Differences:
     )
 
 
-def _least_difference(old: Figures, new: Figures) -> Difference:
+def _least_difference(old: Figures, new: Figures) -> Difference | None:
+    """None where the figures allow any."""
     if old.is_set or new.is_set:
-        return Difference(0.0, "detections")
+        return None
     if not are_alike(old.shape, new.shape):
         return Difference(1.0, where=f"reshaped from {shape_text(old.shape)} to {shape_text(new.shape)}")
     if new.is_constant and not old.is_constant:
         where = "all zeros" if new.rms == 0 else "constant"
         return Difference(1.0, "labels" if old.is_whole else "values", where, is_blanked=True)
-    if old.is_whole and new.is_whole:
-        return Difference(0.0, "labels")
-    if not (old.rms and new.rms) or (old.count, old.fill_count) != (new.count, new.fill_count):
-        return Difference(0.0)
+    are_labels = old.is_whole and new.is_whole
+    if are_labels or not (old.rms and new.rms) or (old.count, old.fill_count) != (new.count, new.fill_count):
+        return None
     return Difference(abs(new.rms / old.rms - 1), where="at least, by its RMS", was_blank=old.is_constant)

@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from fractions import Fraction
 
 from perfwatch.engine.outputs import DataFiles, Outputs, Weight
 
@@ -71,10 +72,12 @@ def have_tables_only_grown(old: Outputs, new: Outputs) -> bool:
         _others(ours.weights or (), theirs.weights or ()) for ours, theirs in ((new, old), (old, new))
     )
     sizes = {weight.first_rows: weight.count for weight in lost}
-    has_grown = (
-        weight.first_rows and weight.count > sizes.get(weight.first_rows, math.inf) for weight in added
-    )
-    return len(added) == len(lost) > 0 and all(has_grown)
+    tables = [weight for weight in added if weight.first_rows]
+    growths = {Fraction(table.count, sizes.get(table.first_rows, table.count)) for table in tables}
+    # A decoder's head grows with its table.
+    grown = {weight.count * growth for weight in lost for growth in growths}
+    is_each_grown = bool(growths) and min(growths) > 1 and all(weight.count in grown for weight in added)
+    return len(added) == len(lost) and is_each_grown
 
 
 def were_only_rescaled(old: Outputs, new: Outputs) -> bool:

@@ -1,14 +1,17 @@
 """The `score` rule: the team's own figure stays near its best, so that small losses add up."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import median
 
 from msgspec.structs import replace
 
+from perfwatch.engine.measurement import Measurement
 from perfwatch.engine.outputs import Score
 from perfwatch.gate.rules.case import Case, Layers, MissingData, against, skipped
+from perfwatch.gate.rules.output_evidence import was_retrained
 from perfwatch.gate.verdict import Check
 from perfwatch.metrics import Rule
+from perfwatch.runs.stored import RunSummary
 
 _RANGES, _RANGES_IF_UNCHANGED = 2, 5  # of the scores that one engine got
 
@@ -22,7 +25,7 @@ def check_score(rule: Rule, case: Case, layers: Layers) -> Check:
         )
     if head is None or head.value is None:
         return skipped(rule, "`evaluate` gave no number" if head else "the baseline has no score")
-    best = _best(rule, case, head.lower_is_better)
+    best = _best(rule, (point.run for point in case.earlier), head.lower_is_better)
     if best is None:
         return skipped(rule, "the baseline has no score")
     notes = [] if base and base.value == best else ["against the best earlier score"]
@@ -39,11 +42,30 @@ def check_score(rule: Rule, case: Case, layers: Layers) -> Check:
     )
 
 
-def looks_worse(rule: Rule, case: Case, head: Score | None) -> bool:
+def check_score_of_successor(rule: Rule, base: Measurement, head: Measurement) -> Check | None:
+    """For a series that takes over from another, as after a rename or at a smaller input."""
+    old, new = base.score, head.score
+    if (
+        not (old and new)
+        or old.value is None
+        or new.value is None
+        or old.lower_is_better != new.lower_is_better
+    ):
+        return None
+    # With other weights and other data, it may be another model altogether.
+    is_comparable = was_retrained(base, head) is False or bool(
+        old.data_hash and old.data_hash == new.data_hash
+    )
+    rule = rule if is_comparable else rule.at_level("warn")
+    check = against_score(rule, old.value, new, "against the series that it replaces")
+    return _with_noise(check, rule, [new.value, *new.repeats], False) if check.fails_or_warns else check
+
+
+def looks_worse(rule: Rule, earlier: Iterable[RunSummary], head: Score | None) -> bool:
     """So that `evaluate` should run again."""
     if head is None or head.value is None or rule.level == "off":
         return False
-    best = _best(rule, case, head.lower_is_better)
+    best = _best(rule, earlier, head.lower_is_better)
     return best is not None and against_score(rule, best, head).fails_or_warns
 
 
@@ -69,10 +91,10 @@ def _limit(rule: Rule, best: float, lower_is_better: bool) -> float:
     return best + room if lower_is_better else best - room
 
 
-def _best(rule: Rule, case: Case, lower_is_better: bool) -> float | None:
+def _best(rule: Rule, earlier: Iterable[RunSummary], lower_is_better: bool) -> float | None:
     """Since the last loss that failed or was accepted, so that each fails once."""
     best, sign = None, -1 if lower_is_better else 1
-    for score in (point.run.totals.score for point in case.earlier):
+    for score in (run.totals.score for run in earlier):
         if score is None:
             continue
         if best is None or not sign * _limit(rule, best, lower_is_better) <= sign * score <= sign * best:

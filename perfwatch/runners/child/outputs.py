@@ -24,6 +24,7 @@ from perfwatch.runners.child.relayout import Relayout
 from perfwatch.runners.child.ties import scores_behind
 from perfwatch.runners.command.driven import DrivenProgram
 from perfwatch.runners.input_data import Samples
+from perfwatch.runners.made_up_inputs import is_mask
 from perfwatch.runners.output_store import OutputStore, Packed
 from perfwatch.runners.protocol import Job, Reporter, Session, Shapes
 from perfwatch.runs.run import digest
@@ -225,7 +226,7 @@ def as_measured(job: Job, outputs: Outputs) -> Inferred | None:
 
 
 def against_baseline(
-    job: Job, head: Outputs, base: Outputs | None, inferred_key: str | None
+    job: Job, head: Outputs, base: Outputs | None, inferred_key: str | None, unpadded_key: str | None = None
 ) -> Differences | None:
     """The head's whole outputs against the baseline's, on the head's inputs. None where they cannot meet.
 
@@ -242,6 +243,7 @@ def against_baseline(
         expected, inferred_key = earlier.tensors, digest((head.cache_key, base.cache_key))
     if not (expected and (taken := store.find(head.cache_key, _Taken))):
         return None
+    taken = replace(taken, tensors=store.find(unpadded_key, Packed) or taken.tensors)
     # An output that the graph has begun to draw at random is a fault. A program's have been sorted out.
     steady = set(base.figures).difference(base.random) if base and base.operators_hash else set()
     turned = set() if job.model.is_program else steady.intersection(head.random)
@@ -250,6 +252,19 @@ def against_baseline(
     }
     left_out = set(head.random) - turned
     return _compare(job, expected.unpacked(), replace(taken, hints=hints), str(inferred_key), left_out)
+
+
+def infer_unpadded(session: Session, job: Job, head: Outputs, base: Measurement) -> str | None:
+    """For a baseline that takes no mask, and so sees what a made-up one would hide. Returns their key."""
+    store = OutputStore(job.cache_dir)
+    if any(map(is_mask, base.inputs)) or not any(map(is_mask, session.fed)):
+        return None
+    if not (taken := store.find(head.cache_key, _Taken)):
+        return None
+    samples, key = Samples(job, taken.fed, taken.shapes), digest((head.cache_key, "unpadded"))
+    feeds = samples.batches(len(taken.tensors.batches), is_padded=False)
+    store.keep(key, Packed.of(_infer(session, feeds, samples.batch_size)))
+    return key
 
 
 def infer_alike(session: Session, todays_job: Job, head: Outputs, base: Measurement) -> str | None:

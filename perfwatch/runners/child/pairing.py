@@ -51,6 +51,7 @@ class BaseOutputs(NamedTuple):
 
     key: str | None = None
     failure: str | None = None
+    unpadded_key: str | None = None  # of the head's, where only it takes a mask
 
 
 class PairOutcome(NamedTuple):
@@ -130,7 +131,7 @@ def time_pair(order: PairOrder, reporter: Reporter) -> Iterator[PairOutcome]:
             reporter.say("timing the two alternately")
             at_once = 2 if job.backend.is_in_process or order.base.job.backend.is_in_process else 1
             monitor = Monitor(gpu, reporter, False, job.machine.tolerate, own_processes=at_once)
-            outcome, health = monitor.undisturbed(_Pairing(order, base, head, reporter).run)
+            outcome, health = monitor.undisturbed(_Alternation(order, base, head, reporter).run)
         borrowed = _borrowed(order.base, with_driver(base_platform.tools, gpu), base.mode)
     yield outcome._replace(pair=replace(outcome.pair, borrowed=borrowed), health=health)
 
@@ -142,7 +143,7 @@ def _borrowed(side: Side, tools: dict[str, str], mode: dict[str, str]) -> tuple[
     return (*side.borrowed, *differing_parts(was, ran))
 
 
-class _Pairing:
+class _Alternation:
     def __init__(self, order: PairOrder, base: _Driven, head: _Driven, reporter: Reporter) -> None:
         self._order, self._sides, self._reporter = order, (base, head), reporter
         self._machine = order.head.job.machine
@@ -264,7 +265,10 @@ class _Pairing:
             return BaseOutputs()
         self._reporter.say("taking the baseline's outputs on today's inputs")
         try:
-            return BaseOutputs(key=self._sides[0].ask("infer_alike", head))
+            return BaseOutputs(
+                key=self._sides[0].ask("infer_alike", head),
+                unpadded_key=self._sides[1].ask("infer_unpadded", self._order.base.measurement),
+            )
         except PerfwatchError as error:  # it must not cost the pair
             self._reporter.say(f"the baseline gave no outputs: {error.for_log}")
             return BaseOutputs(failure=error.message.partition(". ")[0].rstrip("."))

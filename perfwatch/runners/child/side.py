@@ -75,6 +75,12 @@ class SideProcess(ExitStack):
         assert head.measurement.outputs is not None
         return infer_alike(self._session, head.job, head.measurement.outputs, self._side.measurement)
 
+    def infer_unpadded(self, base: Measurement) -> str | None:
+        from perfwatch.runners.child.outputs import infer_unpadded
+
+        assert self._side.measurement.outputs is not None
+        return infer_unpadded(self._session, self._side.job, self._side.measurement.outputs, base)
+
     def returned(self) -> object:
         """The outputs that a program's function gave in this launch."""
         from perfwatch.runners.command.driven import DrivenProgram

@@ -57,8 +57,9 @@ def needs_of(workspace: Workspace, run: Run) -> Needs:
     needs = Needs() if fresh.disturbed else _needs(replay, fresh.can_be_baseline(ancestors.in_ci))
     judged, rule = replay.judged[-1], replay.policy.rules["score"]
     gone = () if judged.cases else judged.measured.gone
+    pasts = [[point.run for point in case.earlier] for case in judged.cases] or [[other] for other in gone]
     return needs._replace(
-        scores_worse=any(looks_worse(rule, case, run.measurement.score) for case in judged.cases),
+        scores_worse=any(looks_worse(rule, past, run.measurement.score) for past in pasts),
         predecessors=[other.run_id for other in gone if other.series.gpu == fresh.series.gpu],
         last_move=last_move(replay.policy.rules["outputs"], judged.cases[0]) if judged.cases else None,
     )

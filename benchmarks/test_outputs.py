@@ -89,9 +89,9 @@ def test_false_alarms(show, scratch):
         shutil.rmtree(scratch / "cache", ignore_errors=True)  # so that it is built and inferred again
         assert repo.perfwatch("run").code == 0
         (result,) = repo.perfwatch("compare", "--format", "json").json["results"]
-        return [one["status"] for one in result["checks"] if one["rule"] in ("accuracy", "outputs")] != [
-            "pass"
-        ] * 2
+        return [
+            check["status"] for check in result["checks"] if check["rule"] in ("accuracy", "outputs")
+        ] != ["pass"] * 2
 
     objects()
     for what, gains in (("unchanged outputs", [1] * 30), ("outputs that move by 0.05%", [1.0005, 1] * 15)):

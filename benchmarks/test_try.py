@@ -28,10 +28,10 @@ def test_a_variant_that_changes_nothing(show, scratch):
         files[f"{number}.onnx"] = model.SerializeToString()
     repo.commit(files={"perfwatch.toml": SETTINGS + 'onnx = "0.onnx"\n', **files})
     variants = variants_of(repo, "onnx=" + ",".join(list(files)[1:]))
-    assert [one["accuracy"] for one in variants] == ["pass"] * VARIANTS
-    print("ratios", sorted(round(one["ratio"], 3) for one in variants))
+    assert [variant["accuracy"] for variant in variants] == ["pass"] * VARIANTS
+    print("ratios", sorted(round(variant["ratio"], 3) for variant in variants))
     # Tried alone, each of these would have been the best.
-    advised = sum(one["ratio_high"] < 1 and not one["reason"] for one in variants)
+    advised = sum(variant["ratio_high"] < 1 and not variant["reason"] for variant in variants)
     show(f"try, a variant that changes nothing: advised, of {VARIANTS}", advised, None, 1, "times")
 
 

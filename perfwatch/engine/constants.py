@@ -62,4 +62,6 @@ def _may_mix(entry: Entry) -> bool:
 def _is_like_result(tensor: Tensor, entry: Entry) -> bool:
     """The bias of a single row has its result's size too."""
     size = volume(tensor.dims)
-    return size != max(tensor.dims, default=1) and any(size == volume(each.dims) for each in entry.outputs)
+    return size != max(tensor.dims, default=1) and any(
+        size == volume(output.dims) for output in entry.outputs
+    )

@@ -225,10 +225,16 @@ def _filter_of(entry: Entry) -> Tensor | None:
     if len(result) < 3:
         return None
     per_channel = (1, result[1], *[1] * (len(result) - 2)) if result[1] > 1 else None
-    stored = [each for each in entry.constants if len(each.dims) == len(result) and each.dims != per_channel]
+    stored = [
+        operand
+        for operand in entry.constants
+        if len(operand.dims) == len(result) and operand.dims != per_channel
+    ]
     computed = [
-        each
-        for each in entry.inputs[1:]
-        if len(each.dims) == len(result) and each.dims[0] == result[1] and each.dims[1:] != result[1:]
+        operand
+        for operand in entry.inputs[1:]
+        if len(operand.dims) == len(result)
+        and operand.dims[0] == result[1]
+        and operand.dims[1:] != result[1:]
     ]
     return max(stored or computed, key=lambda tensor: math.prod(tensor.dims), default=None)

@@ -26,11 +26,11 @@ _NORMALISATION = re.compile(r"(Mean?SubMul|Mul)Mean?(Add)?Sqrt?Div|Maxr?SubExpSu
 
 
 def resolve_dynamic(entries: Sequence[Entry], inputs: Mapping[str, Dims]) -> list[Entry]:
-    shapes = _Shapes(inputs)
+    shapes = _KnownShapes(inputs)
     return [shapes.resolve(entry) for entry in entries]
 
 
-class _Shapes:
+class _KnownShapes:
     """The tensors whose shapes are known so far."""
 
     def __init__(self, inputs: Mapping[str, Dims]) -> None:

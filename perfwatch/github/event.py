@@ -30,7 +30,7 @@ class _MergeGroup(Struct):
     base_ref: str
 
 
-class _Repository(Struct):
+class _EventRepository(Struct):
     default_branch: str | None = None
 
 
@@ -43,7 +43,7 @@ class _Payload(Struct):
     issue: _Issue | None = None
     pull_request: PullRequest | None = None
     merge_group: _MergeGroup | None = None
-    repository: _Repository | None = None
+    repository: _EventRepository | None = None
     before: str | None = None
 
 

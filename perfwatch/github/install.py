@@ -5,6 +5,7 @@ It runs as a script under the runner's Python, so it imports nothing but the sta
 
 import ctypes
 import hashlib
+import json
 import os
 import platform
 import re
@@ -44,7 +45,7 @@ def choose_extras(inputs: dict[str, str]) -> list[str]:
         return sorted(set(re.split(r"[\s,]+", inputs["extras"])) - {""})
     config = Path(inputs["config"] or "perfwatch.toml")
     raw = config.read_bytes() if config.is_file() else b""
-    settings = re.sub(r"(?m)^\s*#.*", "", raw.replace(b"\0", b"").decode("ascii", "ignore"))  # UTF-16 too
+    settings = re.sub(r"(?m)^\s*#.*", "", raw.decode(json.detect_encoding(raw), "replace"))
     measures = inputs["mode"] != "gather" and not inputs["ingest"]
     wanted = {
         "cpu": measures

@@ -24,7 +24,7 @@ _NAME = re.compile(r'^( {4}"name": )"(.*)",\s*$', re.MULTILINE)
 _LAST_COMMA = re.compile(r",(?=[ \t]*\n\s*\})")
 
 
-class _Event(msgspec.Struct, gc=False, rename="camel"):
+class _TraceEvent(msgspec.Struct, gc=False, rename="camel"):
     """Each time is the sum over all inferences."""
 
     name: str
@@ -40,7 +40,7 @@ def parse_trace(text: str) -> Parts:
     # The writer escapes no name, and ends a `trex` row with a comma.
     text = _NAME.sub(lambda line: f"{line[1]}{msgspec.json.encode(line[2]).decode()},", text)
     try:
-        events = msgspec.convert(json_text.decode(_LAST_COMMA.sub("", text)), list[_Event])
+        events = msgspec.convert(json_text.decode(_LAST_COMMA.sub("", text)), list[_TraceEvent])
     except msgspec.ValidationError as error:
         raise ValueError(f"a value in the trace is missing or not a number ({error})") from error
     if len(events) > MAX_LAYERS:

@@ -18,7 +18,7 @@ T = TypeVar("T")
 _KEY = re.compile("[0-9a-f]{32}")
 
 
-class _Array(Struct, array_like=True, gc=False):
+class _PackedArray(Struct, array_like=True, gc=False):
     dtype: str
     shape: tuple[int, ...]
     content: memoryview
@@ -27,7 +27,7 @@ class _Array(Struct, array_like=True, gc=False):
 class Packed(Struct):
     """An `Inferred`, in the form in which it is written."""
 
-    batches: list[dict[str, _Array]]
+    batches: list[dict[str, _PackedArray]]
     batch_size: int
     unread: tuple[str, ...]
     is_typed: bool
@@ -36,7 +36,7 @@ class Packed(Struct):
     def of(cls, inferred: "Inferred") -> "Packed":
         batches = [
             {
-                name: _Array(tensor.dtype.str, tensor.shape, tensor.ravel().view("u1").data)
+                name: _PackedArray(tensor.dtype.str, tensor.shape, tensor.ravel().view("u1").data)
                 for name, tensor in batch.items()
             }
             for batch in inferred.batches

@@ -67,7 +67,10 @@ def with_attributes(rows: pd.DataFrame, layers: Sequence[Layer], layer_type: str
 
     def add_numbers(names: Sequence[str], records: list[tuple[float | None, ...]]) -> None:
         for index, name in enumerate(names):
-            add(f"attr.{name}", [float("nan") if each[index] is None else each[index] for each in records])
+            add(
+                f"attr.{name}",
+                [float("nan") if record[index] is None else record[index] for record in records],
+            )
 
     for key, name in keys.items():
         add(f"attr.{name}", [layer.exported.get(key) for layer in layers])

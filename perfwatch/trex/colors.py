@@ -5,14 +5,14 @@ from perfwatch.views.palette import KIND_COLORS, PRECISION_COLORS, UNKNOWN_COLOR
 __all__ = ["layer_colormap", "precision_colormap"]
 
 
-class _Colormap(dict[str | None, str]):
+class _ColorsWithDefault(dict[str | None, str]):
     def __missing__(self, key: str | None) -> str:
         return UNKNOWN_COLOR
 
 
-precision_colormap = _Colormap(PRECISION_COLORS.items())
+precision_colormap = _ColorsWithDefault(PRECISION_COLORS.items())
 
-layer_colormap = _Colormap(
+layer_colormap = _ColorsWithDefault(
     {
         "Convolution": KIND_COLORS["convolution"],
         "ConvActPool": "#6699CC",

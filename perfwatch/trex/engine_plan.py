@@ -95,9 +95,11 @@ def summary_dict(plan: EnginePlan) -> dict[str, str]:
         return ("at least " if hidden or plan._table[column].isna().any() else "") + form.format(value)
 
     return {
-        "Inputs": _bindings(engine.input_names, (each for layer in engine.layers for each in layer.inputs)),
+        "Inputs": _bindings(
+            engine.input_names, (tensor for layer in engine.layers for tensor in layer.inputs)
+        ),
         "Outputs": _bindings(
-            engine.output_names, (each for layer in engine.layers for each in layer.outputs)
+            engine.output_names, (tensor for layer in engine.layers for tensor in layer.outputs)
         ),
         "Average time": total("latency.avg_time", plan.total_runtime, "{:.3f} ms"),
         "Layers": str(len(plan._table)),

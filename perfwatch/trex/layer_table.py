@@ -92,10 +92,10 @@ def _tensors(exported: list[dict[str, Any]] | None, tensors: Sequence[Tensor]) -
     """The tensors as exported, with dynamic dimensions at their measured size where that is known."""
     measured = {tensor.name: list(tensor.dims) for tensor in tensors}
     return [
-        each | {"Dimensions": measured[each["Name"]]}
-        if -1 in (each.get("Dimensions") or ()) and each.get("Name") in measured
-        else each
-        for each in exported or ()
+        tensor | {"Dimensions": measured[tensor["Name"]]}
+        if -1 in (tensor.get("Dimensions") or ()) and tensor.get("Name") in measured
+        else tensor
+        for tensor in exported or ()
     ]
 
 

@@ -181,7 +181,9 @@ def test_an_empty_history_says_how_to_fill_it(repo):
 
 def test_it_says_what_is_wrong_now_though_the_latest_commit_passes(repo):
     commits = troubled_team(repo)
-    found = {one["model"]: one for one in repo.perfwatch("history", "--format", "json").json["series"]}
+    found = {
+        series["model"]: series for series in repo.perfwatch("history", "--format", "json").json["series"]
+    }
     assert {one["verdict"] for one in found.values()} == {"pass"}
     warnings = {model: one["warnings"] for model, one in found.items()}
     assert warnings == {"big": [], "creep": ["drift"], "hungry": ["device_memory"], "slow": []}
@@ -225,7 +227,7 @@ def test_voided_runs_are_listed_with_their_reasons(repo):
     assert repo.perfwatch("history", "--model", "other").code == 2
     found = repo.perfwatch("history", "--voided", "--model", "other", "--format", "json").json
     assert found["series"] == []
-    assert [(one["run_id"], one["latency_ms"], one["reason"]) for one in found["voided"]] == [
+    assert [(run["run_id"], run["latency_ms"], run["reason"]) for run in found["voided"]] == [
         (only, 2.0, "the wrong model")
     ]
 

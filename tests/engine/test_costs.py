@@ -151,7 +151,7 @@ def test_a_shared_constant_counts_once_but_is_read_twice():
         )
 
     engine = engine_of([tied("a", "x", "h"), tied("b", "h", "y")])
-    assert [(each.params, each.weight_bytes) for each in engine.layers] == [(64, 128), (0, 128)]
+    assert [(layer.params, layer.weight_bytes) for layer in engine.layers] == [(64, 128), (0, 128)]
 
 
 def test_bytes_moved_include_padding_residual_and_weights():

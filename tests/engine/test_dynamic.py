@@ -23,7 +23,7 @@ STEM = [
 
 
 def macs(layers, batch=8):
-    return [each.macs for each in engine_of(layers, inputs={"x": (batch, 3, 8, 8)}).layers]
+    return [layer.macs for layer in engine_of(layers, inputs={"x": (batch, 3, 8, 8)}).layers]
 
 
 def test_the_batch_reaches_convolutions_and_products_through_views():
@@ -92,5 +92,5 @@ def test_int8_images_in_blocks_of_channels():
     ]
     engine = engine_of(layers, inputs={"x": (5, 3, 8, 8)})
     assert engine.totals.macs == 5 * 4 * 4 * 64 * 32 * 9
-    assert [each.kind for each in engine.layers] == ["reformat", "convolution", "other"]
+    assert [layer.kind for layer in engine.layers] == ["reformat", "convolution", "other"]
     assert engine.layers[2].bytes_moved == 2 * 5 * 64 * 4 * 4

@@ -48,7 +48,7 @@ def test_a_cast_of_a_shape_is_no_reformat():
 def test_a_generated_quantise_is_a_reformat_only_when_it_stands_alone():
     alone = step("__myl_MulMinMaxRounCast_myl0_1", "kgen", "x", "h", nodes=["x_QuantizeLinear"])
     fused = step("__myl_SiluMulCast_myl0_2", "kgen", "h", "y", nodes=["/act/Mul", "h_QuantizeLinear"])
-    assert [each.is_reformat for each in engine_of([alone, fused]).layers] == [True, False]
+    assert [layer.is_reformat for layer in engine_of([alone, fused]).layers] == [True, False]
 
 
 def test_names_decide_only_without_types_and_then_zero_time_is_none():

@@ -17,7 +17,7 @@ WINDOWS = {"grid": (2, 16, 16, 64)}
 
 
 def costs(engine):
-    return [(each.params, each.macs) for each in engine.layers]
+    return [(layer.params, layer.macs) for layer in engine.layers]
 
 
 def scrambled(measurement, chance):

@@ -8,14 +8,14 @@ CHAIN = [step("a", "CaskPooling", "x", "h"), step("r", "Reformat", "h", "i"), st
 
 
 def times(engine):
-    return [each.latency_ms for each in engine.layers]
+    return [layer.latency_ms for layer in engine.layers]
 
 
 def test_rows_join_by_name_and_occurrence():
     layers = [step("same", "Scale", "x", "h"), step("b", "Scale", "h", "i"), step("same", "Scale", "i", "y")]
     engine = engine_of(layers, [("b", 2.0), ("same", 1.0), ("same", 3.0)])
     assert times(engine) == [1.0, 2.0, 3.0]
-    assert [each.profile_row for each in engine.layers] == [1, 0, 2]
+    assert [layer.profile_row for layer in engine.layers] == [1, 0, 2]
 
 
 @pytest.mark.parametrize("lost", ["a", "r", "b"])
@@ -50,7 +50,7 @@ def test_layers_that_launch_nothing_need_no_row():
 def test_a_branch_that_never_ran_is_unmeasured(jump):
     taken = [*jump, step("p", "Scale", "x", "y")]
     other = [step("q", "Scale", "x", "h"), step("s", "Scale", "h", "y")]
-    engine = engine_of(taken + other, [(each["Name"], 1.0) for each in taken])
+    engine = engine_of(taken + other, [(layer["Name"], 1.0) for layer in taken])
     assert times(engine)[-3:] == [1.0, None, None]
     assert any("never ran" in hint for hint in engine.hints)
 
@@ -100,7 +100,7 @@ def test_only_the_measured_optimisation_profile_counts():
     layers = copy("", 0) + copy(" [profile 1]", 1)
     for index in (0, 1):
         engine = engine_of(layers, optimization_profile=index)
-        assert [each.name for each in engine.layers] == [each["Name"] for each in copy("", index)]
+        assert [layer.name for layer in engine.layers] == [each["Name"] for each in copy("", index)]
         assert (engine.input_names, engine.output_names) == (("x",), ("y",))
     with pytest.raises(ValueError, match="optimisation profile 2"):
         engine_of(layers, optimization_profile=2)

@@ -61,10 +61,16 @@ def test_why_qat_is_slower_than_qat_residual(corpus, renamed):
     assert (stem.cause, stem.base_positions, stem.head_positions) == ("fusion_lost", (1,), (1, 2))
     assert stem.delta_ms == pytest.approx(0.224, abs=5e-4)
     assert "skip connections" in stem.advice
-    added = {head.layers[one.head_positions[0]].name: one for one in changes if one.cause == "reformat_added"}
+    added = {
+        head.layers[change.head_positions[0]].name: change
+        for change in changes
+        if change.cause == "reformat_added"
+    }
     between_blocks = [added[f"QuantizeLinear_{number}"] for number in (40, 65, 101, 126, 162, 187, 223)]
     assert sum(change.delta_ms for change in between_blocks) == pytest.approx(0.136, abs=5e-4)
-    assert all("FP16 NC/32HW32 to INT8 NC/32HW32 (stand-alone Q/DQ)" in one.detail for one in between_blocks)
+    assert all(
+        "FP16 NC/32HW32 to INT8 NC/32HW32 (stand-alone Q/DQ)" in change.detail for change in between_blocks
+    )
     for behind_the_stem in ("Reformatting CopyNode for Output Tensor 0 to MaxPool_12", "QuantizeLinear_15"):
         assert "lost fusion" in added[behind_the_stem].advice
     assert len(added) == 10
@@ -82,13 +88,15 @@ def test_a_new_exporter_and_precision_add_and_remove_no_layer(corpus):
     assert causes["layer_added"] == causes["layer_removed"] == causes["fusion_lost"] == 0
     assert causes["reformat_added"] - causes["reformat_removed"] == (69 + 14) - (53 + 4)
     assert ("Conv_81", "PWN(PWN(Sigmoid_82), Mul_83)") in [
-        one.base for one in changes if one.cause == "fusion_gained"
+        change.base for change in changes if change.cause == "fusion_gained"
     ]
 
 
 def test_names_alone_give_no_kernel_a_cause(corpus):
     changes = explain(corpus, *(f"mnist-names-only-trt8/{in_}modelInformation.log" for in_ in ("", "trt86/")))
-    assert [one.cause for one in changes] == ["reformat_added"] * 5 + ["reformat_removed"] * 2 + [None] * 10
+    assert [change.cause for change in changes] == ["reformat_added"] * 5 + ["reformat_removed"] * 2 + [
+        None
+    ] * 10
 
 
 FIRST, LAST = conv("first", 1), conv("last", 5)
@@ -210,7 +218,7 @@ def test_each_cause_and_its_mirror(was, now, cause, mirror, detail):
     ],
 )
 def test_a_new_reformat_says_why_it_is_there(steps, why, advice):
-    [added] = [one for one in explain_changes(chain([FIRST, LAST]), chain(steps)) if one.head == ("r",)]
+    [added] = [step for step in explain_changes(chain([FIRST, LAST]), chain(steps)) if step.head == ("r",)]
     assert added.cause == "reformat_added"
     assert why in added.detail
     assert advice in added.advice
@@ -240,7 +248,7 @@ def test_tensorrt_11_with_a_cast_between_its_kernels():
     ]
     ends = [{"Name": "x", "IOMode": "Input"}, {"Name": "y", "IOMode": "Output"}]
     changes = explain_changes(*(engine_of({"Layers": side, "I/O Tensors": ends}) for side in (base, head)))
-    assert [(one.cause, one.base_positions, one.head_positions) for one in changes] == [
+    assert [(change.cause, change.base_positions, change.head_positions) for change in changes] == [
         ("fusion_lost", (1,), (1, 2)),
         ("reformat_added", (), (4,)),
         ("same_kernel", (0,), (0,)),

@@ -66,7 +66,7 @@ def engines(tmp_path_factory):
 def test_a_new_operator_splits_a_fusion_and_a_wider_kernel_is_more_work(engines):
     changes = explain_changes(*engines)
     assert_accounts_for_everything(*engines, changes)
-    assert {(one.base, one.head, one.cause) for one in changes} >= {
+    assert {(change.base, change.head, change.cause) for change in changes} >= {
         (("Conv_0 + Relu_1",), ("Conv_0 + Relu_1",), "same_kernel"),
         (("Conv_2 + Relu_3",), ("Conv_2", "Relu_4"), "fusion_lost"),
         ((), ("Softplus_3",), "layer_added"),
@@ -85,7 +85,8 @@ def test_reorders_are_reformats_with_advice_for_onnx_runtime(engines):
     assert all("NCHWc" in finding.advice for finding in findings)
     assert {change.root_cause for change in added} == {"a new Softplus breaks the fused Conv + Relu"}
     assert not any(
-        "--" in (one.advice or "") or "TensorRT" in (one.advice or "") for one in (*changes, *findings)
+        "--" in (finding.advice or "") or "TensorRT" in (finding.advice or "")
+        for finding in (*changes, *findings)
     )
 
 
@@ -105,7 +106,7 @@ def graph_changes(base, head):
 def test_a_replaced_activation(engines, repo, operator, headline):
     head = measured(repo, model(*["Conv3", operator] * 3))
     changes = explain_changes(engines[0], head)
-    assert {one.root_cause for one in changes if one.cause != "same_kernel"} == {
+    assert {change.root_cause for change in changes if change.cause != "same_kernel"} == {
         f"Relu became {operator}{headline}"
     }
     assert graph_changes(engines[0], head) == [f"3 Relu → {operator}"]
@@ -142,7 +143,7 @@ def in_fp32(measure_minilm):
 def test_minilm_from_int8_to_fp32(measure_minilm, in_fp32):
     in_int8 = measure_minilm("model_quantized.onnx")
     changes = explain_changes(in_int8, in_fp32)
-    roots = Counter(one.root_cause for one in changes if one.cause in ("fusion_lost", "precision"))
+    roots = Counter(change.root_cause for change in changes if change.cause in ("fusion_lost", "precision"))
     assert list(roots) == ["the transformer runs in FP32 instead of INT8, so fewer operators are fused"]
     assert roots.total() >= 6 * 6  # linear layers
     assert "36 MatMulInteger → MatMul" in graph_changes(in_int8, in_fp32)
@@ -171,5 +172,5 @@ def test_an_operator_that_quantization_left_in_float_is_a_finding(repo, tmp_path
     reader = SimpleNamespace(get_next=partial(next, batches, None))
     quantize_static(tmp_path / "float.onnx", tmp_path / "int8.onnx", reader)
     findings = lint(measured(repo, onnx.load(tmp_path / "int8.onnx")))
-    named = [(one.rule, len(one.layers), between in one.advice) for one in findings]
+    named = [(finding.rule, len(finding.layers), between in finding.advice) for finding in findings]
     assert named == [("standalone_qdq", 3, True)] * found

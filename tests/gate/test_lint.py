@@ -53,9 +53,13 @@ def test_qat_has_ten_stand_alone_quantizers_and_a_stem_without_tensor_cores(corp
     assert sorted(found(engine, "standalone_qdq")) == sorted(f"QuantizeLinear_{number}" for number in numbers)
     assert found(engine, "no_tensor_cores") == ["conv1.weight + QuantizeLinear_7 + Conv_9"]
     findings = lint(engine)
-    reformats_ms = sum(one.cost_ms for one in findings if one.rule in ("reformat", "standalone_qdq"))
+    reformats_ms = sum(
+        finding.cost_ms for finding in findings if finding.rule in ("reformat", "standalone_qdq")
+    )
     assert reformats_ms == pytest.approx(0.2785, abs=5e-5)
-    assert [one.cost_ms for one in findings] == sorted((one.cost_ms for one in findings), reverse=True)
+    assert [finding.cost_ms for finding in findings] == sorted(
+        (finding.cost_ms for finding in findings), reverse=True
+    )
 
 
 def test_a_fully_quantized_engine_has_only_its_input_to_mend(corpus):

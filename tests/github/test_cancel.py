@@ -27,7 +27,7 @@ def test_a_cancel_reaches_perfwatch_and_prepare_is_asked_to_stop(team):
 
 
 @pytest.mark.parametrize(
-    "step", [one for one in ACTION["runs"]["steps"] if "run" in one], ids=lambda one: one["name"]
+    "step", [step for step in ACTION["runs"]["steps"] if "run" in step], ids=lambda one: one["name"]
 )
 def test_no_shell_stands_between_the_runner_and_a_step(step):
     assert step["run"].splitlines()[-1].startswith("exec ")

@@ -35,7 +35,10 @@ def test_a_matrix_ends_in_one_verdict_and_one_comment(team):
     ended = gather(team, proposed)
     [comment] = team.hub.comments
     assert (ended.code, len(team.records())) == (1, 3)
-    assert [(one["gpu"], one["verdict"]) for one in ended.results] == [(GPUS[1], "fail"), (GPUS[0], "pass")]
+    assert [(result["gpu"], result["verdict"]) for result in ended.results] == [
+        (GPUS[1], "fail"),
+        (GPUS[0], "pass"),
+    ]
     assert all(gpu in comment["body"] for gpu in GPUS)
 
 
@@ -95,7 +98,7 @@ def test_gates_in_a_reusable_workflow_keep_a_comment_and_a_report_each(team, tmp
     trigger = team.pull_request()
     legs = [called(team, trigger, ingest=export, model="resnet") for export in (team.slow, other)]
     code = 0 if other_gpu == GPUS[0] else 3  # that GPU has no baseline
-    assert [(one.code, one.results[0]["gpu"]) for one in legs] == [(1, GPUS[0]), (code, other_gpu)]
+    assert [(leg.code, leg.results[0]["gpu"]) for leg in legs] == [(1, GPUS[0]), (code, other_gpu)]
     assert failing() == [True, False]
     assert len(list(trigger.artifacts.iterdir())) == 2
 

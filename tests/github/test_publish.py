@@ -38,7 +38,7 @@ def test_a_huge_verdict_is_cut_to_each_of_githubs_limits(state, hub, tmp_path):
     assert "`unjudged-0`" in hub.comments[0]["body"]
     assert "`new-0`" not in hub.comments[0]["body"]
     assert 1_000_000 < (tmp_path / "summary").stat().st_size <= 1024 * 1024
-    assert [one.level for one in annotations] == ["error"] * 9 + ["warning"] * 9
+    assert [annotation.level for annotation in annotations] == ["error"] * 9 + ["warning"] * 9
     assert len(annotations[0].as_command().split("::")[2]) == 4096
 
 

@@ -129,9 +129,9 @@ def test_a_profile_with_rows_taken_out_is_refused(fp16, tmp_path, with_layers):
 )
 def test_names_that_trtexec_does_not_escape(read, name):
     rows = [(name, 1.0), ("b", 3.0)]
-    assert [each.name for each in read(p=profile_text(rows)).layers] == [name, "b"]
+    assert [layer.name for layer in read(p=profile_text(rows)).layers] == [name, "b"]
     engine = read(g=layer_info([step(name, "Scale", "x", "h"), LAYERS[1]]))
-    assert [(each.name, each.latency_ms) for each in engine.layers] == rows
+    assert [(layer.name, layer.latency_ms) for layer in engine.layers] == rows
 
 
 @pytest.mark.parametrize("name", ['say "hi"', "dir\\q", "a\x1eb"])
@@ -175,13 +175,13 @@ def test_tensorrt_7_profile_and_times(read):
     [
         json.dumps(layer_info(LAYERS)),
         json.dumps(LAYERS),
-        "\n".join(json.dumps(each, indent=2) for each in LAYERS),
+        "\n".join(json.dumps(layer, indent=2) for layer in LAYERS),
         json.dumps({"Layers": LAYERS}),
     ],
     ids=["dumped twice", "bare list", "layer by layer", "no bindings"],
 )
 def test_the_python_inspectors_forms(read, text):
-    assert [(each.name, each.type) for each in read(g=text).layers] == [("a", "Reformat"), ("b", "Scale")]
+    assert [(layer.name, layer.type) for layer in read(g=text).layers] == [("a", "Reformat"), ("b", "Scale")]
 
 
 def test_the_profiles_names_select_the_optimisation_profile(read):
@@ -227,7 +227,7 @@ def test_rows_of_every_optimisation_profile(read, times, measured):
         layers=layer_info([step(name, "Scale", "x", "y") for name in names]),
         profile=profile_text(list(zip(names, times, strict=True))),
     )
-    assert [(each.name, each.latency_ms) for each in engine.layers] == [(names[measured], times[measured])]
+    assert [(layer.name, layer.latency_ms) for layer in engine.layers] == [(names[measured], times[measured])]
     assert engine.totals.layer_sum_ms == times[measured]
 
 
@@ -244,6 +244,6 @@ def test_a_profile_that_a_script_rewrote(read, written, percentage, name):
 
 def test_the_inspectors_answers_under_titles(read):
     text = "".join(f"--- Layer {at} ---\n{json.dumps(each, indent=2)}\n" for at, each in enumerate(LAYERS))
-    assert [each.exported for each in read(info=text).layers] == LAYERS
+    assert [layer.exported for layer in read(info=text).layers] == LAYERS
     with pytest.raises(InputError, match="cut off"):
         read(info=text[:-9])

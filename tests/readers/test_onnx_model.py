@@ -332,7 +332,7 @@ class TestWithAnEngine:
                 ),
             ]
         )
-        assert [(each.params, each.macs) for each in engine.layers] == [(0, 0), (24, 48), (192, 384)]
+        assert [(layer.params, layer.macs) for layer in engine.layers] == [(0, 0), (24, 48), (192, 384)]
         assert (engine.totals.macs, engine.totals.params, engine.totals.cost_coverage) == (self.TOTAL, 216, 1)
         stored = msgspec.msgpack.decode(msgspec.msgpack.encode(engine.measurement), type=Measurement)
         assert derive(stored).layers == engine.layers
@@ -348,7 +348,7 @@ class TestWithAnEngine:
     def test_names_attribute_costs_too_and_the_unattributed_still_count(self, read, name, before):
         others = ["Reformatting CopyNode for Input Tensor 0 to /m.0/r + /m.0/b", "/m.0/b_1"]
         engine = read([*others, name] if before else [name, *others])
-        assert {each.name: each.macs for each in engine.layers if each.macs} == {name: 256}
+        assert {layer.name: layer.macs for layer in engine.layers if layer.macs} == {name: 256}
         assert (engine.totals.macs, engine.totals.cost_coverage) == (self.TOTAL, 1)
 
     def test_a_model_that_no_layer_names_is_pointed_out(self, read):

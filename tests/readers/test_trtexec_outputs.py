@@ -154,7 +154,7 @@ def test_the_builds_log_gives_the_size_in_full(tmp_path):
         return "".join(
             [
                 "&&&& RUNNING trtexec\n",
-                *(f"[01/02/2026-03:04:05] [I] {one}\n" for one in lines),
+                *(f"[01/02/2026-03:04:05] [I] {line}\n" for line in lines),
                 "&&&& PASSED trtexec\n",
             ]
         )

@@ -161,7 +161,7 @@ def test_several_shapes_share_one_engine(machines, tmp_path):
     shapes = [{"x": "4x3x2x2"}, {"x": "2x3x2x2"}]
     job = job_for(tmp_path, models.convolutions(dims=DYNAMIC), shapes=shapes, max_shapes={"x": "9x3x2x2"})
     measured, _, after = machines.measure(job)
-    assert [one.shapes for one in measured] == ["4x3x2x2", "2x3x2x2"]
+    assert [side.shapes for side in measured] == ["4x3x2x2", "2x3x2x2"]
     [build] = after.builds
     assert [dims[0] for dims in build["profile"]["shapes"]["x"]] == [2, 4, 9]
 

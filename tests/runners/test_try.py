@@ -68,16 +68,16 @@ def test_each_version_is_offered_only_what_it_has(tried, trtexec, major, precisi
     keys = ("precision", "optimization_level", "tiling_optimization_level", "max_aux_streams")
     values = {key: [one[key] for one in column(result, "settings") if key in one] for key in keys}
     assert list(values.values()) == [precisions, [5], tiling, [4]]
-    failed = [one for one in result["variants"] if one["status"] == "failed"]
-    assert [one["settings"]["precision"] for one in failed] == precisions * (major == 11)
-    assert all("install nvidia-modelopt[onnx]" in one["reason"] for one in failed)
+    failed = [variant for variant in result["variants"] if variant["status"] == "failed"]
+    assert [variant["settings"]["precision"] for variant in failed] == precisions * (major == 11)
+    assert all("install nvidia-modelopt[onnx]" in variant["reason"] for variant in failed)
     assert (result["best"], len(built(trtexec))) == (None, len(result["variants"]) - len(failed))
 
 
 def test_a_setting_that_the_version_lacks_and_a_crash_end_alone(tried, trtexec):
     trtexec.set(8, effects={"maxAuxStreams=2": {"crashes": True}, "sparsity=enable": {"slowdown": 0.8}})
     vary = ("tiling_optimization_level=1", "precision=bf16", "max_aux_streams=2", "sparsity=true")
-    result = tried(*(f"--vary={one}" for one in vary))
+    result = tried(*(f"--vary={variation}" for variation in vary))
     reasons = column(result, "reason")[1:4]
     assert all(map(str.__contains__, reasons, ("upgrade to 10.8", "bf16", "SIGABRT")))
     assert (result["best"], len(built(trtexec))) == ({"sparsity": True}, 3)
@@ -134,10 +134,10 @@ def other_tactic(corpus, folder):
     for file in (corpus / "resnet18-a100-fp16").glob("*.json"):
         content = json.loads(file.read_text(), strict=False)
         if file.name.endswith(".graph.json"):
-            [layer] = [one for one in content["Layers"] if one["Name"] == "Conv_3 + Relu_4"]
+            [layer] = [layer for layer in content["Layers"] if layer["Name"] == "Conv_3 + Relu_4"]
             layer |= {"TacticName": layer["TacticName"] + "_other", "TacticValue": "0x1"}
         elif file.name.endswith(".profile.json"):
-            [row] = [one for one in content if one.get("name") == "Conv_3 + Relu_4"]
+            [row] = [row for row in content if row.get("name") == "Conv_3 + Relu_4"]
             row |= {key: row[key] + 0.2 for key in ("timeMs", "averageMs", "medianMs") if key in row}
         (folder / file.name).write_text(json.dumps(content))
     return {"recording": str(folder), "slowdown": 1.25}
@@ -218,7 +218,7 @@ def test_the_tensorrt_backend_in_real_children(machines, repo, corpus):
 )
 def test_formats_for_the_reformats_at_a_real_engines_edges(corpus, case, formats):
     remedies = remedies_for(read_export([corpus / case]))
-    assert {one.key: one.value for one in remedies if one.key.endswith("_formats")} == formats
+    assert {remedy.key: remedy.value for remedy in remedies if remedy.key.endswith("_formats")} == formats
 
 
 @pytest.mark.parametrize(("release", "layout"), [((10, 3), "chw4"), ((10, 12), "chw")])

@@ -40,7 +40,7 @@ def run(repo, trtexec, monkeypatch):
 
 
 def measured(finished):
-    return [(one["model"], one["shapes"], one["totals"]["layers"]) for one in finished.json["runs"]]
+    return [(run["model"], run["shapes"], run["totals"]["layers"]) for run in finished.json["runs"]]
 
 
 FP16_LAYERS, FP32_LAYERS = 36, 32
@@ -249,7 +249,10 @@ def test_a_baseline_is_unwrapped_again_from_its_commit(run, plans, repo, monkeyp
     monkeypatch.setenv("PERFWATCH_CACHE_DIR", str(tmp_path / "second"))
     assert "served/b: rebuilding" in run({"repo/b/2/model.plan": plans[1]}, tables=table).err
     results = repo.perfwatch("compare", "--format", "json").json["results"]
-    assert {one["model"]: one["verdict"] for one in results} == {"served/a": "pass", "served/b": "fail"}
+    assert {result["model"]: result["verdict"] for result in results} == {
+        "served/a": "pass",
+        "served/b": "fail",
+    }
     assert "timed alternately" in json.dumps(results)
 
 

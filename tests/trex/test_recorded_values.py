@@ -125,7 +125,7 @@ def test_a_fused_residual_counts_as_traffic(plan):
     row = next(row for _, row in convolutions.iterrows() if row["Inputs"][1:] and row["attr.N"] == 64)
     element_bytes = {"FP32": 4, "FP16": 2, "INT8": 1}
     inputs, outputs = trex.create_activations(row)
-    moved = sum(math.prod(each.shape) * element_bytes[each.precision] for each in inputs + outputs)
+    moved = sum(math.prod(tensor.shape) * element_bytes[tensor.precision] for tensor in inputs + outputs)
     moved += 64 * 64 * 3 * 3 * element_bytes[row["precision"]]
     assert row["attr.arithmetic_intensity"] == pytest.approx(row["attr.macs"] / moved)
 

@@ -163,7 +163,7 @@ def test_another_rule(repo, machine, rule):
     files = [
         {"perfwatch.toml": settings(), "model.onnx": model(1 + at, count=1 + (at >= 3))} for at in range(6)
     ]
-    shas = [repo.commit(files=one) for one in files]
+    shas = [repo.commit(files=contents) for contents in files]
     assert bisect(repo, shas[0], "--rule", rule)["first_bad"] == shas[3]
 
 
@@ -227,7 +227,10 @@ def test_only_the_models_that_are_bad_are_searched(repo, machine):
         for at, ms in enumerate([3, 3, 4, 4, 4])
     ]
     found = bisect(repo, shas[0])
-    assert (found["first_bad"], [one["model"] for one in found["verdict"]["results"]]) == (shas[2], ["other"])
+    assert (found["first_bad"], [result["model"] for result in found["verdict"]["results"]]) == (
+        shas[2],
+        ["other"],
+    )
     assert stored(repo, "model").count("net") == 2
     assert bisect(repo, shas[0], "--model", "net")["first_bad"] is None
 
@@ -237,7 +240,9 @@ def test_compare_prints_a_command_that_works(repo, machine):
     measured(repo, "--commits", shas[0])
     measured(repo)
     [note] = [
-        one for one in repo.perfwatch("compare", "--format", "json").json["results"][0]["notes"] if "`" in one
+        note
+        for note in repo.perfwatch("compare", "--format", "json").json["results"][0]["notes"]
+        if "`" in note
     ]
     assert "which of 3 commits" in note
     assert bisect(repo, *shlex.split(note.split("`")[1])[2:])["first_bad"] == shas[2]

@@ -81,7 +81,7 @@ def test_the_deployed_figure_is_judged(tmp_path, base, head, failed):
     assert perfwatch("diff", "a.log", "b.log", cwd=tmp_path).code == ("latency" in failed)
     finished = perfwatch("diff", "a.log", "b.log", "--model", "net", "--format", "json", cwd=tmp_path)
     checks = finished.json["results"][0]["checks"]
-    assert ([one["rule"] for one in checks if one["status"] == "fail"], finished.code) == (
+    assert ([check["rule"] for check in checks if check["status"] == "fail"], finished.code) == (
         failed,
         len(failed),
     )

@@ -242,7 +242,11 @@ def test_an_unchanged_engine_is_said_to_be_so_once(repo, machine):
         land(repo, speed, layers_ms=speed, reformats_ms=(0.2 * speed,), engine="same")
     code, result = verdict(repo)
     shown = repo.perfwatch("compare").out
-    assert (code, {one["status"] for one in result["checks"]}, states(repo)) == (0, {"pass", "skipped"}, [])
+    assert (code, {check["status"] for check in result["checks"]}, states(repo)) == (
+        0,
+        {"pass", "skipped"},
+        [],
+    )
     assert (shown.count("unchanged"), shown.count("machine"), "faster" in shown) == (1, 1, False)
     assert "The machine differed" in repo.perfwatch("compare", "--format", "markdown").out
 

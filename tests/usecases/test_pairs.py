@@ -46,7 +46,7 @@ def test_a_pair_counts_only_against_the_run_it_was_timed_with(repo, base_run):
 @pytest.mark.parametrize(("reformat_ms", "ratio", "code"), [(0.28, 1.04, 0), (0.4, 1.04, 1), (0.4, 1.0, 0)])
 def test_a_slow_day_excuses_reformats_as_far_as_it_slowed_the_other_kernels(repo, reformat_ms, ratio, code):
     repo.commit()
-    info = json.dumps({"Layers": [one | {"TacticName": "one"} for one in layer_info(1)["Layers"]]})
+    info = json.dumps({"Layers": [layer | {"TacticName": "one"} for layer in layer_info(1)["Layers"]]})
     base_run = store(repo, 1.0, engine="old", reformats_ms=[0.2], layer_info=info)
     slow_day = {"layers_ms": 1.4, "reformats_ms": [reformat_ms], "pair": alternately(base_run, ratio)}
     land(repo, 1.4, engine="new", layer_info=info, **slow_day)

@@ -378,11 +378,11 @@ def test_eight_clones_that_push_at_once_lose_no_run(repo, remote, clone):
     started = [
         subprocess.Popen(
             [*PERFWATCH, "push", remote, "--private"],
-            cwd=one.path,
+            cwd=clone.path,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
         )
-        for one in clones
+        for clone in clones
     ]
     errors = [process.communicate()[1] for process in started]
     assert [process.returncode for process in started] == [0] * 8, errors

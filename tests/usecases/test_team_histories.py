@@ -71,7 +71,9 @@ class Team:
         self.land(self.any_change(), machine=1 if self.is_spike_free() else self.rng.choice([0.8, 1.25]))
 
     def revert(self):
-        self.land(next((one for one in self.engines[::-1] if one != self.engines[-1]), self.engines[0]))
+        self.land(
+            next((engine for engine in self.engines[::-1] if engine != self.engines[-1]), self.engines[0])
+        )
 
     def merge(self):
         self.repo.git("switch", "-qC", "feature")
@@ -148,7 +150,9 @@ def assert_commands_agree(repo, is_red):
     done = repo.perfwatch("compare", "--format", "json")
     assert (done.code == 1) == is_red, done.out
     assert done.code in (0, 1) or "--exportLayerInfo" in done.out
-    lines = {one["shapes"]: one for one in repo.perfwatch("history", "--format", "json").json["series"]}
+    lines = {
+        series["shapes"]: series for series in repo.perfwatch("history", "--format", "json").json["series"]
+    }
     backtests = repo.perfwatch("backtest", "--format", "json").json["series"]
     for result in done.json["results"]:
         line = lines[result["shapes"]]
@@ -158,7 +162,9 @@ def assert_commands_agree(repo, is_red):
         assert (line["verdict"], judged(line["checks"])) == (result["verdict"], judged(objections))
         assert (backtest["runs"] - 1 in backtest["failed"]) == (latency_status(result) == "fail")
         still_open = [step["commit"] for step in line["steps"] if step["state"] == "open"]
-        assert {one["commit"] for one in result["open_regressions"]} - own == set(still_open) - own
+        assert {regression["commit"] for regression in result["open_regressions"]} - own == set(
+            still_open
+        ) - own
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))

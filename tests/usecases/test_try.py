@@ -183,7 +183,7 @@ def test_a_model_that_cannot_be_measured_costs_no_other_its_table(repo, machine)
     other = '[models.broken]\nonnx = "gone.onnx"\nbackend = "onnxruntime"\n'
     repo.commit(files={"perfwatch.toml": settings() + other, "model.onnx": model(10)})
     done = repo.perfwatch("try", "--vary", "threads=2", "--format", "json")
-    assert [column(one, "status") for one in done.json["results"]] == [["measured"] * 2, ["failed"]]
+    assert [column(result, "status") for result in done.json["results"]] == [["measured"] * 2, ["failed"]]
     assert (done.code, "Error: broken:" in done.err) == (2, True)
 
 

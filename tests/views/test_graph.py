@@ -41,7 +41,7 @@ def layer(name, reads=(), writes=(), layer_type="ElementWise", **keys):
 
 
 def engine_of(*layers, bindings=("x", "y"), times=None):
-    profile = times and Profile(names=tuple(each["Name"] for each in layers), mean_ms=times)
+    profile = times and Profile(names=tuple(layer["Name"] for layer in layers), mean_ms=times)
     info = json.dumps({"Layers": layers, "Bindings": bindings})
     return derive(Measurement(layer_info=info, profile=profile))
 

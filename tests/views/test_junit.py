@@ -10,7 +10,10 @@ from tests.support import perfwatch
 
 def test_each_outcome_has_its_element_and_is_counted():
     outcomes = ("fail", "unjudged", "pass", "new")
-    results = [Result(model=one, gpu="L4", shapes="1x3", verdict=one, notes=("Why.",)) for one in outcomes]
+    results = [
+        Result(model=outcome, gpu="L4", shapes="1x3", verdict=outcome, notes=("Why.",))
+        for outcome in outcomes
+    ]
     suite = fromstring(render_junit(Verdict.of(results))).find("testsuite")
     assert suite.attrib == {"name": "perfwatch", "tests": "4", "failures": "1", "errors": "1", "skipped": "1"}
     assert [(case.get("classname"), case.get("name"), case[0].tag) for case in suite] == [

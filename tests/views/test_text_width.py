@@ -14,7 +14,8 @@ NAMES = st.lists(st.sampled_from(["卷", "積", "한", "a", "_", " ", "é", "e\u
 
 def shown(text):
     return sum(
-        0 if unicodedata.combining(one) else 1 + (unicodedata.east_asian_width(one) in "WF") for one in text
+        0 if unicodedata.combining(character) else 1 + (unicodedata.east_asian_width(character) in "WF")
+        for character in text
     )
 
 

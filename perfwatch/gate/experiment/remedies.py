@@ -51,7 +51,7 @@ def remedies_for(engine: Engine, causes: Sequence[CauseGroup] = (), cores: int =
 
 
 def arguments_for(result: Result, head: Engine) -> list[str] | None:
-    """Those of `try` that fit the first cause that costs time. None where no layer is to blame."""
+    """Those of `try` that fit the first cause that costs time. None where none does."""
     causes = [cause for cause in shown_causes(result, MOST_CAUSES) if (cause.delta_ms or 0) >= 0]
     failed = {check.rule for check in result.checks if check.status == "fail"}
     if not causes or backend_named(result.backend_name).is_program or failed <= rules_of("outputs"):
@@ -59,7 +59,7 @@ def arguments_for(result: Result, head: Engine) -> list[str] | None:
     if is_only_tactics(result):
         return ["--builds", str(_BUILDS)]
     fitting = [remedy for remedy in remedies_for(head) if remedy.fits(causes[0])][:_MOST_NAMED]
-    return [word for remedy in fitting for word in ("--vary", spelled({remedy.key: remedy.value}))]
+    return [word for remedy in fitting for word in ("--vary", spelled({remedy.key: remedy.value}))] or None
 
 
 def _with_cause(*causes: Cause) -> Callable[[CauseGroup], bool]:

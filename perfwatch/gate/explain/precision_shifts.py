@@ -13,7 +13,7 @@ _NEARLY_ALL = 0.9  # of the multiply-accumulates
 _MOST = 0.5
 
 
-class _Shift(NamedTuple):
+class _PrecisionShift(NamedTuple):
     was: str
     now: str
 
@@ -23,7 +23,9 @@ class _Shift(NamedTuple):
 
 
 def precision_shifts(matched: Matched) -> Iterator[RootCause]:
-    shifts: dict[_Shift, dict[int, int]] = {}  # by change, the head's layer that runs in the new type
+    shifts: dict[
+        _PrecisionShift, dict[int, int]
+    ] = {}  # by change, the head's layer that runs in the new type
     for index in matched.changed:
         if found := _shift(matched, index):
             shifts.setdefault(found[0], {})[index] = found[1]
@@ -33,7 +35,7 @@ def precision_shifts(matched: Matched) -> Iterator[RootCause]:
         yield RootCause(*_words(matched, shift, shifted), members)
 
 
-def _shift(matched: Matched, index: int) -> tuple[_Shift, int] | None:
+def _shift(matched: Matched, index: int) -> tuple[_PrecisionShift, int] | None:
     base, head, change = matched.base.flow, matched.head.flow, matched.changes[index]
     if change.cause == "more_work" or not (change.base_positions and change.head_positions):
         return None
@@ -49,11 +51,11 @@ def _shift(matched: Matched, index: int) -> tuple[_Shift, int] | None:
             position = max(parts, key=lambda at: bits(head.layers[at].precision))
     was, now = old.precision, head.layers[position].precision
     # A quantized model mixes INT8 and UINT8, which are one choice of precision.
-    shift = _Shift(*((dtype or "").removeprefix("U") for dtype in (was, now)))
+    shift = _PrecisionShift(*((dtype or "").removeprefix("U") for dtype in (was, now)))
     return (shift, position) if bits(shift.now) and shift.was != shift.now else None
 
 
-def _follows(matched: Matched, index: int, shift: _Shift, shifted: dict[int, int]) -> bool:
+def _follows(matched: Matched, index: int, shift: _PrecisionShift, shifted: dict[int, int]) -> bool:
     """A layer at the edge that writes the new type, or a quantizer that came or went."""
     cause, side = matched.changes[index].cause, matched.side_of(index)
     layer = side.flow.layers[side.positions[index][-1]]
@@ -63,7 +65,7 @@ def _follows(matched: Matched, index: int, shift: _Shift, shifted: dict[int, int
     return is_one_sided and any(map(is_quantized, shift)) and is_quantizer(layer.type or "")
 
 
-def _words(matched: Matched, shift: _Shift, shifted: dict[int, int]) -> tuple[str, str | None]:
+def _words(matched: Matched, shift: _PrecisionShift, shifted: dict[int, int]) -> tuple[str, str | None]:
     head = matched.head.flow
     fused = [
         sum(side.flow.layers[at].kind == "attention" for index in shifted for at in side.positions[index])
@@ -115,7 +117,7 @@ def _subject(head: Dataflow, groups: list[tuple[int, ...]], shifted: dict[int, i
     return joined(word for name in names for word in (name or "a layer").split(" + ") if word != "…")
 
 
-def _where_to_look(head: Dataflow, shift: _Shift) -> str:
+def _where_to_look(head: Dataflow, shift: _PrecisionShift) -> str:
     if not shift.widens:
         return "The narrower type costs more here than it saves."
     if head.on_cpu:

@@ -10,7 +10,7 @@ from math import isqrt
 
 Match = tuple[int, int]  # an index in the base, and one in the head
 # The end of a partial alignment: x, pairs so far, y, how many equal items lead up to it, the step before.
-_Step = tuple[int, int, int, int, "_Step | None"]
+_Edit = tuple[int, int, int, int, "_Edit | None"]
 
 _LOOKAHEAD = 16  # edits
 _STRIDE = 32
@@ -53,16 +53,16 @@ def in_order(pairs: Iterable[Match]) -> list[Match]:
     return kept[::-1]
 
 
-def _search(base: Sequence[Hashable], head: Sequence[Hashable], x: int, y: int, edits: int) -> _Step:
+def _search(base: Sequence[Hashable], head: Sequence[Hashable], x: int, y: int, edits: int) -> _Edit:
     """Follow each diagonal as far as so many edits reach (Ukkonen's method)."""
     base_end, head_end = len(base), len(head)
     goal = base_end - head_end
     run = equal_run(base, head, x, y)
-    front: dict[int, _Step] = {x - y: (x + run, run, y + run, run, None)}
+    front: dict[int, _Edit] = {x - y: (x + run, run, y + run, run, None)}
     for _ in range(edits):
         if goal in front and front[goal][0] == base_end:
             return front[goal]
-        reached: dict[int, _Step] = {}
+        reached: dict[int, _Edit] = {}
         for diagonal in range(min(front) - 1, max(front) + 2):
             x, paired, before = -1, 0, None
             for source, advance in ((diagonal, 1), (diagonal - 1, 1), (diagonal + 1, 0)):
@@ -98,7 +98,7 @@ def equal_run(base: Sequence[Hashable], head: Sequence[Hashable], x: int = 0, y:
     return run
 
 
-def _pairs_up_to(step: _Step | None) -> list[Match]:
+def _pairs_up_to(step: _Edit | None) -> list[Match]:
     pairs: list[Match] = []
     while step is not None:
         x, _, y, run, step = step

@@ -10,7 +10,7 @@ from perfwatch.gate.matching.names import is_numbered, operations
 from perfwatch.gate.matching.pairing import BothSides, GroupedFlow, Pairing, between
 
 # For each engine: a number for the work of each working layer, by position.
-_Work = tuple[dict[int, int], dict[int, int]]
+_WorkCounts = tuple[dict[int, int], dict[int, int]]
 
 # The builder may run a layer this many places sooner or later than its neighbours.
 _SCHEDULING_SLACK = 8
@@ -50,7 +50,7 @@ def _first_operation(layer: Layer) -> Hashable:
     return next(iter(operations(layer)), None)
 
 
-def _number_work(pairing: Pairing) -> _Work:
+def _number_work(pairing: Pairing) -> _WorkCounts:
     flows = pairing.base, pairing.head
     describe = _first_operation if pairing.names_only else work_of
     # A sum and an activation can be equal in size. Their labels part them, where both engines use those.
@@ -65,7 +65,7 @@ def _number_work(pairing: Pairing) -> _Work:
     shared = {label for label in labels[0].values() if label[1]} & set(labels[1].values())
     types = {label[0] for label in labels[0].values()} & {label[0] for label in labels[1].values()}
     numbers: dict[Hashable, int] = {}
-    work: _Work = {}, {}
+    work: _WorkCounts = {}, {}
     for flow in flows:
         for at in flow.working:
             label = None if pairing.names_only else labels[flow.index].get(at)
@@ -74,7 +74,7 @@ def _number_work(pairing: Pairing) -> _Work:
     return work
 
 
-def _pair_by_name(pairing: Pairing, work: _Work) -> list[Match]:
+def _pair_by_name(pairing: Pairing, work: _WorkCounts) -> list[Match]:
     """Equal work under a name that each side uses once: the whole name, else a weight's or node's."""
 
     def names(flow: GroupedFlow, position: int, whole: bool) -> Iterable[str]:
@@ -107,21 +107,21 @@ def unique_names(uses: Iterable[tuple[str, int]]) -> dict[str, int]:
     return {name: position for name, position in positions.items() if position >= 0}
 
 
-def _left_by(pairs: list[Match], work: _Work) -> BothSides:
+def _left_by(pairs: list[Match], work: _WorkCounts) -> BothSides:
     base, head = {x for x, _ in pairs}, {y for _, y in pairs}
     return [x for x in work[0] if x not in base], [y for y in work[1] if y not in head]
 
 
-def _share_work(free: BothSides, work: _Work) -> bool:
+def _share_work(free: BothSides, work: _WorkCounts) -> bool:
     return not {work[0][x] for x in free[0]}.isdisjoint(work[1][y] for y in free[1])
 
 
-def _align(gap: BothSides, work: _Work) -> list[Match]:
+def _align(gap: BothSides, work: _WorkCounts) -> list[Match]:
     base, head = gap
     return [(base[x], head[y]) for x, y in align([work[0][x] for x in base], [work[1][y] for y in head])]
 
 
-def _add_rescheduled(aligned: list[Match], free: BothSides, work: _Work) -> list[Match]:
+def _add_rescheduled(aligned: list[Match], free: BothSides, work: _WorkCounts) -> list[Match]:
     """Pair the layers that only changed places, as a shortcut's convolution does with its block's."""
     if not _share_work(free, work):
         return aligned

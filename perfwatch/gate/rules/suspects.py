@@ -2,8 +2,6 @@
 
 from perfwatch.gate.series.replay import Judged, Replay
 
-OUTPUT_RULES = ("accuracy", "outputs", "score")
-
 
 def suspects(replay: Replay) -> list[int]:
     """Their positions, the newest first."""

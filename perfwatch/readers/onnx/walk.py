@@ -26,7 +26,7 @@ _FORWARDING = ("Identity", "Cast", "CastLike", "Transpose", "Reshape", "Squeeze"
 VisibleValues = MutableMapping[str, Value]
 
 
-class _Place(NamedTuple):
+class _NodePlace(NamedTuple):
     """Where in the model a node stands."""
 
     opsets: Mapping[str, int]
@@ -52,9 +52,9 @@ class Walk:
         self._dynamic_scales: set[str] = set()
 
     def run(self, inputs: Mapping[str, Value]) -> None:
-        self._graph(self._model.graph, dict(inputs), _Place(_opsets(self._model.opset_import)))
+        self._graph(self._model.graph, dict(inputs), _NodePlace(_opsets(self._model.opset_import)))
 
-    def _graph(self, graph: GraphProto, scope: VisibleValues, place: _Place) -> list[Value]:
+    def _graph(self, graph: GraphProto, scope: VisibleValues, place: _NodePlace) -> list[Value]:
         for tensor in graph.initializer:
             scope[tensor.name] = self._stored(tensor)
         for sparse in graph.sparse_initializer:
@@ -67,7 +67,7 @@ class Walk:
         self,
         nodes: Sequence[NodeProto],
         scope: VisibleValues,
-        place: _Place,
+        place: _NodePlace,
         declared: Mapping[str, onnx.TypeProto],
     ) -> None:
         self._visited += len(nodes)
@@ -86,7 +86,7 @@ class Walk:
         node: NodeProto,
         inputs: list[Value | None],
         scope: VisibleValues,
-        place: _Place,
+        place: _NodePlace,
         declared: Mapping[str, onnx.TypeProto],
     ) -> list[Value]:
         op = _qualified_op(node)
@@ -130,7 +130,7 @@ class Walk:
         op: str,
         inputs: list[Value | None],
         outputs: list[Value],
-        place: _Place,
+        place: _NodePlace,
     ) -> Node:
         weights = [
             (at, value.weight) for at, value in enumerate(inputs) if value and value.weight is not None
@@ -167,7 +167,7 @@ class Walk:
         )
 
     def _call(
-        self, function: onnx.FunctionProto, node: NodeProto, inputs: list[Value | None], place: _Place
+        self, function: onnx.FunctionProto, node: NodeProto, inputs: list[Value | None], place: _NodePlace
     ) -> list[Value]:
         scope = {name: value for name, value in zip(function.input, inputs, strict=False) if value}
         arguments = {attribute.name: attribute for attribute in (*function.attribute_proto, *node.attribute)}
@@ -177,7 +177,7 @@ class Walk:
         return [scope.get(name, Value()) for name in function.output]
 
     def _subgraphs(
-        self, node: NodeProto, inputs: list[Value | None], scope: VisibleValues, place: _Place
+        self, node: NodeProto, inputs: list[Value | None], scope: VisibleValues, place: _NodePlace
     ) -> list[Value]:
         graphs = {attribute.name: attribute.g for attribute in node.attribute if attribute.HasField("g")}
         condition = inputs[0].data if node.op_type == "If" and inputs and inputs[0] else None

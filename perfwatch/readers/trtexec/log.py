@@ -30,7 +30,7 @@ class FailedRunError(InputError, ValueError):
     """The log is of a run that failed. `outside` has trtexec's first error."""
 
 
-class _Run(NamedTuple):
+class _LoggedRun(NamedTuple):
     lines: list[LogLine]
     result: str | None  # PASSED or FAILED
 
@@ -67,28 +67,28 @@ def tensorrt_version(text: str) -> str | None:
     return f"{major}.{rest // 100}.{rest % 100}"
 
 
-def _runs(lines: Sequence[LogLine]) -> Iterator[_Run]:
+def _runs(lines: Sequence[LogLine]) -> Iterator[_LoggedRun]:
     current: list[LogLine] = []
     is_running = False
     for line in lines:
         banner = _BANNER.search(line.text) if "&&&&" in line.text else None
         if banner and banner[1] == "RUNNING":
             if is_running:
-                yield _Run(current, None)
+                yield _LoggedRun(current, None)
             current, is_running = [], True
         current.append(line)
         if banner and banner[1] != "RUNNING":
-            yield _Run(current, banner[1])
+            yield _LoggedRun(current, banner[1])
             current, is_running = [], False
     if is_running:
-        yield _Run(current, None)
+        yield _LoggedRun(current, None)
 
 
-def _is_help(run: _Run) -> bool:
+def _is_help(run: _LoggedRun) -> bool:
     return run.result != "FAILED" and bool(re.search(r" (?:--help|-h)(?: |$)", run.lines[0].text))
 
 
-def _check_passed(run: _Run) -> None:
+def _check_passed(run: _LoggedRun) -> None:
     if run.result != "PASSED":
         first_error = next((line.text[:200] for line in run.lines if line.level in ("E", "F")), "")
         raise FailedRunError(

@@ -33,16 +33,16 @@ class _Specific(Struct):
     versions: list[_Count] = []
 
 
-class _Policy(Struct):
+class _VersionPolicy(Struct):
     specific: list[_Specific] = []
 
 
-class _Entry(Struct):
+class _MapEntry(Struct):
     key: tuple[str]
     value: tuple[str]
 
 
-class _Group(Struct):
+class _InstanceGroup(Struct):
     profile: list[_Count] = []
 
 
@@ -53,10 +53,10 @@ class _Config(Struct):
     backend: tuple[str] = ("",)
     max_batch_size: tuple[_Count] = (0,)
     input: list[_Input] = []
-    version_policy: list[_Policy] = []
+    version_policy: list[_VersionPolicy] = []
     default_model_filename: tuple[str] = ("",)
-    cc_model_filenames: list[_Entry] = []
-    instance_group: list[_Group] = []
+    cc_model_filenames: list[_MapEntry] = []
+    instance_group: list[_InstanceGroup] = []
 
 
 def is_model(folder: Path) -> bool:

@@ -35,7 +35,7 @@ class CachedEngine(NamedTuple):
     had_timing_cache: bool | None
 
 
-class _Record(msgspec.Struct):
+class _BuildNote(msgspec.Struct):
     hash: str
     build_s: float
     had_timing_cache: bool | None = None
@@ -89,7 +89,7 @@ class EngineCache:
             return None
         entry = self._engines / key
         try:
-            record = msgspec.json.decode((entry / _RECORD).read_bytes(), type=_Record)
+            record = msgspec.json.decode((entry / _RECORD).read_bytes(), type=_BuildNote)
             files = _engine_files(entry)
             if hash_files(files) != record.hash:
                 return None
@@ -121,7 +121,7 @@ class EngineCache:
             build(entry / _ENGINE, timing)
             build_s = round(time.monotonic() - began, 3)
             files = _engine_files(entry)
-            record = _Record(hash_files(files), build_s, had_timing_cache)
+            record = _BuildNote(hash_files(files), build_s, had_timing_cache)
             size = sum(file.stat().st_size for file in files)
             (entry / _RECORD).write_bytes(msgspec.json.encode(record))
             if timing.exists() and not pinned:

@@ -13,7 +13,7 @@ _FORMULA_STEPS = ("Sigmoid", "Erf", "Tanh", "Pow", "Div", "Mul", "Add")
 
 def source_positions(optimized: Any, source: Any) -> list[list[int]]:
     """For each node of the optimised graph, positions in the source graph. None is given twice."""
-    model = _Source(source)
+    model = _SourceGraph(source)
     # The source tensor whose values an optimised tensor holds.
     same = {name: name for name in (*model.producer, *(value.name for value in source.input))}
     for node in optimized.node:
@@ -35,7 +35,7 @@ def source_positions(optimized: Any, source: Any) -> list[list[int]]:
     return positions
 
 
-class _Source:
+class _SourceGraph:
     def __init__(self, graph: Any) -> None:
         self._nodes = list(graph.node)
         self.producer = {name: at for at, node in enumerate(self._nodes) for name in node.output if name}

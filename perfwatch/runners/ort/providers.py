@@ -52,12 +52,12 @@ class ProvidersRunner:
             _open(self._ort, job, engine, session_options(self._ort, job.model.threads))
 
     @contextmanager
-    def load(self, job: Job, engine: Path, shapes: Shapes) -> Iterator["_Session"]:
+    def load(self, job: Job, engine: Path, shapes: Shapes) -> Iterator["_ProviderSession"]:
         with failing("ONNX Runtime cannot run the model", "Check `shapes` and `input_data`."):
-            yield _Session(self._ort, job, engine, shapes)
+            yield _ProviderSession(self._ort, job, engine, shapes)
 
 
-class _Session(OnnxRuntimeSession):
+class _ProviderSession(OnnxRuntimeSession):
     def open_session(self, options: Any) -> Any:
         return _open(self._ort, self._job, self._engine, options)
 

@@ -19,7 +19,7 @@ Event = dict[str, Any]
 KERNEL_SUFFIX = "_kernel_time"
 
 
-class _Value(NamedTuple):
+class _TracedTensor(NamedTuple):
     dims: Dims
     dtype: str
 
@@ -42,12 +42,14 @@ def read_trace(
     nodes = sorted(graph.node, key=lambda node: by_node[node.name][0]["ts"])
     times = {node.name: [event["dur"] / 1000 for event in by_node[node.name][skip:]] for node in nodes}
 
-    values = {name: _Value(inputs[name], given.dtype) for name, given in declared_inputs(graph).items()}
+    values = {
+        name: _TracedTensor(inputs[name], given.dtype) for name, given in declared_inputs(graph).items()
+    }
     for node in nodes:
         listed = by_node[node.name][0]["args"].get("output_type_shape", ())
         for name, entry in zip(filter(None, node.output), listed, strict=False):
             [(dtype, dims)] = entry.items()
-            values[name] = _Value(tuple(dims), dtype)
+            values[name] = _TracedTensor(tuple(dims), dtype)
     return _layer_info(graph, nodes, values, block), profile_of(times)
 
 
@@ -63,14 +65,16 @@ def profile_of(times: dict[str, list[float]]) -> Profile:
     )
 
 
-def _layer_info(graph: Any, nodes: list[Any], values: dict[str, _Value], block: int | None) -> str:
+def _layer_info(graph: Any, nodes: list[Any], values: dict[str, _TracedTensor], block: int | None) -> str:
     weights = {
-        tensor.name: _Value(tuple(tensor.dims), onnx.TensorProto.DataType.Name(tensor.data_type).lower())
+        tensor.name: _TracedTensor(
+            tuple(tensor.dims), onnx.TensorProto.DataType.Name(tensor.data_type).lower()
+        )
         for tensor in graph.initializer
     }
     layouts: dict[str, str] = {}
 
-    def tensors(names: Any, known: dict[str, _Value]) -> list[dict[str, Any]]:
+    def tensors(names: Any, known: dict[str, _TracedTensor]) -> list[dict[str, Any]]:
         return [
             {
                 "Name": name,
@@ -102,7 +106,7 @@ def _layer_info(graph: Any, nodes: list[Any], values: dict[str, _Value], block: 
     return json.dumps({"Layers": layers, "Bindings": bindings})
 
 
-def _convolution(node: Any, weights: dict[str, _Value]) -> dict[str, Any]:
+def _convolution(node: Any, weights: dict[str, _TracedTensor]) -> dict[str, Any]:
     given = {attribute.name: attribute for attribute in node.attribute}
     kernel = weights[node.input[1]].dims[2:]
     rank = len(kernel)

@@ -33,7 +33,7 @@ class CudaDevice(NamedTuple):
     cuda_version: str  # the newest that the driver supports
 
 
-class _Times(NamedTuple):
+class _EventTimes(NamedTuple):
     """One of each for each inference."""
 
     compute_ms: list[float]
@@ -123,7 +123,7 @@ class Stream:
         self._uploads: list[Enqueue] = []
         self._downloads: list[Enqueue] = []
         self._sent = 0
-        self._times = _Times([], [], [])
+        self._times = _EventTimes([], [], [])
         self.handle = int(self._stream)
 
     def _own(self, answer: tuple[Any, ...], release: Callable[[Any], object]) -> Any:
@@ -227,15 +227,15 @@ class Stream:
         if has_copies:
             self._times.host_ms.append(_checked(cuda.cudaEventElapsedTime(before, after)))
 
-    def collect(self) -> _Times:
+    def collect(self) -> _EventTimes:
         """The times of all that was sent, but for the first, which met an idle GPU."""
         while len(self._times.compute_ms) < self._sent:
             self._collect_oldest()
         times = self._times
-        self._sent, self._times = 0, _Times([], [], [])
+        self._sent, self._times = 0, _EventTimes([], [], [])
         wanted = math.ceil(_QUEUE_MS / max(times.compute_ms[-1], 1e-3))
         self._depth = min(max(wanted, min(_QUEUE_DEPTHS)), max(_QUEUE_DEPTHS))
-        return _Times(times.compute_ms[1:], times.host_ms[1:], times.enqueue_ms[1:])
+        return _EventTimes(times.compute_ms[1:], times.host_ms[1:], times.enqueue_ms[1:])
 
 
 def time_streams(launches: Sequence[tuple[Stream, Enqueue]], seconds: float, min_count: int) -> Round:

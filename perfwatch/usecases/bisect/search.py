@@ -70,9 +70,9 @@ class _Search:
         part = request.models.model
         asked = request.models._replace(model=part and workspace.settings.table_of(part))
         self._requests = {
-            job.name: each
-            for each in jobs.split_request(workspace, asked)
-            for job in jobs.choose_jobs(workspace, each)
+            job.name: own
+            for own in jobs.split_request(workspace, asked)
+            for job in jobs.choose_jobs(workspace, own)
         }
         self._models = [part] if part else list(self._requests)
         self._runs: dict[int, list[RunSummary]] = {}

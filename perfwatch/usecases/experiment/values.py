@@ -150,7 +150,7 @@ def _typed(key: str, item: str, kinds: list[Type], settings_dir: Path) -> Any:
     try:
         msgspec.convert({} if key == TRTEXEC else {key: value}, ModelSettings)
     except msgspec.ValidationError as error:
-        raise InputError(f"`{key}` cannot be {item!r}. See docs/measuring.md.") from error
+        raise InputError(f"`{key}` cannot be {item!r}. See docs/settings.md.") from error
     return value
 
 

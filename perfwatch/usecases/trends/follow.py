@@ -14,7 +14,7 @@ from perfwatch.usecases.workspace import Workspace
 from perfwatch.views.trend.lines import LayerTime, Line, Place, describe_kind, describe_type, layer_line
 
 
-class _Series(NamedTuple):
+class _SeriesLayers(NamedTuple):
     timeline: Timeline
     lineage: Lineage
     runs: Sequence[tuple[RunSummary, int]]  # each with its layer list, the main line's latest last
@@ -24,7 +24,7 @@ class _Series(NamedTuple):
         return list(dict.fromkeys(at for _, at in reversed(self.runs)))
 
 
-class _Found(NamedTuple):
+class _FollowedLayer(NamedTuple):
     name: str
     track: Track
     group: str | None = None  # in words, where it is more than one layer
@@ -44,7 +44,7 @@ def follow_layer(workspace: Workspace, timelines: Sequence[Timeline], text: str)
     )
 
 
-def _readings(text: str) -> Iterator[Callable[[_Series], _Found | None]]:
+def _readings(text: str) -> Iterator[Callable[[_SeriesLayers], _FollowedLayer | None]]:
     """The first that finds anything holds for every series."""
     yield lambda series: _by_name(series, text, text.__eq__)
     text = text.strip()
@@ -57,7 +57,7 @@ def _readings(text: str) -> Iterator[Callable[[_Series], _Found | None]]:
         yield lambda series: _by_kind(series, text.lower()) or _by_type(series, text)
 
 
-def _series(workspace: Workspace, timeline: Timeline) -> _Series:
+def _series(workspace: Workspace, timeline: Timeline) -> _SeriesLayers:
     on_line = [run for point in timeline.points for run in point.runs]
     with workspace.history() as history:
         alike = first_alike(history, [*on_line, *reversed(timeline.others)])
@@ -67,10 +67,10 @@ def _series(workspace: Workspace, timeline: Timeline) -> _Series:
     runs = [
         (run, index[alike[run.run_id].run_id]) for run in (*timeline.others, *on_line) if run.run_id in alike
     ]
-    return _Series(timeline, lineage, runs)
+    return _SeriesLayers(timeline, lineage, runs)
 
 
-def _by_name(series: _Series, text: str, fits: Callable[[str], object]) -> _Found | None:
+def _by_name(series: _SeriesLayers, text: str, fits: Callable[[str], object]) -> _FollowedLayer | None:
     lists = series.lineage.lists
     layers = [
         (at, position)
@@ -83,34 +83,34 @@ def _by_name(series: _Series, text: str, fits: Callable[[str], object]) -> _Foun
     # Numbered names pass from layer to layer, so the latest bearer is the one that is meant.
     (start, position), rivals = layers[0], layers[1:2]
     if not any(at == start for at, _ in rivals):
-        return _Found(lists[start].names[position], series.lineage.follow(start, position))
+        return _FollowedLayer(lists[start].names[position], series.lineage.follow(start, position))
     tracks, joined = series.lineage.tracks(layers), {}
     for at in range(len(lists)):
         if places := [track[at] for track in tracks if at in track]:
             positions = tuple(sorted({position for place in places for position in place.positions}))
             joined[at] = Place(positions, fused=any(place.fused for place in places))
-    return _Found(text, joined, f"all layers named {text}")
+    return _FollowedLayer(text, joined, f"all layers named {text}")
 
 
-def _by_kind(series: _Series, kind: str) -> _Found | None:
+def _by_kind(series: _SeriesLayers, kind: str) -> _FollowedLayer | None:
     if kind not in KINDS:
         return None
     positions = {at: kinds[kind] for at, kinds in enumerate(series.lineage.kinds) if kind in kinds}
     return _group(kind, positions, describe_kind(kind))
 
 
-def _by_type(series: _Series, text: str) -> _Found | None:
+def _by_type(series: _SeriesLayers, text: str) -> _FollowedLayer | None:
     types = sorted({name for layers in series.lineage.lists for name in layers.types if name})
     name = text if text in types else next((name for name in types if name.lower() == text.lower()), None)
     return _group(name, series.lineage.of_type(name), describe_type(name)) if name else None
 
 
-def _group(name: str, positions: Mapping[int, Sequence[int]], words: str) -> _Found | None:
+def _group(name: str, positions: Mapping[int, Sequence[int]], words: str) -> _FollowedLayer | None:
     track = {at: Place(tuple(some)) for at, some in positions.items()}
-    return _Found(name, track, words) if any(positions.values()) else None
+    return _FollowedLayer(name, track, words) if any(positions.values()) else None
 
 
-def _line(workspace: Workspace, series: _Series, found: _Found) -> Line:
+def _line(workspace: Workspace, series: _SeriesLayers, found: _FollowedLayer) -> Line:
     runs = [(run, at) for run, at in series.runs if at in found.track]
     with workspace.history() as history:
         ms = summed_times(history, {str(run.engine_id): found.track[at].positions for run, at in runs})

@@ -5,9 +5,10 @@ from perfwatch.gate.explain.changes import explain_changes
 from perfwatch.gate.explain.profiles import too_far_apart
 from perfwatch.gate.explain.provenance import compare_provenance
 from perfwatch.gate.judge import side
-from perfwatch.gate.rules.suspects import OUTPUT_RULES, suspects
+from perfwatch.gate.rules.suspects import suspects
 from perfwatch.gate.series.timeline import Timeline
 from perfwatch.gate.verdict import Check, Comparison, Result
+from perfwatch.metrics import rules_of
 from perfwatch.runs.stored import RunSummary, Void
 from perfwatch.usecases.judge.ancestors import Ancestors, Start, default_start
 from perfwatch.usecases.judge.commands import with_accept_command_at, with_commands
@@ -95,7 +96,8 @@ def load_standing(workspace: Workspace, line: Line, most: int | None = None) -> 
 
 
 def failed_on_outputs(result: Result) -> list[str]:
-    return [check.rule for check in result.checks if check.status == "fail" and check.rule in OUTPUT_RULES]
+    failed = (check.rule for check in result.checks if check.status == "fail")
+    return [rule for rule in failed if rule in rules_of("outputs")]
 
 
 def compare_over_drift(workspace: Workspace, timeline: Timeline, drift: Check, start: int) -> Comparison:

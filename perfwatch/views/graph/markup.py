@@ -58,7 +58,7 @@ def row_of(cells: Iterable[str]) -> str:
 def label(cells: Iterable[str], padded: bool = False) -> str:
     """Cells one above the other. Padding keeps an edge's label off its line."""
     margin = '<td width="4"></td>' if padded else ""
-    rows = "".join(f"<tr>{margin}{each}</tr>" for each in cells) or f"<tr>{cell('')}</tr>"
+    rows = "".join(f"<tr>{margin}{row}</tr>" for row in cells) or f"<tr>{cell('')}</tr>"
     return f'<<table border="0" cellspacing="0" cellpadding="1">{rows}</table>>'
 
 

@@ -68,5 +68,5 @@ def _is(value, kind):
         return all(type(size) is int for size in value)
     classes = (value.real if isinstance(value, Strict) else type(value)).__mro__
     return {"capsule": "ILogger", "CapsuleType": "ILogger"}.get(name, name) in [
-        one.__name__ for one in classes
+        kind.__name__ for kind in classes
     ]

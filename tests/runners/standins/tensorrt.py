@@ -71,7 +71,7 @@ class INetworkDefinition:
         self.inputs, self.outputs = inputs, outputs
         self.num_inputs, self.num_outputs, self.num_layers = map(len, (inputs, outputs, layers))
         self.get_input, self.get_output, self.get_layer = (
-            one.__getitem__ for one in (inputs, outputs, layers)
+            layer.__getitem__ for layer in (inputs, outputs, layers)
         )
 
 

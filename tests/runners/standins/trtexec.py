@@ -171,7 +171,7 @@ def infer(mode):
         export("exportTimes", recording, "timing")
         if "slowdown" in engine and "exportTimes" in given:
             times = json.loads(Path(given["exportTimes"]).read_text())
-            slowed = [one | {"computeMs": one["computeMs"] * engine["slowdown"]} for one in times]
+            slowed = [time | {"computeMs": time["computeMs"] * engine["slowdown"]} for time in times]
             Path(given["exportTimes"]).write_text(json.dumps(slowed))
         if "setup_ms" in setup and "exportTimes" in given:
             times = json.loads(Path(given["exportTimes"]).read_text())

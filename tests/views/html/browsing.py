@@ -34,7 +34,9 @@ def check_every_page(page, site):
         links = page.evaluate("[...document.querySelectorAll('a[href]')].map(a => a.getAttribute('href'))")
         targets = {urldefrag(urljoin(url, link)) for link in links}
         ids = set(page.evaluate("[...document.querySelectorAll('[id]')].map(found => found.id)"))
-        assert {one.fragment for one in targets if one.url == url and "=" not in one.fragment} <= ids
+        assert {
+            target.fragment for target in targets if target.url == url and "=" not in target.fragment
+        } <= ids
         reached |= {target.url for target in targets}
         texts.append(page.inner_text("body"))
     assert reached == pages

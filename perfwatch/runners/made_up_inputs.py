@@ -61,6 +61,15 @@ def made_up(
     return np.ones(dims, dtype)  # valid as an index, a length and a divisor
 
 
+def neutral(name: str, declared: DeclaredInput, dims: Dims) -> NDArray[Any] | None:
+    """What a model assumes if it is not given this input. None where the name does not tell."""
+    if _TOKEN_TYPES.search(name):
+        return np.zeros(dims, np.int64)
+    return (
+        made_up(name, declared, dims, is_padded=False) if is_mask(name) or _POSITIONS.search(name) else None
+    )
+
+
 def is_mask(name: str) -> bool:
     return bool(_MASK.search(name))
 

@@ -330,7 +330,8 @@ def test_reverting_an_adapter_only_warns(land, repo, is_accepted):  # noqa: F811
         (1008, 0, "Relu", "pass"),
         (1008, 0, "Tanh", "fail"),
         (1008, 1, "Relu", "warn"),
-        (4000, 0, "Tanh", "warn"),
+        (4000, 0, "Relu", "pass"),
+        (4000, 0, "Tanh", "fail"),
     ],
 )
 def test_a_grown_vocabulary_does_not_switch_the_rule_off(land, rows, seed, after, status):  # noqa: F811
@@ -338,7 +339,7 @@ def test_a_grown_vocabulary_does_not_switch_the_rule_off(land, rows, seed, after
         nodes = [node("Gather", ["words", "ids"], ["a"]), node(activation, ["a"], ["y"])]
         result = land(serialized(nodes, {"ids": (7, [1, 512])}, {"words": words}))[2]
     outputs = check(result, "outputs")
-    assert (outputs["status"], "from the baseline" in outputs["note"]) == (status, rows < 4000)
+    assert (outputs["status"], "from the baseline" in outputs["note"]) == (status, True)
 
 
 @pytest.mark.parametrize(("after", "status"), [("Relu", "warn"), ("Tanh", "fail")])
@@ -354,16 +355,26 @@ def test_added_tokens_excuse_only_their_own_logits(land, after, status):  # noqa
     assert check(result, "outputs")["status"] == status
 
 
+@pytest.mark.parametrize(("training", "status"), [(0, "fail"), (0.01, "warn")])
+def test_other_statistics_in_a_folded_batch_norm_are_no_training(land, training, status):  # noqa: F811
+    matrix = drawn(0, 64, 64)
+    for weights in (matrix, matrix * (1 + 0.2 * np.tanh(drawn(1, 64))) + training * drawn(2, 64, 64)):
+        result = land(serialized([node("MatMul", ["x", "w"], ["y"])], {"x": [4, 64]}, {"w": weights}))[2]
+    outputs = check(result, "outputs")
+    assert (outputs["status"], outputs["head"] < 0.5) == (status, True)
+
+
 @pytest.mark.parametrize(("activation", "status"), [("Relu", "pass"), ("Tanh", "fail")])
-def test_a_model_that_gains_a_mask_is_compared_without_padding(land, activation, status):  # noqa: F811
+@pytest.mark.parametrize(("added", "operator"), [("mask", "Mul"), ("gain", "Mul"), ("offset", "Add")])
+def test_an_input_that_a_model_gains_changes_nothing(land, added, operator, activation, status):  # noqa: F811
     weights = {"w": drawn(0, 16, 16)}
     land(serialized([node("MatMul", ["x", "w"], ["a"]), node("Relu", ["a"], ["y"])], {"x": [4, 16]}, weights))
     nodes = [
-        node("Mul", ["x", "mask"], ["b"]),
+        node(operator, ["x", added], ["b"]),
         node("MatMul", ["b", "w"], ["a"]),
         node(activation, ["a"], ["y"]),
     ]
-    result = land(serialized(nodes, {"x": [4, 16], "mask": [4, 16]}, weights))[2]
+    result = land(serialized(nodes, {"x": [4, 16], added: [4, 16]}, weights))[2]
     assert check(result, "outputs")["status"] == status
 
 

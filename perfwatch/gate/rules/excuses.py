@@ -9,6 +9,7 @@ from perfwatch.gate.rules.retraining import (
     have_tables_only_grown,
     was_quantized,
     were_only_rescaled,
+    were_surely_not_trained,
 )
 
 _RUINED = 0.5  # further than quantising or recalibrating moves an output, even on made-up inputs
@@ -28,7 +29,8 @@ def faults_among(
         unexplained = [name for name in moved if _is_untouched(name, differences, base, head, limit)]
         if unexplained:
             notes.append(f"but none of those that reach {listed(unexplained)}")
-        ruined = [name for name in moved if moved[name].error > _RUINED and name not in unexplained]
+        excused = 0 if were_surely_not_trained(base, head) else _RUINED
+        ruined = [name for name in moved if moved[name].error > excused and name not in unexplained]
         if ruined and (why := _why_not_trained(base, head)):
             unexplained += ruined
             notes.append(why)
@@ -41,7 +43,7 @@ def faults_among(
 
 
 def _why_not_trained(base: Outputs, head: Outputs) -> str | None:
-    """Where the weights changed in a way that explains only a small move."""
+    """Where the weights changed in a way that need not be training."""
     if was_quantized(base, head):
         return "they were quantised, which should not move it so far: check the calibration data"
     if were_only_rescaled(base, head):

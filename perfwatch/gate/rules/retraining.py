@@ -10,6 +10,7 @@ from perfwatch.engine.outputs import DataFiles, Outputs, Weight
 
 _ADAPTER_WEIGHTS = 2  # as LoRA adds; one alone is more likely a constant of the graph
 _STORED_DIGITS = 1e-7
+_TELLING_SIGNS = 2000
 
 
 def has_other_weights(old: Outputs, new: Outputs) -> bool | None:
@@ -85,6 +86,13 @@ def were_only_rescaled(old: Outputs, new: Outputs) -> bool:
     before, after = old.weights or (), new.weights or ()
     has_matrices = any(weight.is_matrix for weight in after) and not changed_files(old, new)
     return has_matrices and not _not_folded(_others(after, before), before)
+
+
+def were_surely_not_trained(old: Outputs, new: Outputs) -> bool:
+    """A little training may keep the signs of a few weights, but not those of thousands."""
+    changed = _others(new.weights or (), old.weights or ())
+    signs = sum(weight.count for weight in changed if weight.is_matrix)
+    return signs >= _TELLING_SIGNS and were_only_rescaled(old, new)
 
 
 def was_quantized(old: Outputs, new: Outputs) -> bool:

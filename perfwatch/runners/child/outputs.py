@@ -21,10 +21,10 @@ from perfwatch.runners.child.programs import with_program
 from perfwatch.runners.child.rebatching import Rebatching
 from perfwatch.runners.child.reference import Reference
 from perfwatch.runners.child.relayout import Relayout
+from perfwatch.runners.child.shared_samples import SharedSamples
 from perfwatch.runners.child.ties import scores_behind
 from perfwatch.runners.command.driven import DrivenProgram
 from perfwatch.runners.input_data import Samples
-from perfwatch.runners.made_up_inputs import is_mask
 from perfwatch.runners.output_store import OutputStore, Packed
 from perfwatch.runners.protocol import Job, Reporter, Session, Shapes
 from perfwatch.runs.run import digest
@@ -226,11 +226,12 @@ def as_measured(job: Job, outputs: Outputs) -> Inferred | None:
 
 
 def against_baseline(
-    job: Job, head: Outputs, base: Outputs | None, inferred_key: str | None, unpadded_key: str | None = None
+    job: Job, head: Outputs, base: Outputs | None, inferred_key: str | None, head_key: str | None = None
 ) -> Differences | None:
     """The head's whole outputs against the baseline's, on the head's inputs. None where they cannot meet.
 
     The baseline's are those that `infer_alike` kept under `inferred_key`, else those of its own run.
+    The head's are those that `infer_as_baseline_did` kept under `head_key`, else those of its own run.
     """
     store = OutputStore(job.cache_dir)
     expected = store.find(inferred_key, Packed)
@@ -243,7 +244,7 @@ def against_baseline(
         expected, inferred_key = earlier.tensors, digest((head.cache_key, base.cache_key))
     if not (expected and (taken := store.find(head.cache_key, _Taken))):
         return None
-    taken = replace(taken, tensors=store.find(unpadded_key, Packed) or taken.tensors)
+    taken = replace(taken, tensors=store.find(head_key, Packed) or taken.tensors)
     # An output that the graph has begun to draw at random is a fault. A program's have been sorted out.
     steady = set(base.figures).difference(base.random) if base and base.operators_hash else set()
     turned = set() if job.model.is_program else steady.intersection(head.random)
@@ -254,19 +255,6 @@ def against_baseline(
     return _compare(job, expected.unpacked(), replace(taken, hints=hints), str(inferred_key), left_out)
 
 
-def infer_unpadded(session: Session, job: Job, head: Outputs, base: Measurement) -> str | None:
-    """For a baseline that takes no mask, and so sees what a made-up one would hide. Returns their key."""
-    store = OutputStore(job.cache_dir)
-    if any(map(is_mask, base.inputs)) or not any(map(is_mask, session.fed)):
-        return None
-    if not (taken := store.find(head.cache_key, _Taken)):
-        return None
-    samples, key = Samples(job, taken.fed, taken.shapes), digest((head.cache_key, "unpadded"))
-    feeds = samples.batches(len(taken.tensors.batches), is_padded=False)
-    store.keep(key, Packed.of(_infer(session, feeds, samples.batch_size)))
-    return key
-
-
 def infer_alike(session: Session, todays_job: Job, head: Outputs, base: Measurement) -> str | None:
     """Give a baseline's session the samples that the head had. Returns where the cache has its outputs."""
     store = OutputStore(todays_job.cache_dir)
@@ -275,10 +263,8 @@ def infer_alike(session: Session, todays_job: Job, head: Outputs, base: Measurem
     # What perfwatch does not feed itself may not be the same for both.
     if not (taken.is_all_fed or (base.outputs and base.outputs.inputs == head.inputs)):
         return None
-    samples, key = (
-        Samples(todays_job, taken.fed, taken.shapes),
-        digest((head.cache_key, setup_of(base), base.inputs)),
-    )
+    samples = SharedSamples(todays_job, taken.fed, taken.shapes, session.fed)
+    key = digest((head.cache_key, setup_of(base), base.inputs))
     adapters = (kind.between(samples, base.inputs, session.fed) for kind in (Rebatching, Relayout))
     if adapter := next(filter(None, adapters), None):
         inferred = adapter.inferred(session, samples, taken.tensors.unpacked())
@@ -288,4 +274,26 @@ def infer_alike(session: Session, todays_job: Job, head: Outputs, base: Measurem
         feeds = samples.batches_for(session.fed, len(taken.tensors.batches), base.inputs)
         inferred = _infer(session, feeds, samples.batch_size)
     store.keep(key, Packed.of(inferred))
+    return key
+
+
+def infer_as_baseline_did(
+    session: Session, job: Job, head: Outputs, base_inputs: Mapping[str, DeclaredInput], base_key: str | None
+) -> str | None:
+    """Give the head's session no more than the baseline took. None where that was all of its samples."""
+    store = OutputStore(job.cache_dir)
+    if not ((taken := store.find(head.cache_key, _Taken)) and (expected := store.find(base_key, Packed))):
+        return None
+    attempts = []
+    for filler in (1, 0):  # what is multiplied, and what is added
+        samples = SharedSamples(job, taken.fed, taken.shapes, base_inputs, filler)
+        if not samples.are_cut_down:
+            return None
+        found = _infer(session, samples.batches(len(taken.tensors.batches)), samples.batch_size)
+        error = compare_outputs(expected.unpacked(), found, True, taken.hints).differences.error
+        attempts.append((error or 0, found))
+        if not (error and samples.has_filler):
+            break
+    key = digest((base_key, "head"))
+    store.keep(key, Packed.of(min(attempts, key=lambda attempt: attempt[0])[1]))
     return key

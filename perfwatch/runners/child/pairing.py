@@ -51,7 +51,7 @@ class BaseOutputs(NamedTuple):
 
     key: str | None = None
     failure: str | None = None
-    unpadded_key: str | None = None  # of the head's, where only it takes a mask
+    head_key: str | None = None  # where the baseline could take only a part of those samples
 
 
 class PairOutcome(NamedTuple):
@@ -265,10 +265,8 @@ class _Alternation:
             return BaseOutputs()
         self._reporter.say("taking the baseline's outputs on today's inputs")
         try:
-            return BaseOutputs(
-                key=self._sides[0].ask("infer_alike", head),
-                unpadded_key=self._sides[1].ask("infer_unpadded", self._order.base.measurement),
-            )
+            key, inputs = self._sides[0].ask("infer_alike", head), self._sides[0].ask("fed")
+            return BaseOutputs(key, head_key=self._sides[1].ask("infer_as_baseline_did", inputs, key))
         except PerfwatchError as error:  # it must not cost the pair
             self._reporter.say(f"the baseline gave no outputs: {error.for_log}")
             return BaseOutputs(failure=error.message.partition(". ")[0].rstrip("."))

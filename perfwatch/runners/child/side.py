@@ -1,5 +1,6 @@
 """One side of a pair: a setup, in a process of its own. The methods of `SideProcess` are the protocol."""
 
+from collections.abc import Mapping
 from contextlib import ExitStack
 from importlib import import_module
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from perfwatch.errors import UnavailableError
 from perfwatch.program.process import current_core, move_to_core
 from perfwatch.runners.backends import open_runner
 from perfwatch.runners.build.cache import CachedEngine
+from perfwatch.runners.build.shapes import DeclaredInput
 from perfwatch.runners.protocol import Job, Pace, Platform, Reporter, Round, Runner, Session, Shapes, tools_of
 
 
@@ -75,11 +77,15 @@ class SideProcess(ExitStack):
         assert head.measurement.outputs is not None
         return infer_alike(self._session, head.job, head.measurement.outputs, self._side.measurement)
 
-    def infer_unpadded(self, base: Measurement) -> str | None:
-        from perfwatch.runners.child.outputs import infer_unpadded
+    def fed(self) -> Mapping[str, DeclaredInput]:
+        return dict(self._session.fed)
 
-        assert self._side.measurement.outputs is not None
-        return infer_unpadded(self._session, self._side.job, self._side.measurement.outputs, base)
+    def infer_as_baseline_did(self, inputs: Mapping[str, DeclaredInput], key: str | None) -> str | None:
+        from perfwatch.runners.child.outputs import infer_as_baseline_did
+
+        job, outputs = self._side.job, self._side.measurement.outputs
+        assert outputs is not None
+        return infer_as_baseline_did(self._session, job, outputs, inputs, key)
 
     def returned(self) -> object:
         """The outputs that a program's function gave in this launch."""

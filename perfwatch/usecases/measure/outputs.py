@@ -23,11 +23,11 @@ def with_baselines_outputs(
     from perfwatch.runners.child.outputs import against_baseline
 
     outputs = _with_random(job, head.outputs, base.outputs or Outputs(), paired)
-    key, failure, unpadded_key = paired.base_outputs if paired else BaseOutputs()
+    key, failure, head_key = paired.base_outputs if paired else BaseOutputs()
     if paired and paired.pair.borrowed and _is_truer_as_measured(job, base, head):
-        key = None
+        key = head_key = None
     try:
-        differences = against_baseline(job, outputs, base.outputs, key, unpadded_key)
+        differences = against_baseline(job, outputs, base.outputs, key, head_key)
     except Exception as error:
         say(f"the outputs were not compared whole: {explained(error).for_log}")
         differences, failure = None, explained(error).message.partition(". ")[0].rstrip(".")

@@ -1,13 +1,18 @@
-"""A name for each of pytest-benchmark's tests that is the same from commit to commit."""
+"""A name for each of pytest-benchmark's tests that lasts from commit to commit, and may be published."""
 
 import json
 import re
-import zlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from hashlib import sha256
+from pathlib import PurePath
 from typing import Any
 
 _CREDENTIALS = re.compile(r"://\S*@")
+_OBJECT = "UNSERIALIZABLE["  # and its repr
+_PATH = re.compile(rf"{re.escape(_OBJECT)}\w*Path\(.(.*).\)\]")
+_FILE_NAME = re.compile(r"[^:]*\.[a-zA-Z]\w{1,4}")
+_OF_A_MODEL = (".onnx", ".engine", ".plan", ".trt", ".pt", ".pth", ".safetensors")
 # Paths, addresses and drawn values differ from one launch to the next.
 _UNSTEADY = re.compile(r"/|0x[0-9a-f]{6}|array\(|tensor\(|\.\d{8}")
 _LONGEST_VALUE = 200
@@ -16,23 +21,63 @@ _MOST_SIDES = 6
 
 def names_of(tests: Sequence[Mapping[str, Any]]) -> list[str]:
     """With its file, where another has a namesake."""
-    counts = Counter(test["name"] for test in tests)
-    ids = [str(test["name" if counts[test["name"]] == 1 else "fullname"]) for test in tests]
-    by_value = [_by_value(own, test.get("params") or {}) for own, test in zip(ids, tests, strict=True)]
-    twins = Counter(by_value)
-    names = (name if twins[name] == 1 else own for name, own in zip(by_value, ids, strict=True))
-    return [_CREDENTIALS.sub("://", name) for name in names]  # a parameter may be a URL
+    counts, names = Counter(test["name"] for test in tests), []
+    for test in tests:
+        function, bracket, case = str(test["name" if counts[test["name"]] == 1 else "fullname"]).partition(
+            "["
+        )
+        for parameter, value in (test.get("params") or {}).items():
+            case = _respelled(case, parameter, value)
+        names.append(_CREDENTIALS.sub("://", function + bracket + case))  # a parameter may be a URL
+    return _told_apart(names, [test.get("fullname", test["name"]) for test in tests])
 
 
-def _by_value(test_id: str, parameters: Mapping[str, Any]) -> str:
+def _respelled(case: str, parameter: str, value: Any) -> str:
     """pytest numbers what it cannot spell, as in shape0, so a new case at the front would rename the rest."""
-    for parameter, value in parameters.items():
-        if not isinstance(value, list | dict) and not str(value).startswith("UNSERIALIZABLE["):
-            continue
-        text = json.dumps(value, sort_keys=True)
-        if len(text) > _LONGEST_VALUE or _UNSTEADY.search(text):
-            continue
-        is_shape = isinstance(value, list) and 0 < len(value) <= _MOST_SIDES and {*map(type, value)} == {int}
-        spelling = "x".join(map(str, value)) if is_shape else f"{zlib.crc32(text.encode()):08x}"
-        test_id = re.sub(rf"(?<=[\[-])({re.escape(parameter)})\d+(?=[\]-])", rf"\1={spelling}", test_id)
-    return test_id
+    spellings = [rf"{re.escape(parameter)}\d+"]
+    if file := _file_in(value):
+        shown = file.name if file.suffix in _OF_A_MODEL else _hash(file.name)
+        spellings += map(_as_in_an_id, (str(value), str(file), file.name, file.stem))
+    elif isinstance(value, str) and not value.startswith(_OBJECT):
+        if not re.search(r"\s|^[^:]*@", value):  # a word is a setting, but a sentence may be somebody's
+            return case
+        shown, spellings = _hash(value), [_as_in_an_id(value)]
+    elif not (shown := _spelled(value)):
+        return case
+    return re.sub(
+        rf"(?<![^-])({'|'.join(spellings)})(?=[\]-])", lambda _: f"{parameter}={shown}", case, count=1
+    )
+
+
+def _file_in(value: Any) -> PurePath | None:
+    if not isinstance(value, str):
+        return None
+    if path := _PATH.fullmatch(value):
+        return PurePath(path[1])
+    return PurePath(value) if _FILE_NAME.fullmatch(value) else None
+
+
+def _spelled(value: Any) -> str:
+    """Empty for what pytest spells itself, or may be another in the next launch."""
+    text = json.dumps(value, sort_keys=True)
+    if not isinstance(value, list | dict | str) or len(text) > _LONGEST_VALUE or _UNSTEADY.search(text):
+        return ""
+    is_shape = isinstance(value, list) and 0 < len(value) <= _MOST_SIDES and {*map(type, value)} == {int}
+    return "x".join(map(str, value)) if is_shape else _hash(text)
+
+
+def _as_in_an_id(text: str) -> str:
+    return re.escape(text.encode("unicode_escape").decode())
+
+
+def _hash(text: str) -> str:
+    return sha256(ascii(text).encode()).hexdigest()[:8]
+
+
+def _told_apart(names: Sequence[str], ids: Sequence[str]) -> list[str]:
+    """Two cases may have equal values, or files of one name. One test that is listed twice stays so."""
+    cases: dict[str, list[str]] = {}
+    for name, test_id in zip(names, ids, strict=True):
+        cases.setdefault(name, []).append(test_id)
+    numbers = (cases[name].index(test_id) for name, test_id in zip(names, ids, strict=True))
+    return [f"{name}{number + 1}" if number else name for name, number in zip(names, numbers, strict=True)]

@@ -17,7 +17,9 @@ from perfwatch.readers import json_text
 from perfwatch.readers.pytest_names import names_of
 from perfwatch.textfile import peek_text, read_text
 
-_MARKS = re.compile(r'\A\s*\{(?s:.*?)"(?:latency_ms|stages|machine_info|benchmarks)"\s*:')
+_MARKS = re.compile(
+    r'\A(?:\s*(?:#|//|```).*\n)*\s*\{(?s:.*?)"(?:latency_ms|stages|machine_info|benchmarks)"\s*:'
+)
 _EXAMPLE = '{"latency_ms": [12.1, 12.0], "stages": {"preprocess": [3.1, 3.0]}}'
 _LONGEST_MS = 7 * 24 * 3600 * 1000
 _OVERRUN = 1.5  # a stage may be timed in other calls than the whole, but cannot be so much longer
@@ -69,6 +71,8 @@ def parse_results(text: str) -> Results:
     """Raises ValueError, with the cause and the remedy."""
     if not text.strip():
         raise ValueError(f"it is empty. Write the times into it, like {_EXAMPLE}")
+    if text.lstrip().startswith(("#", "//", "```")):
+        raise ValueError("it starts with a comment or a code fence, which JSON does not allow. Take that out")
     json_text.check_limits(text)
     document = json_text.decode(text.strip())
     if isinstance(document, dict) and "benchmarks" in document:

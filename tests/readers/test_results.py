@@ -65,6 +65,7 @@ def test_the_slower_stage_is_the_first_cause(repo):
         ({"latency_ms": 1, "stages": dict.fromkeys(range(1001), 0)}, "over the limit"),
         ({"benchmarks": []}, "lists no test"),
         ({"benchmarks": [{"name": "BM_Sum", "real_time": 3}]}, "not pytest-benchmark's"),
+        (b'```json\n{"latency_ms": 1}\n```', "code fence"),
     ],
 )
 def test_nonsense_is_refused(repo, content, cause):

@@ -1,6 +1,6 @@
 """The rules on totals: a threshold on any total's growth, those that need more than that, and budgets."""
 
-from perfwatch.backends import PROGRAM_BACKEND
+from perfwatch.backends import backend_named
 from perfwatch.engine.precision_mix import bits, share_of
 from perfwatch.gate.rules.case import DETAIL_FLAGS, TIMING_FLAGS, Case, Layers, MissingData, against, skipped
 from perfwatch.gate.rules.latency import machine_factor, quickening
@@ -60,7 +60,7 @@ def check_budget(budget: Rule, head: Point) -> Check:
 
 
 def _remedy(total: str, head: Point) -> str:
-    if head.run.backend_name == PROGRAM_BACKEND.name:
+    if backend_named(head.run.backend_name).is_program:
         if total == "throughput_qps":
             return "A program that times itself at a rate gives none. `max_p99_ms` shows whether it keeps up."
         return "This program does not give that figure, so take the setting out."

@@ -32,7 +32,7 @@ def launch_variables(job: Job, seconds: float) -> dict[str, str]:
     if job.part:
         # pytest reads these before its command line, whose own flags therefore win.
         options = [job.environment().get("PYTEST_ADDOPTS", ""), f"--benchmark-max-time={seconds:.6f}"]
-        if keyword := re.match(r"[\w\[\].+-]+", job.test_id.rpartition("::")[2]):
+        if keyword := re.match(r"[\w\[\].+-]+", job.test_id):
             options.append(f"-k {shlex.quote(keyword[0])}")
         variables["PYTEST_ADDOPTS"] = " ".join(options)
     return variables

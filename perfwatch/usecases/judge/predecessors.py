@@ -5,7 +5,7 @@ import re
 
 from msgspec.structs import replace
 
-from perfwatch.backends import PROGRAM_BACKEND
+from perfwatch.backends import backend_named
 from perfwatch.gate.policy import under_current_names
 from perfwatch.gate.series.points import time_of
 from perfwatch.gate.series.replay import Judged
@@ -64,7 +64,7 @@ def _distance(test: RunSummary, newcomer: RunSummary) -> tuple[float, ...]:
 def is_deleted_test(ancestors: Ancestors, earlier: RunSummary) -> bool:
     """Whether the head took a pytest-benchmark test out of its code. One that is only skipped is missed."""
     workspace, head, model = ancestors.workspace, ancestors.head.sha, earlier.series.model
-    is_test = earlier.backend_name == PROGRAM_BACKEND.name and "/" in model
+    is_test = backend_named(earlier.backend_name).is_program and "/" in model
     repository = workspace.repository
     if not (is_test and repository) or model in workspace.settings.expected_models:
         return False

@@ -71,6 +71,7 @@ class Differences(Struct, frozen=True, kw_only=True, omit_defaults=True):
     base: str | None = None  # names the baseline that was compared
     failure: str | None = None  # why there was no comparison
     on_same_samples: bool = False  # a program's baseline read today's
+    has_seen_scores: bool = False  # those behind outputs that are only labels
 
     @property
     def error(self) -> float | None:

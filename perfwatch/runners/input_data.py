@@ -120,6 +120,20 @@ class Samples:
             return _resized(self._given[name][0], dims, batch)
         return made_up_inputs.made_up(name, self.inputs[name], dims, is_padded, batch)
 
+    def paddings(self, batches: int) -> list[NDArray[Any]]:
+        """Where the user's attention mask hides tokens, for each batch. Empty without just one such mask."""
+        masks = [
+            name
+            for name, (array, _) in self._given.items()
+            if made_up_inputs.padding_in(name, array) is not None
+        ]
+        if len(masks) != 1:
+            return []
+        found = (
+            made_up_inputs.padding_in(masks[0], self._values(masks[0], at, True)) for at in range(batches)
+        )
+        return [padding for padding in found if padding is not None]
+
     def timed(self) -> dict[str, NDArray[Any]]:
         """The first batch. A made-up mask hides nothing here, since some kernels would skip that work."""
         return next(self.batches(is_padded=False))

@@ -15,6 +15,7 @@ _FLOATS = ("float", "float16", "double", "bfloat16")
 _FP8_ONE = 0x38
 _MASK = re.compile("mask", re.IGNORECASE)
 _MARKS_PADDING = re.compile("pad(ding)?_?mask", re.IGNORECASE)  # PyTorch's are true where a token is hidden
+_OF_TOKENS = re.compile(r"(att\w*|input|src|pad\w*)_?mask|^mask$", re.IGNORECASE)
 _POSITIONS = re.compile(r"position|pos_?ids|_pos\b", re.IGNORECASE)
 _TOKEN_TYPES = re.compile("token_?type|segment_?id", re.IGNORECASE)
 _TOKENS = re.compile(r"(input|token|word)_?ids|^tokens?\b|^ids\b", re.IGNORECASE)
@@ -68,6 +69,13 @@ def neutral(name: str, declared: DeclaredInput, dims: Dims) -> NDArray[Any] | No
     return (
         made_up(name, declared, dims, is_padded=False) if is_mask(name) or _POSITIONS.search(name) else None
     )
+
+
+def padding_in(name: str, values: NDArray[Any]) -> NDArray[Any] | None:
+    """True at the tokens that an attention mask hides. None for any other input."""
+    if values.ndim != 2 or not _OF_TOKENS.search(name) or not np.isin(values, (0, 1)).all():
+        return None
+    return np.array(values == bool(_MARKS_PADDING.search(name)))
 
 
 def is_mask(name: str) -> bool:

@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 from tests.runners.models import node, serialized
-from tests.runners.test_outputs import land  # noqa: F401
+from tests.runners.test_outputs import SETTINGS, land  # noqa: F401
 from tests.runs import check
 
 
@@ -269,15 +269,62 @@ def test_a_fix_is_held_to_the_outputs_from_before_the_fault(land, fault, fix, co
     assert land(model(fix, 1, node("Relu", ["b"], ["c"])))[1] == 0
 
 
-def test_a_changed_segmenter_that_sees_only_background_is_unjudged(land):  # noqa: F811
-    for activation in ("Relu", "Tanh"):
-        nodes = [node(activation, ["x"], ["a"]), node("Conv", ["a", "w", "bias"], ["b"])]
-        nodes.append(node("ArgMax", ["b"], ["y"], axis=1))
-        model = serialized(nodes, {"x": [1, 8, 8, 8]}, {"w": HEAD, "bias": np.float32([50, 0, 0, 0, 0, 0])})
-        model = onnx.load_from_string(model)
-        model.graph.output[0].type.tensor_type.elem_type = onnx.TensorProto.INT64
-        _, code, result = land(model.SerializeToString())
+def one_label(activation, *last):
+    """It gives every input the same label."""
+    nodes = [node(activation, ["x"], ["a"]), node("Conv", ["a", "w", "bias"], ["b"]), *last]
+    weights = {"w": HEAD, "bias": np.float32([8, -4, -4, -4, -4, -4])}
+    weights |= {"half": np.array(0.5, np.float32), "zero": np.array(0, np.float32)}
+    model = onnx.load_from_string(serialized(nodes, {"x": [1, 8, 8, 8]}, weights))
+    kind = onnx.TensorProto.BOOL if last[-1].op_type == "Greater" else onnx.TensorProto.INT64
+    model.graph.output[0].type.tensor_type.elem_type = kind
+    return model.SerializeToString()
+
+
+ARGMAX, OVER_ZERO = [node("ArgMax", ["b"], ["y"], axis=1)], [node("Greater", ["b", "zero"], ["y"])]
+SOFT_ARGMAX = [node("Softmax", ["b"], ["c"], axis=1), node("ArgMax", ["c"], ["y"], axis=1)]
+OVER_HALF = [node("Sigmoid", ["b"], ["c"]), node("Greater", ["c", "half"], ["y"])]
+
+
+@pytest.mark.parametrize("keeps_cache", [True, False])
+@pytest.mark.parametrize(("activation", "status"), [("Relu", "pass"), ("Neg", "fail")])
+@pytest.mark.parametrize(("before", "after"), [(SOFT_ARGMAX, ARGMAX), (OVER_HALF, OVER_ZERO)])
+def test_labels_that_noise_cannot_move_are_judged_by_their_scores(
+    land,  # noqa: F811
+    repo,
+    before,
+    after,
+    activation,
+    status,
+    keeps_cache,
+):
+    land(one_label("Relu", *before))
+    settings = SETTINGS if keeps_cache else SETTINGS.replace('cache_dir = "../', 'cache_dir = "../other')
+    result = land(one_label(activation, *after), **{"perfwatch.toml": settings})[2]
+    assert check(result, "outputs")["status"] == status
+
+
+def test_a_changed_segmenter_that_shows_neither_objects_nor_scores_is_unjudged(land):  # noqa: F811
+    last = node("ArgMax", ["b"], ["c"], axis=1), node("Abs", ["c"], ["y"])
+    land(one_label("Relu", *last))
+    _, code, result = land(one_label("Tanh", *last))
     assert (code, "finds nothing" in result["reason"]) == (3, True)
+
+
+@pytest.mark.parametrize(("changed_at", "status"), [("hidden", "pass"), ("attention_mask", "fail")])
+def test_what_a_model_gives_for_padding_is_not_judged(land, changed_at, status):  # noqa: F811
+    samples = io.BytesIO()
+    np.savez(samples, x=drawn(0, 2, 4, 16), attention_mask=np.float32([[0, 0, 1, 1], [1, 1, 1, 1]]))
+    inputs, weights = {"x": [2, 4, 16], "attention_mask": [2, 4]}, {"w": drawn(1, 16, 16)}
+    weights |= {"one": np.float32([1]), "last": np.array([2])}
+    shifted = [
+        node("Sub", ["one", "attention_mask"], ["hidden"]),
+        node("Unsqueeze", [changed_at, "last"], ["shift"]),
+        node("Add", ["a", "shift"], ["y"]),
+    ]
+    for last in ([node("Identity", ["a"], ["y"])], shifted):
+        model = serialized([node("MatMul", ["x", "w"], ["a"]), *last], inputs, weights)
+        result = land(model, 'input_data = "samples.npz"', **{"samples.npz": samples.getvalue()})[2]
+    assert check(result, "outputs")["status"] == status
 
 
 @pytest.mark.parametrize(("bias", "status"), [(0, "warn"), (-100, "fail")])

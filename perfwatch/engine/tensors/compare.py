@@ -27,7 +27,7 @@ from perfwatch.engine.tensors.inferred import (
     is_whole,
 )
 from perfwatch.engine.tensors.labels import compare_labels, is_map
-from perfwatch.engine.tensors.ties import are_few, least_move, moves_by_siblings
+from perfwatch.engine.tensors.ties import NEAR_TIE, are_few, least_move, moves_by_siblings
 from perfwatch.engine.tensors.values import compare_pictures, compare_values
 from perfwatch.metrics import MOST_DIFFERENCES
 
@@ -35,7 +35,6 @@ IGNORED = "ignored"
 _FEWEST_LEVELS = 8  # of a picture
 _MOST_CLASSES = 32  # in a map of one channel; with more levels it is a grey picture
 _LARGEST_WHOLE_FP16 = 1024  # above this every FP16 value is whole
-_NEAR_TIE = 0.05  # of a usual score
 _STEADY = 0.0025  # the most that two launches of a program differ by, unless it draws random numbers
 
 # Given an output of labels and some batches' numbers, their scores: a row for each label. It may have none.
@@ -124,7 +123,7 @@ def _at_a_tie(
         for place, scores in enumerate(scores_behind(name, flipped)):
             at = flipped[place]
             moves[place] = min(moves[place], least_move(scores, expected[at], found[at]))
-    if not max(moves) < min(gap.error, _NEAR_TIE):
+    if not max(moves) < min(gap.error, NEAR_TIE):
         return gap
     return gap._replace(error=max(moves), place=", ".join(filter(None, (gap.place, "at a near tie"))))
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from perfwatch.engine.tensors.inferred import Array, Tensors, is_constant
 
+NEAR_TIE = 0.05  # of a usual score
 _MOST_FLIPPED = 0.1  # of the labels, though two always may: rounding leaves most as they are
 _MEDIAN_TO_RMS = 1.4826  # of normal values. A median is not misled by a mask's fill
 _MOST_OFFSET = 10  # times the spread

@@ -47,7 +47,7 @@ def _why_not_trained(base: Outputs, head: Outputs) -> str | None:
     if was_quantized(base, head):
         return "they were quantised, which should not move it so far: check the calibration data"
     if were_only_rescaled(base, head):
-        return "they were only rescaled or shifted, not trained: check a batch norm's statistics"
+        return "they were only rescaled, shifted or pruned, not trained: check a batch norm's statistics"
     return None
 
 

@@ -71,7 +71,7 @@ def check_outputs(rule: Rule, case: Case, layers: Layers) -> Check:
     if not (check.fails_or_warns or whole) and is_unmet:
         return _unmet(rule, before, after)
     is_regraphed = not is_same_model(before, after) and was_retrained(before, after) is False
-    if is_regraphed and not check.fails_or_warns and _finds_nothing(head):
+    if is_regraphed and not check.fails_or_warns and _finds_nothing(head) and not differences.has_seen_scores:
         raise MissingData(
             "The graph changed but not the weights, and the model finds nothing in made-up inputs, so its "
             "outputs show no fault. Give `input_data` a sample in which it finds something."

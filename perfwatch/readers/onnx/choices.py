@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 _KEEP_ORDER = ("Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze", "Flatten")
-_SQUASH = ("Softmax", "LogSoftmax")
+_SQUASH = ("Softmax", "LogSoftmax", "Sigmoid")
 _THRESHOLDS = ("Greater", "GreaterOrEqual", "Less", "LessOrEqual")
 
 
@@ -11,6 +11,7 @@ class Choice(NamedTuple):
     tensors: tuple[str, ...]  # the scores; or the two sides of a comparison, the one for false first
     axis: int = -1  # of the classes
     sign: int = 1  # -1 where the least wins
+    has_squashed_threshold: bool = False  # it applies after a sigmoid, and the scores are from before
 
 
 def choices_of(graph: Any) -> dict[str, Choice]:
@@ -31,5 +32,9 @@ def choices_of(graph: Any) -> dict[str, Choice]:
             choices[output.name] = Choice((before(node.input[0], _SQUASH),), axis, sign)
         elif node and node.op_type in _THRESHOLDS:
             sign = 1 if node.op_type.startswith("Greater") else -1
-            choices[output.name] = Choice((node.input[1], node.input[0]), sign=sign)
+            scores = before(node.input[0], ("Sigmoid",))
+            is_squashed = scores != node.input[0]
+            choices[output.name] = Choice(
+                (node.input[1], scores), sign=sign, has_squashed_threshold=is_squashed
+            )
     return choices

@@ -13,10 +13,12 @@ from perfwatch.engine.outputs import MADE_UP, Differences, Outputs
 from perfwatch.engine.tensors.compare import IGNORED, compare_outputs
 from perfwatch.engine.tensors.figures import figures_of
 from perfwatch.engine.tensors.inferred import Array, Hint, Inferred, Tensors
+from perfwatch.engine.tensors.padding import without_padding
 from perfwatch.errors import InputError, UnavailableError, explained
 from perfwatch.runners.build.shapes import DeclaredInput
 from perfwatch.runners.build.source import hash_files
 from perfwatch.runners.build.weights import read_weights
+from perfwatch.runners.child.hidden_scores import keep_scores, with_scores
 from perfwatch.runners.child.programs import with_program
 from perfwatch.runners.child.rebatching import Rebatching
 from perfwatch.runners.child.reference import Reference
@@ -34,7 +36,7 @@ _MOST_BYTES = 2**28  # of outputs; no more samples are inferred once there are s
 _FEW_VALUES = 32  # in one sample of an output
 _CHEAP_VALUES = 2**20  # in a batch of all outputs
 _CAUSE_LENGTH = 500
-_VERSION = 1  # raise it when `_take` works out more, so that no cached entry lacks that
+_VERSION = 2  # raise it when `_take` works out more, so that no cached entry lacks that
 
 
 class _Taken(Struct):
@@ -123,6 +125,7 @@ def _take(
     if isinstance(session, DrivenProgram):
         outputs = with_program(job, session, outputs, reporter)
     taken = _Taken(outputs, Packed.of(inferred), hints, dict(session.fed), dict(shapes), is_all_fed)
+    keep_scores(job, samples, inferred, key)
     store.keep(key, taken)
     return taken
 
@@ -210,7 +213,10 @@ def _compare(
 ) -> Differences:
     found, is_made_up = taken.tensors.unpacked(), taken.outputs.is_made_up
     kinds = {**dict.fromkeys(left_out, IGNORED), **job.model.output_kinds}
-    scores = partial(scores_behind, job, partial(Samples, job, taken.fed, taken.shapes))
+    samples = partial(Samples, job, taken.fed, taken.shapes)
+    if not is_made_up and (paddings := samples().paddings(len(found.batches))):
+        expected, found = without_padding(expected, paddings), without_padding(found, paddings)
+    scores = partial(scores_behind, job, samples)
     differences, own_values = compare_outputs(expected, found, is_made_up, taken.hints, kinds, scores)
     if not own_values:
         return differences
@@ -234,14 +240,14 @@ def against_baseline(
     The head's are those that `infer_as_baseline_did` kept under `head_key`, else those of its own run.
     """
     store = OutputStore(job.cache_dir)
-    expected = store.find(inferred_key, Packed)
+    base_key, expected = inferred_key, store.find(inferred_key, Packed)
     if (
         not expected
         and base
         and base.inputs == head.inputs
         and (earlier := store.find(base.cache_key, _Taken))
     ):
-        expected, inferred_key = earlier.tensors, digest((head.cache_key, base.cache_key))
+        base_key, expected = base.cache_key, earlier.tensors
     if not (expected and (taken := store.find(head.cache_key, _Taken))):
         return None
     taken = replace(taken, tensors=store.find(head_key, Packed) or taken.tensors)
@@ -252,10 +258,14 @@ def against_baseline(
         name: hint._replace(is_random=False) if name in turned else hint for name, hint in taken.hints.items()
     }
     left_out = set(head.random) - turned
-    return _compare(job, expected.unpacked(), replace(taken, hints=hints), str(inferred_key), left_out)
+    key = digest((head.cache_key, base_key))
+    differences = _compare(job, expected.unpacked(), replace(taken, hints=hints), key, left_out)
+    return differences if head_key else with_scores(job, differences, str(base_key), str(head.cache_key))
 
 
-def infer_alike(session: Session, todays_job: Job, head: Outputs, base: Measurement) -> str | None:
+def infer_alike(
+    session: Session, own_job: Job, todays_job: Job, head: Outputs, base: Measurement
+) -> str | None:
     """Give a baseline's session the samples that the head had. Returns where the cache has its outputs."""
     store = OutputStore(todays_job.cache_dir)
     if not (taken := store.find(head.cache_key, _Taken)):
@@ -274,6 +284,8 @@ def infer_alike(session: Session, todays_job: Job, head: Outputs, base: Measurem
         feeds = samples.batches_for(session.fed, len(taken.tensors.batches), base.inputs)
         inferred = _infer(session, feeds, samples.batch_size)
     store.keep(key, Packed.of(inferred))
+    if own_job.path(own_job.model.onnx or "") != todays_job.path(todays_job.model.onnx or ""):
+        keep_scores(own_job, samples, inferred, key)
     return key
 
 

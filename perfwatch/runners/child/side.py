@@ -75,7 +75,9 @@ class SideProcess(ExitStack):
         from perfwatch.runners.child.outputs import infer_alike
 
         assert head.measurement.outputs is not None
-        return infer_alike(self._session, head.job, head.measurement.outputs, self._side.measurement)
+        return infer_alike(
+            self._session, self._side.job, head.job, head.measurement.outputs, self._side.measurement
+        )
 
     def fed(self) -> Mapping[str, DeclaredInput]:
         return dict(self._session.fed)

@@ -31,6 +31,9 @@ def scores_behind(
 def _rows(choice: Choice, tensors: Tensors) -> Array:
     scores: Array = tensors[choice.tensors[0]].astype(np.float32)
     if len(choice.tensors) > 1:  # a comparison is a choice between two classes
+        if choice.has_squashed_threshold:
+            with np.errstate(all="ignore"):
+                scores = np.log(scores / (1 - scores))
         other = tensors[choice.tensors[1]].astype(np.float32)
         scores = np.stack((scores - other, other - scores), -1) / 2 + other[..., None]
     rows: Array = choice.sign * np.moveaxis(scores, choice.axis, -1).reshape(-1, scores.shape[choice.axis])

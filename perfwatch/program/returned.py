@@ -3,36 +3,44 @@
 import hashlib
 import json
 import re
+import sys
+import sysconfig
 from collections.abc import Collection, Iterator, Mapping, Set
 from enum import Enum
+from functools import cached_property
 from numbers import Real
 from pathlib import Path, PurePath
-from types import ModuleType
-from typing import Any, NamedTuple
+from types import ModuleType, SimpleNamespace
+from typing import Any
 
 _DEEPEST = 8
-_FIELD = re.compile(r"[^\W\d]\w*|\d{1,4}")
 # These say which code ran and how long it took, not what it computed.
 _STAMP = re.compile(r"(version|revision|commit)$|^(took|elapsed|latency)(_|$)", re.IGNORECASE)
+# Libraries return these, so the program's own code need not write them.
+_USUAL_KEY = re.compile(
+    r"((pred|start|end|last|generated)_)?(logit|score|label|class|box|mask|keypoint|embedding|hidden_state"
+    r"|prob|probabilitie|prediction|output|text|token|answer|segment|depth|[xy]m(in|ax)|start|end)(e?s)?"
+)
 
 
-class KnownKeys(NamedTuple):
-    """What tells a dict's fields from keys that are data."""
-
-    written: Collection[str] = ()  # as keys, in the program's code
-    data_words: Collection[str] = ()  # in the files that it reads, and in their names
-
-    def name_of(self, key: object) -> str:
-        """Names are stored and published, and a file's name or an address may be private."""
-        text = str(key)
-        if text in self.written or (_FIELD.fullmatch(text) and text not in self.data_words):
-            return text
-        return f"key-{hashlib.sha256(ascii(text).encode()).hexdigest()[:8]}"
+class _Field(str):
+    """An attribute's name, which is code. A dict's key may be data."""
 
 
-def save_outputs(returned: object, folder: Path, keys: KnownKeys) -> dict[str, str | None]:
-    """A file for each output, by the output's name. None where it holds neither numbers nor text."""
-    outputs = enumerate(_named(returned, "", (), keys))
+def _name_of(key: object, written: Collection[str]) -> str:
+    """Names are stored and published, and a key may be a person's name or a word of a private text."""
+    text = str(key)
+    if isinstance(key, _Field) or text in written or _USUAL_KEY.fullmatch(text):
+        return text
+    return f"key-{hashlib.sha256(ascii(text).encode()).hexdigest()[:8]}"
+
+
+def save_outputs(returned: object, folder: Path, written: Collection[str]) -> dict[str, str | None]:
+    """A file for each output, by the output's name. None where it holds neither numbers nor text.
+
+    `written` are the keys that the program's own code writes.
+    """
+    outputs = enumerate(_named(returned, "", (), written))
     return {name: _save(value, folder / str(number)) for number, (name, value) in outputs}
 
 
@@ -53,19 +61,21 @@ def _save(value: Any, path: Path) -> str | None:
     return path.name
 
 
-def _named(value: Any, name: str, holders: tuple[int, ...], keys: KnownKeys) -> Iterator[tuple[str, Any]]:
+def _named(
+    value: Any, name: str, holders: tuple[int, ...], written: Collection[str]
+) -> Iterator[tuple[str, Any]]:
     if value is None or id(value) in holders:
         return
-    holders, plain = (*holders, id(value)), _as_columns(_as_plain(value, keys), keys)
+    holders, plain = (*holders, id(value)), _as_columns(_as_plain(value, written), written)
     has_parts = len(holders) <= _DEEPEST and not _is_table(plain)
     if has_parts and isinstance(plain, Mapping):
         for key, item in plain.items():
             if not _STAMP.search(str(key)):
-                field = keys.name_of(key)
-                yield from _named(item, f"{name}.{field}" if name else field, holders, keys)
+                field = _name_of(key, written)
+                yield from _named(item, f"{name}.{field}" if name else field, holders, written)
     elif has_parts and isinstance(plain, list | tuple):
         for index, item in enumerate(plain):
-            yield from _named(item, f"{name or 'output'}.{index}", holders, keys)
+            yield from _named(item, f"{name or 'output'}.{index}", holders, written)
     else:
         yield name or "output", plain
 
@@ -74,9 +84,9 @@ def _is_array(value: object) -> bool:
     return any(hasattr(type(value), way) for way in ("__array__", "__array_interface__", "__dlpack__"))
 
 
-def _as_plain(value: Any, keys: KnownKeys) -> Any:
+def _as_plain(value: Any, written: Collection[str]) -> Any:
     """An object is its public fields."""
-    if _is_by_label(value, keys):
+    if _is_by_label(value, written):
         ranked = sorted(value, key=lambda label: (-float(value[label]), str(label)))
         return {"labels": list(map(str, ranked)), "scores": [float(value[label]) for label in ranked]}
     if isinstance(value, Enum):
@@ -88,21 +98,37 @@ def _as_plain(value: Any, keys: KnownKeys) -> Any:
     if hasattr(type(value), "columns") and hasattr(value, "to_dict"):  # a data frame
         return {column: value[column] for column in value.columns}
     if hasattr(type(value), "_asdict"):
-        return value._asdict()
+        return {_Field(name): item for name, item in value._asdict().items()}
     if isinstance(value, Mapping | list | tuple | str | Real) or _is_array(value) or _is_machinery(value):
         return value
     slots = (slot for kind in type(value).__mro__ for slot in getattr(kind, "__slots__", ()))
-    names = (*getattr(value, "__dict__", ()), *slots)
-    return {name: getattr(value, name, None) for name in names if not name.startswith("_")} or value
+    names = (*getattr(value, "__dict__", ()), *slots, *_own_properties(type(value)))
+    as_key = str if isinstance(value, SimpleNamespace) else _Field
+    return {as_key(name): _attribute(value, name) for name in names if not name.startswith("_")} or value
 
 
-def _is_by_label(value: Any, keys: KnownKeys) -> bool:
+def _own_properties(kind: type) -> list[str]:
+    """A library's are mostly other views of the same values, and may be without end."""
+    file = getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
+    if not file or "-packages" in file or file.startswith(sysconfig.get_path("stdlib")):
+        return []
+    return [name for name, member in vars(kind).items() if isinstance(member, property | cached_property)]
+
+
+def _attribute(value: object, name: str) -> object:
+    try:
+        return getattr(value, name)
+    except Exception:  # a property may hold for only some results
+        return None
+
+
+def _is_by_label(value: Any, written: Collection[str]) -> bool:
     """As {"zebra": 0.9} is. Keys that the code does not write as keys are part of the answer, and private."""
     return (
         isinstance(value, Mapping)
         and bool(value)
         and all(isinstance(item, Real) or getattr(item, "ndim", None) == 0 for item in value.values())
-        and not any(key in keys.written for key in value)
+        and not any(key in written for key in value)
     )
 
 
@@ -111,11 +137,11 @@ def _is_machinery(value: object) -> bool:
     return isinstance(value, ModuleType | type) or hasattr(type(value), "forward")
 
 
-def _as_columns(value: Any, keys: KnownKeys) -> Any:
+def _as_columns(value: Any, written: Collection[str]) -> Any:
     """A list of records, such as detections, is an output for each field, however long it is."""
     if not isinstance(value, list | tuple) or _is_table(value):
         return value
-    records = [_as_plain(item, keys) for item in value]
+    records = [_as_plain(item, written) for item in value]
     if _is_table(records):
         return records
     if records and all(

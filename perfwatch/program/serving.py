@@ -3,7 +3,7 @@
 import json
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from perfwatch.program.process import (
@@ -13,7 +13,7 @@ from perfwatch.program.process import (
     peak_memory_bytes,
     session_models,
 )
-from perfwatch.program.returned import KnownKeys, save_outputs
+from perfwatch.program.returned import save_outputs
 from perfwatch.program.schedule import Schedule
 from perfwatch.program.timed import TimedFunction
 
@@ -45,10 +45,9 @@ def _serve(timed: TimedFunction, folder: Path) -> None:
             if kind == "stop":
                 return
             if kind == "outputs":
-                keys = KnownKeys(set(request["written_keys"]), set(request["data_words"]))
-                first = _saved(
-                    timed.first_result, folder / "first", keys
-                )  # the next call may reuse its buffer
+                keys = set(request["written_keys"])
+                # Before the next call, which may reuse its buffer.
+                first = _saved(timed.first_result, folder / "first", keys)
                 reply(calls=[first, _saved(timed.call_again(), folder / "second", keys)])
             elif kind == "schedule":
                 schedule = Schedule(**request)
@@ -69,7 +68,7 @@ def _serve(timed: TimedFunction, folder: Path) -> None:
                 reply(files=loaded_code() + session_models())
 
 
-def _saved(returned: object, folder: Path, keys: KnownKeys) -> dict[str, object]:
+def _saved(returned: object, folder: Path, keys: Collection[str]) -> dict[str, object]:
     try:
         folder.mkdir()
         return {"folder": folder.name, "outputs": save_outputs(returned, folder, keys)}

@@ -21,7 +21,7 @@ import pytest
 import perfwatch
 from perfwatch.program import gpu, schedule, stages
 from perfwatch.program.process import current_core, move_to_core
-from perfwatch.program.returned import KnownKeys, save_outputs
+from perfwatch.program.returned import save_outputs
 from perfwatch.program.schedule import Schedule
 from perfwatch.program.stages import NO_STAGE
 from perfwatch.program.timed import TimedFunction
@@ -177,16 +177,19 @@ def test_a_fault_on_the_gpu_is_no_quick_time(driver):
         TimedFunction(lambda: driver.enqueue(0, -1, 0))
 
 
+WRITTEN = {"found", "ragged", "tags", "handle", "table", "word", "at"}
+
+
 def test_what_is_returned_is_named_by_its_place(tmp_path):
     found = namedtuple("Found", "boxes labels")(np.ones((2, 4), "f4"), [[1, 2], [3, 4]])
     returned = {"found": found, "text": "a cat", "ragged": [[0.5], [1, 2]], "score": np.float32(0.5)}
-    files = save_outputs(returned, tmp_path, KnownKeys())
+    files = save_outputs(returned, tmp_path, WRITTEN)
     assert list(files) == ["found.boxes", "found.labels", "text", "ragged.0", "ragged.1", "score"]
     assert np.load(tmp_path / files["found.boxes"]).dtype == "f4"
     assert json.loads((tmp_path / files["found.labels"]).read_text()) == [[1, 2], [3, 4]]
     assert (
-        list(save_outputs(np.ones(2), tmp_path, KnownKeys())),
-        save_outputs(None, tmp_path, KnownKeys()),
+        list(save_outputs(np.ones(2), tmp_path, WRITTEN)),
+        save_outputs(None, tmp_path, WRITTEN),
     ) == (
         ["output"],
         {},
@@ -202,7 +205,7 @@ def test_objects_are_their_public_fields(tmp_path):
 
     result = SimpleNamespace(boxes=[Box(0.5), Box(0.25)], tags={"b", "a"}, mask=None, handle=object())
     result.itself, result.table = result, pd.DataFrame({"word": ["a"], "at": [1.5]})
-    files = save_outputs(result, tmp_path, KnownKeys())
+    files = save_outputs(result, tmp_path, WRITTEN)
     assert (files.pop("handle"), np.load(tmp_path / files.pop("table.at"))) == (None, [1.5])
     assert {name: json.loads((tmp_path / file).read_text()) for name, file in files.items()} == {
         "boxes.kind": ["CAT", "CAT"],

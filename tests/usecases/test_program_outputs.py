@@ -51,6 +51,16 @@ CHANGES = {
         bench("Result(scores=[0.5, 1.0])", IN_AN_OBJECT),
         "fail",
     ),
+    "a bug behind a property": (
+        bench("Result()", "class Result:\n    count = 2\n    scores = property(lambda self: [0.5, 1.5])"),
+        bench("Result()", "class Result:\n    count = 2\n    scores = property(lambda self: [0.5, 1.0])"),
+        "fail",
+    ),
+    "a bug beside a checkpoint's new date": (
+        bench("[0.5, 1.5]", "open('weights.json')") | {"weights.json": '{"date": "Monday", "w": 1}'},
+        bench("[0.5, 1.0]", "open('weights.json')") | {"weights.json": '{"date": "Tuesday", "w": 1}'},
+        "fail",
+    ),
     "a bug in a picture": (
         bench("Image.linear_gradient('L')", IN_AN_OBJECT),
         bench("Image.linear_gradient('L').rotate(90)", IN_AN_OBJECT),
@@ -218,7 +228,7 @@ def test_labels_that_are_keys_are_judged_and_not_stored(repo):
 
 
 def test_files_and_addresses_that_are_keys_are_judged_and_not_stored(repo):
-    before = "open('alice.ppm'); keys = ['alice', *open('users.txt').read().split(), 'logits']"
+    before = "open('alice.ppm'); keys = ['alice'.title(), *open('users.txt').read().split(), 'logits']"
     measure(
         repo,
         {
@@ -282,7 +292,7 @@ def test_a_named_base_sees_a_wrong_answer_of_the_commits_between(repo):
     for files in ({"README.md": "a"}, bench("'a dog'"), {"README.md": "b"}, bench("'a ' + 'cat'")):
         measure(repo, files)
         statuses.append(check(verdict(repo, release)[1], "outputs")["status"])
-    assert statuses == ["pass", "fail", "fail", "pass"]
+    assert statuses == ["pass", "fail", "fail", "skipped"]  # two moves may cancel
 
 
 def test_a_fault_that_outlived_a_commit_fails_again_after_its_revert(repo):

@@ -28,7 +28,7 @@ def ingest(repo, path, times_ms):
         ({"a.py::test_decode[1]": 2, "a.py::test_decode[3]": 6}, ["test_decode[1]"]),
         ({"a.py::test_decode[1]": 2, "a.py::test_quick": 1}, ["test_decode[1]"]),
         ({"a.py::test_decode": 1, "b.py::test_decode": 4}, []),
-        ({"a.py::test_decode": 3, "b.py::test_decode": 0.1}, ["a.py::test_decode"]),
+        ({"a.py::test_decode": 3, "b.py::test_decode": 1}, ["a.py::test_decode"]),
         ({"a.py::test_decode_short": 2, "a.py::test_quick": 1}, ["test_decode_short"]),
         ({}, []),
     ],

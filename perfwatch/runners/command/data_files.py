@@ -12,6 +12,7 @@ from pathlib import Path
 
 from perfwatch.engine.outputs import DataFiles
 from perfwatch.runners.build.source import hash_files
+from perfwatch.runners.command.checkpoints import hash_values
 from perfwatch.runners.command.file_kinds import (
     BY_PRODUCT,
     COMPILED_AT_RUN_TIME,
@@ -20,9 +21,7 @@ from perfwatch.runners.command.file_kinds import (
     holds_weights,
     is_code,
     is_model,
-    is_named_as_settings,
     is_plan,
-    is_text,
     is_weights_or_sample,
 )
 from perfwatch.runners.command.outside import checkout_around, named_files, words_of
@@ -32,7 +31,6 @@ from perfwatch.runs.run import digest
 
 _LONGEST_SUFFIX = len(".safetensors")
 _INPUTS = " samples"
-_MOST_SEARCHED_BYTES = 2**20
 _HASH_DIGITS = 8
 _MOST_HASHED = 1000  # the files of a larger data set count by their sizes
 _LITERAL = re.compile(r"\"([^\"\n]*)\"|'([^'\n]*)'")
@@ -61,27 +59,10 @@ def words_in(settings: Path) -> list[str]:
 
 
 def written_keys(code: str) -> list[str]:
-    """As in {"score": …}, result["score"] and dict(score=…)."""
+    """As in {"score": …}, result["score"], dict(score=…), `score: float` or `self.score = …`."""
+    fields = re.findall(r"(?m)^ +(\w+): \w|self\.(\w+) = ", code)
     found = re.findall(r"""["']([^"'\n]+)["']\s*:|\w\[["']([^"'\n]+)["']\]|[(,]\s*(\w+)\s*=""", code)
-    return sorted({"".join(forms) for forms in found})
-
-
-def words_of_data(job: Job) -> list[str]:
-    """The names of the files that it reads, and the words in those that are text. Any may be private."""
-    root, words = root_of(job), set[str]()
-    # A baseline is lent samples that its survey did not see, and a program may open some only later.
-    folders = {path.parent for path in job.used_files if is_input(path, root) and _is_own(path, root)}
-    beside = (
-        path for folder in folders if folder.is_dir() for path in folder.iterdir() if is_input(path, root)
-    )
-    for path in {*job.used_files, *beside}:
-        if is_code(path) or "site-packages" in path.parts or not path.is_file():
-            continue
-        words.add(path.stem)
-        is_settings = _is_own(path, root) and is_named_as_settings(path)
-        if is_text(path) and not is_settings and path.stat().st_size <= _MOST_SEARCHED_BYTES:
-            words.update(re.findall(r"\w+", path.read_text(errors="replace")))
-    return sorted(words)
+    return sorted(set(map("".join, found + fields)))
 
 
 def named_words(job: Job, code: str) -> set[str]:
@@ -119,7 +100,7 @@ def by_suffix(job: Job, read: Collection[Path]) -> dict[str, DataFiles]:
     """Not by name, since that of a sample or of its folder may be private."""
     root, hashes = root_of(job), defaultdict(list)
     for path in read:
-        hashes[_pattern(path, root)].append(hash_files([path])[:_HASH_DIGITS])
+        hashes[_pattern(path, root)].append(hash_values(path)[:_HASH_DIGITS])
     others = set(_checkout(job)).difference(path.resolve() for path in read)
     unread = Counter(_pattern(path, root) for path in others if _is_data(path, root))
     return {

@@ -12,7 +12,7 @@ from perfwatch.engine.model_graph import Dims
 from perfwatch.engine.stages import stages_as_layers
 from perfwatch.engine.tensors.inferred import Inferred, as_labels
 from perfwatch.errors import UnavailableError
-from perfwatch.runners.command.data_files import own_code, root_of, words_of_data, written_keys
+from perfwatch.runners.command.data_files import own_code, root_of, written_keys
 from perfwatch.runners.command.launch import Reply, RunningProgram
 from perfwatch.runners.command.outside import tools_of_program
 from perfwatch.runners.command.own_code import require_own_code
@@ -37,8 +37,7 @@ class DrivenProgram:
         self.fed: dict[str, Any] = {}
         self.mode = rate_mode(job.model)
         # Those of the first two calls, since a later one depends on how many were timed before it.
-        keys = {"written_keys": written_keys(own_code(job)), "data_words": words_of_data(job)}
-        self._calls = self._ask("outputs", **keys)["calls"]
+        self._calls = self._ask("outputs", written_keys=written_keys(own_code(job)))["calls"]
         loaded = self._ask("code")["code"]
         packages = list(packages_of(loaded))
         require_own_code(job, loaded, packages)

@@ -43,10 +43,25 @@ def _gave_way(ancestors: Ancestors, earlier: RunSummary, model: str, newcomers: 
         return False
     workloads = [run for run in newcomers if is_within(run.series.model, earlier.series.model)]
     if workloads or is_deleted_test(ancestors, earlier):
-        return min(workloads or newcomers, key=lambda run: _distance(earlier, run)).series.model == model
+        heirs = workloads or _in_its_file(ancestors, earlier, newcomers) or newcomers
+        return min(heirs, key=lambda run: _distance(earlier, run)).series.model == model
     settings = under_current_names(ancestors.workspace.settings, ancestors.history.current_names)
     expected = settings.expected_models
     return bool(expected) and not any(is_within(earlier.series.model, name) for name in expected)
+
+
+def _in_its_file(ancestors: Ancestors, test: RunSummary, newcomers: list[RunSummary]) -> list[RunSummary]:
+    """A test that gains a namesake is named with its file from then on."""
+    repository, function = ancestors.workspace.repository, _function_of(test.series.model)
+    files = repository.files_with_word(test.commit.sha, function) if repository else ()
+    return [
+        run
+        for run in newcomers
+        if _function_of(run.series.model) == function
+        and any(
+            f"/{file}".endswith("/" + run.series.model.partition("/")[2].partition("::")[0]) for file in files
+        )
+    ]
 
 
 def _distance(test: RunSummary, newcomer: RunSummary) -> tuple[float, ...]:

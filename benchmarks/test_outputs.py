@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from benchmarks.turns import in_turns, perfwatch
-from perfwatch.runners.child import bench, outputs
+from perfwatch.runners.child import baseline_outputs, bench
 from tests.runners.models import convolutions, node, serialized
 from tests.runners.test_outputs import scaled
 from tests.support import ROOT, Repo
@@ -42,7 +42,7 @@ def test_taking_and_comparing_outputs(show, scratch, monkeypatch, name):
 
     without_children(monkeypatch)
     monkeypatch.setattr(bench, "take_outputs", timed(bench.take_outputs))
-    monkeypatch.setattr(outputs, "against_baseline", timed(outputs.against_baseline))
+    monkeypatch.setattr(baseline_outputs, "against_baseline", timed(baseline_outputs.against_baseline))
     for seed in range(2):
         repo.commit(files={"perfwatch.toml": settings, "model.onnx": MODELS[name](seed)})
         spent_s.clear()

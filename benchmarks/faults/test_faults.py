@@ -18,7 +18,7 @@ from benchmarks.faults.edits import FAULTS, rounded_to_fp16, with_faults
 from perfwatch.engine.derive import derive
 from perfwatch.engine.measurement import Build, Measurement, Timing
 from perfwatch.gate.rules.output_evidence import base_name
-from perfwatch.runners.child.outputs import against_baseline, infer_alike, take_outputs
+from perfwatch.runners.child.baseline_outputs import against_baseline, infer_alike, take_outputs
 from perfwatch.runners.ort.runner import OnnxRuntimeSession, import_onnxruntime
 from perfwatch.settings.project import Settings
 from perfwatch.usecases.judge.diff import diff_engines

@@ -13,7 +13,7 @@ import pytest
 from perfwatch.errors import InputError
 from perfwatch.runners.build.weights import read_weights
 from perfwatch.runners.child import tasks
-from perfwatch.runners.child.outputs import _Taken
+from perfwatch.runners.child.taken import Taken
 from perfwatch.runners.input_data import from_bytes
 from perfwatch.runners.ort.runner import OnnxRuntimeSession
 from perfwatch.runners.output_store import OutputStore
@@ -217,7 +217,7 @@ def test_minilm_quantised_against_its_reference(tmp_path, minilm):
 
 
 def whole_outputs(job, measured):
-    return OutputStore(job.cache_dir).find(measured.outputs.cache_key, _Taken).tensors.unpacked().batches[0]
+    return OutputStore(job.cache_dir).find(measured.outputs.cache_key, Taken).tensors.unpacked().batches[0]
 
 
 @pytest.mark.parametrize("major", [8, 10, 11])

@@ -189,7 +189,7 @@ class _Alternation:
             self._order.compares_outputs and all(map(_is_program_with_outputs, (self._order.base, head)))
         ):
             return
-        from perfwatch.runners.child.outputs import as_measured
+        from perfwatch.runners.child.baseline_outputs import as_measured
 
         with suppress(UnavailableError):  # it must not cost the pair
             of_base, of_head = (side.ask("returned") for side in self._sides)

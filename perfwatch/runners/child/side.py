@@ -72,7 +72,7 @@ class SideProcess(ExitStack):
 
     def infer_alike(self, head: Side) -> str | None:
         """Infer the head's samples, and say where the cache has the whole outputs."""
-        from perfwatch.runners.child.outputs import infer_alike
+        from perfwatch.runners.child.baseline_outputs import infer_alike
 
         assert head.measurement.outputs is not None
         return infer_alike(
@@ -83,7 +83,7 @@ class SideProcess(ExitStack):
         return dict(self._session.fed)
 
     def infer_as_baseline_did(self, inputs: Mapping[str, DeclaredInput], key: str | None) -> str | None:
-        from perfwatch.runners.child.outputs import infer_as_baseline_did
+        from perfwatch.runners.child.baseline_outputs import infer_as_baseline_did
 
         job, outputs = self._side.job, self._side.measurement.outputs
         assert outputs is not None

@@ -20,7 +20,7 @@ def with_baselines_outputs(
     """As it is where the tensors cannot meet. No failure here costs the run anything else."""
     if not (head.outputs and head.outputs.figures):
         return head
-    from perfwatch.runners.child.outputs import against_baseline
+    from perfwatch.runners.child.baseline_outputs import against_baseline
 
     outputs = _with_random(job, head.outputs, base.outputs or Outputs(), paired)
     key, failure, head_key = paired.base_outputs if paired else BaseOutputs()

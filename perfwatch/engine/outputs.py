@@ -89,6 +89,8 @@ class Weight(Struct, frozen=True, array_like=True, gc=False):
     is_matrix: bool = True  # it has two axes or more
     signs: str | None = None  # a hash of their pattern, which scaling rows or columns leaves as it is
     first_rows: str | None = None  # a hash, for a table that is looked up and may have grown since
+    zeros: int | None = None
+    peak: str | None = None  # a few digits of a hash of its largest magnitude, which pruning leaves as it is
 
 
 class DataFiles(Struct, frozen=True, omit_defaults=True):

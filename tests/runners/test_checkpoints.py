@@ -1,21 +1,32 @@
 """A checkpoint is the same while its values are."""
 
 import gzip
+import io
 import json
 import pickle
 import zipfile
+from collections import OrderedDict
 from datetime import datetime
 
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from perfwatch.runners.command.checkpoints import hash_values
+from perfwatch.runners.command.data_hash import hash_values
+
+
+class FloatStorage:
+    pass
 
 
 def as_pytorch_does(path, weights, day):
+    class Saver(pickle.Pickler):
+        def persistent_id(self, value):
+            return ("storage", FloatStorage, "0", "cpu", len(weights)) if value is weights else None
+
+    Saver(index := io.BytesIO(), 2).dump(OrderedDict(w=weights, date=datetime(2026, 1, day)))
     with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr("net/data.pkl", pickle.dumps({"w": "0", "date": datetime(2026, 1, day)}, 2))
+        archive.writestr("net/data.pkl", index.getvalue())
         archive.writestr("net/data/0", weights.tobytes())
         archive.writestr("net/.data/serialization_id", str(day))
 
@@ -42,16 +53,30 @@ SAVERS = {
 @pytest.mark.parametrize("name", SAVERS)
 def test_a_stamp_changes_no_checkpoint_and_training_does(tmp_path, name):
     def saved(first_weight, day):
-        SAVERS[name](tmp_path / name, np.array([first_weight, 2.0]), day)
+        SAVERS[name](tmp_path / name, np.float32([first_weight, 2]), day)
         return hash_values(tmp_path / name)
 
     assert saved(1, day=1) == saved(1, day=2) != saved(1.5, day=2)
 
 
-def test_an_array_is_the_same_in_an_archive(tmp_path):
-    np.save(tmp_path / "w.npy", np.arange(4.0))
-    np.savez(tmp_path / "w.npz", w=np.arange(4.0))
-    assert hash_values(tmp_path / "w.npy") == hash_values(tmp_path / "w.npz")
+def test_weights_are_the_same_in_another_form_and_rounded(tmp_path):
+    weights = np.float32([0.1, -0.27, 3e-6])
+    np.save(tmp_path / "net.npy", weights)
+    SAVERS["net.pt"](tmp_path / "net.pt", weights, 1)
+    for name in ("net.npz", "net.safetensors"):
+        SAVERS[name](tmp_path / name, weights.astype(np.float16), 1)
+    assert len(set(map(hash_values, tmp_path.iterdir()))) == 1
+
+
+def test_nothing_in_a_checkpoint_is_run(tmp_path):
+    class Marker:
+        def __reduce__(self):
+            return open, (str(tmp_path / "ran"), "w")
+
+    with zipfile.ZipFile(tmp_path / "net.pt", "w") as archive:
+        archive.writestr("net/data.pkl", pickle.dumps(Marker()))
+    hash_values(tmp_path / "net.pt")
+    assert not (tmp_path / "ran").exists()
 
 
 @pytest.mark.parametrize("name", SAVERS)

@@ -403,6 +403,23 @@ def test_added_tokens_excuse_only_their_own_logits(land, after, status):  # noqa
 
 
 @pytest.mark.parametrize(("training", "status"), [(0, "fail"), (0.01, "warn")])
+def test_pruning_is_no_training(land, training, status):  # noqa: F811
+    matrix = drawn(0, 16, 16)
+    pruned = np.where(np.abs(matrix) < np.median(np.abs(matrix)), 0, matrix + training * drawn(1, 16, 16))
+    for weights in (matrix, pruned):
+        result = land(serialized([node("MatMul", ["x", "w"], ["y"])], {"x": [4, 16]}, {"w": weights}))[2]
+    outputs = check(result, "outputs")
+    assert (outputs["status"], "pruned" in outputs["note"]) == (status, not training)
+
+
+def test_rows_that_move_among_matrices_are_no_training(land):  # noqa: F811
+    both, nodes = drawn(0, 32, 16), [node("MatMul", ["x", "q"], ["a"]), node("MatMul", ["a", "k"], ["y"])]
+    for queries, keys in ((both[:16], both[16:]), (both[::2], both[1::2])):
+        result = land(serialized(nodes, {"x": [4, 16]}, {"q": queries.copy(), "k": keys.copy()}))[2]
+    assert check(result, "outputs")["status"] == "fail"
+
+
+@pytest.mark.parametrize(("training", "status"), [(0, "fail"), (0.01, "warn")])
 def test_other_statistics_in_a_folded_batch_norm_are_no_training(land, training, status):  # noqa: F811
     matrix = drawn(0, 64, 64)
     for weights in (matrix, matrix * (1 + 0.2 * np.tanh(drawn(1, 64))) + training * drawn(2, 64, 64)):

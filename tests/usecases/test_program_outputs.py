@@ -88,8 +88,24 @@ CHANGES = {
     ),
     "a picture that it reads in another way": (
         bench(PIXELS) | {"pictures/cat.ppm": "abc"},
-        bench(PIXELS + " + list(open('logo.ppm', 'rb').read())") | {"logo.ppm": "azzz"},
+        bench(PIXELS + " + list(open('dog.ppm', 'rb').read())") | {"dog.ppm": "azzz"},
         "warn",
+    ),
+    "another mask beside its picture": (
+        bench(PIXELS.replace("pictures", "assets") + " + list(open('assets/roi_mask.ppm', 'rb').read())")
+        | {"assets/cat.ppm": "abc", "assets/roi_mask.ppm": "abc"},
+        {"assets/cat.ppm": "abd", "assets/roi_mask.ppm": "zzz"},
+        "fail",
+    ),
+    "another picture that its package reads": (
+        bench(PIXELS + " + app.BORDER", "import app")
+        | {
+            "pictures/cat.ppm": "abc",
+            "border.ppm": "abc",
+            "app.py": "BORDER = list(open('border.ppm', 'rb').read())",
+        },
+        {"border.ppm": "zzz"},
+        "fail",
     ),
     "prompts that the baseline cannot read": (
         bench("[float(open('prompts.txt').read()), 1]") | {"prompts.txt": "2"},

@@ -8,6 +8,7 @@ from perfwatch.gate.rules.retraining import (
     has_same_weights_behind,
     have_tables_only_grown,
     was_quantized,
+    were_only_pruned,
     were_only_rescaled,
     were_surely_not_trained,
 )
@@ -46,8 +47,10 @@ def _why_not_trained(base: Outputs, head: Outputs) -> str | None:
     """Where the weights changed in a way that need not be training."""
     if was_quantized(base, head):
         return "they were quantised, which should not move it so far: check the calibration data"
+    if were_only_pruned(base, head):
+        return "they were pruned, and not trained since"
     if were_only_rescaled(base, head):
-        return "they were only rescaled, shifted or pruned, not trained: check a batch norm's statistics"
+        return "they were only rescaled or shifted, not trained: check a batch norm's statistics"
     return None
 
 

@@ -119,7 +119,7 @@ def note_on_samples(case: Case, latency: Check, other_data: Sequence[str]) -> st
     """Whether a program's two sides had the same work to do."""
     if other_data and latency.fails_or_warns:
         return (
-            f"The two sides read other data ({listed(other_data)}). If that is input, "
+            f"The two sides read other data ({listed(other_data)}). If that is input and not weights, "
             "have the program read all of a folder `samples/`, and both get today's."
         )
     return "The samples changed, and both sides were timed on today's." if case.has_other_samples else None

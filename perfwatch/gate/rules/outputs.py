@@ -43,6 +43,10 @@ def check_outputs(rule: Rule, case: Case, layers: Layers) -> Check:
     whole = whole_comparison(head)
     if not (whole or base.figures):
         return skipped(rule, "the baseline has no outputs")
+    if not head.figures and base.data_files is not None:
+        raise MissingData(
+            "The baseline's function returned outputs, and this one's does not. Return them again."
+        )
     if not head.figures:
         raise MissingData(
             "The baseline has outputs, but the new run has none. "

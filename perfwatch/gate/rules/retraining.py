@@ -11,6 +11,7 @@ from perfwatch.engine.outputs import DataFiles, Outputs, Weight
 _ADAPTER_WEIGHTS = 2  # as LoRA adds; one alone is more likely a constant of the graph
 _STORED_DIGITS = 1e-7
 _TELLING_SIGNS = 2000
+_FP32_BITS = 23
 
 
 def has_other_weights(old: Outputs, new: Outputs) -> bool | None:
@@ -22,6 +23,8 @@ def has_other_weights(old: Outputs, new: Outputs) -> bool | None:
     if old.weights is None or new.weights is None:
         return True
     added, lost = _others(new.weights, old.weights), _others(old.weights, new.weights)
+    if _are_shuffled(added, lost):
+        return False
     has_matrices = all(any(weight.is_matrix for weight in side) for side in (old.weights, new.weights))
     if has_matrices and old.operators_hash != new.operators_hash:
         with_vectors = added, lost
@@ -92,7 +95,16 @@ def were_surely_not_trained(old: Outputs, new: Outputs) -> bool:
     """A little training may keep the signs of a few weights, but not those of thousands."""
     changed = _others(new.weights or (), old.weights or ())
     signs = sum(weight.count for weight in changed if weight.is_matrix)
-    return signs >= _TELLING_SIGNS and were_only_rescaled(old, new)
+    return were_only_pruned(old, new) or (signs >= _TELLING_SIGNS and were_only_rescaled(old, new))
+
+
+def were_only_pruned(old: Outputs, new: Outputs) -> bool:
+    """Each matrix that changed has more zeros, and its largest value is the very same."""
+    before, after = old.weights or (), new.weights or ()
+    zeros = {(weight.count, weight.peak): weight.zeros or 0 for weight in _others(before, after)}
+    changed = [weight for weight in _others(after, before) if weight.is_matrix]
+    is_each_pruned = all((own.zeros or 0) > zeros.get((own.count, own.peak), math.inf) for own in changed)
+    return bool(changed) and is_each_pruned and not changed_files(old, new)
 
 
 def was_quantized(old: Outputs, new: Outputs) -> bool:
@@ -134,6 +146,14 @@ def _are_regrouped(added: Sequence[Weight], lost: Sequence[Weight]) -> bool:
         return False
     ours, theirs = _joined(added), _joined(lost)
     return ours.count == theirs.count and _is_same(ours, theirs)
+
+
+def _are_shuffled(added: Sequence[Weight], lost: Sequence[Weight]) -> bool:
+    """Rows moved among them, as when Q, K and V are cut wrongly. Only FP32 is exact enough to tell."""
+    if not (added and lost):
+        return False
+    ours, theirs = _joined(added), _joined(lost)
+    return min(ours.bits, theirs.bits) >= _FP32_BITS and ours.count == theirs.count and _is_same(ours, theirs)
 
 
 def _joined(weights: Sequence[Weight]) -> Weight:

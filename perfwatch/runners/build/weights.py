@@ -26,6 +26,7 @@ _MOST_WHOLE_NUMBERS = 256  # more are quantised weights
 _LOOK_UPS = ("Gather", "Slice", "RotaryEmbedding", "GroupQueryAttention")
 _SIGNED_COUNTS = range(32, 2**26)  # fewer signs may agree by chance, and more would fill the memory
 _ROWS_TO_MIRROR = 64
+_PEAK_DIGITS = 3  # too few to find the value again
 _FIRST_BYTES_A_COLUMN = 64  # of a table: its first 16 rows in FP32
 _MOST_OUTPUTS = 64  # to keep a hash for
 _IDLE_OPERATORS = ("Constant", "Identity")  # their number depends on which weights happen to be equal
@@ -55,6 +56,7 @@ def read_weights(path: Path) -> Weights:
         )
         hashed, total, squares, low, high = hashlib.sha256(), 0.0, 0.0, 0.0, 0.0
         is_matrix, is_filter, signs, first_rows = len(tensor.dims) > 1, False, [], None
+        zeros = 0
         is_counting = count <= _MOST_WHOLE_NUMBERS and "int" not in dtype  # as YOLO's bins are
         for block in _blocks(tensor, path.parent):
             hashed.update(block)
@@ -66,6 +68,7 @@ def read_weights(path: Path) -> Weights:
                 total += float(values.sum(dtype=np.float64))
                 squares += float(np.einsum("i,i", values, values, dtype=np.float64))
                 low, high = min(low, float(values.min())), max(high, float(values.max()))
+                zeros += len(values) - int(np.count_nonzero(values))
                 is_counting = is_counting and not (values % 1).any()
                 if is_matrix and count in _SIGNED_COUNTS:
                     signs.append(np.signbit(values))
@@ -80,7 +83,15 @@ def read_weights(path: Path) -> Weights:
             by_name[tensor.name] = f"{count} {total:.6g} {norm}"  # the same in any order
             each.append(
                 Weight(
-                    count, float(f"{total:.10g}"), norm, _FRACTION_BITS[dtype], is_matrix, pattern, first_rows
+                    count=count,
+                    total=float(f"{total:.10g}"),
+                    norm=norm,
+                    bits=_FRACTION_BITS[dtype],
+                    is_matrix=is_matrix,
+                    signs=pattern,
+                    first_rows=first_rows,
+                    zeros=zeros,
+                    peak=digest(max(-low, high))[:_PEAK_DIGITS],
                 )
             )
     operators = Counter(node.op_type for node in model.graph.node if node.op_type not in _IDLE_OPERATORS)

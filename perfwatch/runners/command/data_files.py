@@ -12,16 +12,19 @@ from pathlib import Path
 
 from perfwatch.engine.outputs import DataFiles
 from perfwatch.runners.build.source import hash_files
-from perfwatch.runners.command.checkpoints import hash_values
+from perfwatch.runners.command.data_hash import hash_values
 from perfwatch.runners.command.file_kinds import (
     BY_PRODUCT,
     COMPILED_AT_RUN_TIME,
     holds_inputs,
     holds_settings,
     holds_weights,
+    is_called_asset,
+    is_called_input,
     is_code,
     is_model,
     is_plan,
+    is_sample,
     is_weights_or_sample,
 )
 from perfwatch.runners.command.outside import checkout_around, named_files, words_of
@@ -43,10 +46,11 @@ def root_of(job: Job) -> Path:
     return checkout_around(job.folder.resolve())
 
 
-def own_code(job: Job) -> str:
+def own_code(job: Job, with_word: str = "") -> str:
     root = root_of(job)
     files = (path for path in job.used_files if path.suffix == ".py" and _is_own(path, root))
-    return "\n".join(path.read_text(errors="replace") for path in files if path.is_file())
+    texts = (path.read_text(errors="replace") for path in files if path.is_file())
+    return "\n".join(text for text in texts if with_word in text)
 
 
 def string_literals(code: str) -> set[str]:
@@ -80,6 +84,32 @@ def is_input(path: Path, root: Path) -> bool:
 
 
 def data_files(job: Job, code: str) -> set[Path]:
+    files = _files_read(job, code)
+    return files - _assets_among(job, files)
+
+
+def assets(job: Job) -> set[Path]:
+    """Pictures and sounds that ship with the program, such as a watermark. They count as its code does."""
+    return _assets_among(job, _files_read(job, own_code(job)))
+
+
+def _assets_among(job: Job, files: Iterable[Path]) -> set[Path]:
+    """By their names, or for being neither called inputs nor named by the benchmark, where others are."""
+    root = root_of(job)
+    inputs = {
+        path: path.relative_to(root) for path in files if path.is_relative_to(root) and is_input(path, root)
+    }
+    parts = _parts_of(
+        [*words_of(job.model.command or ""), *string_literals(own_code(job, with_word="benchmark"))]
+    )
+    by_name = {path for path, name in inputs.items() if is_called_asset(name)}
+    certain = {
+        path for path, name in inputs.items() if is_called_input(name) or _is_named(name, parts)
+    } - by_name
+    return set(filter(is_sample, inputs.keys() - certain if certain else by_name))
+
+
+def _files_read(job: Job, code: str) -> set[Path]:
     root, words = root_of(job), named_words(job, code)
     read = [path for path in job.used_files if path.is_file()]
     tree = [path for path in _checkout(job) if is_weights_or_sample(path)]
@@ -164,9 +194,16 @@ def _beside_a_config(read: Iterable[Path]) -> Iterator[Path]:
 
 def _named_in_part(tree: Sequence[Path], words: Iterable[str], found: Iterable[Path]) -> Iterator[Path]:
     """By a folder, a stem or a pattern. Where some files of a kind are known to be read, only those are."""
-    parts = {part for word in words for part in word.split("/")}
+    parts = _parts_of(words)
     known = {(path.parent, path.suffix) for path in found}
     for path in tree:
-        is_named = not parts.isdisjoint((path.stem, path.parent.name, f"*{path.suffix}"))
-        if is_named and (path.parent, path.suffix) not in known:
+        if _is_named(path, parts) and (path.parent, path.suffix) not in known:
             yield path
+
+
+def _parts_of(words: Iterable[str]) -> set[str]:
+    return {part for word in words for part in word.split("/") if part}
+
+
+def _is_named(path: Path, parts: set[str]) -> bool:
+    return not parts.isdisjoint((path.name, path.stem, path.parent.name, f"*{path.suffix}"))

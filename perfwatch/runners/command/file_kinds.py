@@ -30,6 +30,10 @@ _OF_A_MODEL = re.compile(
     r"|gallery|matrix|kernel|dict|rule|stop|pattern|templat|system",
     re.IGNORECASE,
 )
+_OF_AN_ASSET = re.compile(
+    r"(^|/)models?/|(?<![a-z])(mask|roi|logo|watermark|overlay|template|background|lut|palette)(?![a-z])[^/]*$",
+    re.IGNORECASE,
+)
 _OF_DATA = re.compile(
     rf"{_OF_INPUTS.pattern}|text|data|test|weight|coef|annotation|truth",
     re.IGNORECASE,
@@ -69,6 +73,15 @@ def holds_inputs(in_project: Path) -> bool:
         is_text(in_project) and not holds_settings(in_project)
     )
     return is_sample(in_project) or bool(is_array_or_text and _OF_INPUTS.search(str(in_project)))
+
+
+def is_called_input(in_project: Path) -> bool:
+    return bool(_OF_INPUTS.search(str(in_project)))
+
+
+def is_called_asset(in_project: Path) -> bool:
+    """Unless it lies among inputs, as the mask of an inpainting's sample does."""
+    return bool(_OF_AN_ASSET.search(str(in_project))) and not _OF_INPUTS.search(f"{in_project.parent}/")
 
 
 def is_text(file: Path) -> bool:

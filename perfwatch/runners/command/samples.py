@@ -11,7 +11,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from perfwatch.errors import InputError, UnavailableError
-from perfwatch.runners.command.data_files import data_files, is_input, own_code, root_of
+from perfwatch.runners.command.data_files import assets, data_files, is_input, own_code, root_of
 from perfwatch.runners.command.file_kinds import may_hold_settings
 from perfwatch.runners.command.picks import Picks
 from perfwatch.runners.command.usage import Survey
@@ -65,6 +65,9 @@ def loan_for(base: Job, head: Job, survey: Callable[[Job], Survey]) -> Loan | No
     """The least with which the baseline is seen to read the head's samples. None where nothing will do."""
     picks = Picks(_samples_read(base), _samples_read(head))
     samples = _differing(picks.old | picks.new, root_of(base), root_of(head)) if base.old_tree else []
+    if samples:  # which may lie beside an asset
+        own = {file.relative_to(root_of(job)) for job in (base, head) for file in assets(job)}
+        samples = [name for name in samples if name not in own]
     plain = Loan(base, root_of(head), samples)
     if picks.old == picks.new:
         return plain._replace(is_empty=not samples)

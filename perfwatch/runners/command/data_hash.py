@@ -1,19 +1,20 @@
-"""Know weights and data by their values. One that is saved again may differ only in a date or a commit."""
+"""Know weights and data by their values. Saving them again, with a date or in another form, is no change."""
 
 import gzip
 import hashlib
 import pickletools
 import re
 import zipfile
-import zlib
-from collections.abc import Iterator
-from functools import reduce
+from contextlib import suppress
 from io import BufferedIOBase
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
-from perfwatch.readers.wrappers.deployed import Span
-from perfwatch.runners.build.source import hash_files, read_blocks
+import numpy as np
+from numpy.typing import NDArray
+
+from perfwatch.readers.checkpoints import tensors_in
+from perfwatch.runners.build.source import hash_files
 from perfwatch.runs.run import digest
 
 _STAMP = re.compile(
@@ -22,47 +23,41 @@ _STAMP = re.compile(
     re.IGNORECASE,
 )
 _STAMP_IN_JSON = re.compile(rf'"{_STAMP.pattern}"\s*:\s*("[^"]*"|[\d.]+)'.encode(), re.IGNORECASE)
-# What PyTorch puts beside the tensors.
-_BOOKKEEPING = re.compile(r"/(code/.*|\..*|version|byteorder|archive_\w+)$")
 _PICKLED_VALUES = re.compile(r"INT|LONG\d?$|FLOAT|STRING|UNICODE|BYTE")
 _PICKLES = (".pkl", ".pickle")
-_LARGEST_STAMP_BYTES = 1024
+_MOST_VALUES = 2**20  # of a tensor; of a larger one, about as many are picked evenly
 _LARGEST_JSON_BYTES = 2**26
 
 
 def hash_values(path: Path) -> str:
-    """Of its bytes, where it is in no form that is known here. Nothing in it is run."""
-    try:
-        if path.suffix == ".npy":  # as in an .npz
-            return digest([reduce(lambda crc, block: zlib.crc32(block, crc), read_blocks(path), 0)])
-        if path.suffix == ".safetensors":
-            start = 8 + int.from_bytes(next(read_blocks(path, Span(0, 8)), b""), "little")
-            return hash_files([path], Span(start, path.stat().st_size - start))
+    """Of its bytes, where it is in no form that is known here."""
+    with suppress(Exception):  # any file may have any suffix
+        tensors = (
+            tensor for name, tensor in tensors_in(path) if tensor.size > 1 or not _STAMP.fullmatch(name)
+        )
+        if hashes := set(map(_of_tensor, tensors)):
+            return digest(sorted(hashes))
         if path.suffix == ".json" and path.stat().st_size <= _LARGEST_JSON_BYTES:
             return digest(_STAMP_IN_JSON.sub(b"", path.read_bytes()))
         if zipfile.is_zipfile(path):
-            return digest(sorted(_of_members(path)))
+            with zipfile.ZipFile(path) as archive:
+                return digest(sorted(member.CRC for member in archive.infolist()))
         if path.suffix in (".gz", *_PICKLES):
             with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
                 is_pickle = not set(path.suffixes).isdisjoint(_PICKLES)
                 return _of_pickle(file) if is_pickle else _of_stream(file)
-    except (OSError, EOFError, ValueError, OverflowError, zipfile.BadZipFile, zlib.error):
-        pass
     return hash_files([path])
 
 
-def _of_members(path: Path) -> Iterator[int]:
-    with zipfile.ZipFile(path) as archive:
-        for member in archive.infolist():
-            name = Path(member.filename)
-            is_stamp = _STAMP.fullmatch(name.stem) and member.file_size <= _LARGEST_STAMP_BYTES
-            if is_stamp or _BOOKKEEPING.search(member.filename):
-                continue
-            if name.suffix in _PICKLES:
-                with archive.open(member) as file:
-                    yield zlib.crc32(_of_pickle(file).encode())
-            else:
-                yield member.CRC
+def _of_tensor(tensor: NDArray[Any]) -> str:
+    """The same after it is rounded to FP16."""
+    values = tensor.ravel()
+    if values.dtype.kind == "f":
+        values = values[:: values.size // _MOST_VALUES | 1].astype(np.float32)
+        with np.errstate(over="ignore"):
+            rounded = values.astype(np.float16)
+        values = np.where(np.isinf(rounded), values, rounded)
+    return hashlib.sha256(values.view(np.uint8).data).hexdigest()
 
 
 def _of_pickle(file: IO[bytes] | BufferedIOBase) -> str:

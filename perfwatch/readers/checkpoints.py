@@ -1,0 +1,83 @@
+"""The tensors in a file of NumPy, safetensors or PyTorch. It takes only NumPy, and runs nothing."""
+
+import json
+import pickle
+import re
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_FLOATS = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "Double": "<f8", "Float": "<f4", "Half": "<f2"}
+_STORAGE = re.compile(r"[^/]*/data/(\d+)")
+
+
+def tensors_in(path: Path) -> Iterator[tuple[str, NDArray[Any]]]:
+    """With their names. Types that NumPy lacks come as bytes. Nothing for a file in any other form."""
+    if path.suffix == ".npy":
+        yield "", np.load(path, mmap_mode="r")
+    elif path.suffix == ".npz":
+        with np.load(path) as arrays:
+            yield from arrays.items()
+    elif path.suffix == ".safetensors":
+        yield from _of_safetensors(path)
+    elif zipfile.is_zipfile(path):
+        yield from _of_pytorch(path)
+
+
+def _of_safetensors(path: Path) -> Iterator[tuple[str, NDArray[Any]]]:
+    content = np.memmap(path, np.uint8, "r")
+    start = 8 + int.from_bytes(content[:8].tobytes(), "little")
+    for name, entry in json.loads(content[8:start].tobytes()).items():
+        if name != "__metadata__":
+            first, end = (start + offset for offset in entry["data_offsets"])
+            yield name, content[first:end].view(_FLOATS.get(entry["dtype"], "u1"))
+
+
+def _of_pytorch(path: Path) -> Iterator[tuple[str, NDArray[Any]]]:
+    with zipfile.ZipFile(path) as archive:
+        for index in (name for name in archive.namelist() if name.partition("/")[2] == "data.pkl"):
+            with archive.open(index) as file:
+                types = _StorageTypes(file).read()
+            for storage in filter(None, map(_STORAGE.fullmatch, archive.namelist())):
+                yield (
+                    "",
+                    np.frombuffer(archive.read(storage[0]), _FLOATS.get(types.get(storage[1], ""), "u1")),
+                )
+
+
+class _Inert(dict[object, object]):
+    """Stands for each class and function that a pickle names."""
+
+    def __init__(self, *arguments: object, **keywords: object) -> None:
+        pass
+
+    def __setstate__(self, state: object) -> None:
+        pass
+
+    def extend(self, items: object) -> None:
+        pass
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return id(self)
+
+
+class _StorageTypes(pickle.Unpickler):
+    def __init__(self, file: IO[bytes]) -> None:
+        super().__init__(file)
+        self._types: dict[str, str] = {}
+
+    def read(self) -> dict[str, str]:
+        """By the storages' keys, as in {"0": "Float"}."""
+        self.load()
+        return self._types
+
+    def find_class(self, module: str, name: str) -> type:
+        return type(name, (_Inert,), {})
+
+    def persistent_load(self, storage: Any) -> None:
+        _, kind, key, *_ = storage
+        self._types[key] = kind.__name__.removesuffix("Storage")

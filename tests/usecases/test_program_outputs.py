@@ -107,6 +107,19 @@ CHANGES = {
         {"border.ppm": "zzz"},
         "fail",
     ),
+    **{
+        f"another {name} that its package reads": (
+            bench(PIXELS + " + [app.FACTOR]", "import app")
+            | {"pictures/cat.ppm": "abc", name: "1", "app.py": f"FACTOR = float(open({name!r}).read())"},
+            {name: "45"},
+            status,
+        )
+        for name, status in (
+            ("data/keywords.txt", "fail"),
+            ("prompts/summary.txt", "fail"),
+            ("data/coefficients.txt", "warn"),
+        )
+    },
     "prompts that the baseline cannot read": (
         bench("[float(open('prompts.txt').read()), 1]") | {"prompts.txt": "2"},
         bench("[float(open('prompts.txt').read()[2:]), 1]") | {"prompts.txt": "x=3"},

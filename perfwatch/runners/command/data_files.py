@@ -12,6 +12,7 @@ from pathlib import Path
 
 from perfwatch.engine.outputs import DataFiles
 from perfwatch.runners.build.source import hash_files
+from perfwatch.runners.command.assets import assets_among
 from perfwatch.runners.command.data_hash import hash_values
 from perfwatch.runners.command.file_kinds import (
     BY_PRODUCT,
@@ -19,12 +20,10 @@ from perfwatch.runners.command.file_kinds import (
     holds_inputs,
     holds_settings,
     holds_weights,
-    is_called_asset,
-    is_called_input,
     is_code,
     is_model,
+    is_named,
     is_plan,
-    is_sample,
     is_weights_or_sample,
 )
 from perfwatch.runners.command.outside import checkout_around, named_files, words_of
@@ -46,11 +45,14 @@ def root_of(job: Job) -> Path:
     return checkout_around(job.folder.resolve())
 
 
-def own_code(job: Job, with_word: str = "") -> str:
+def own_code(job: Job) -> str:
+    return "\n".join(_own_modules(job).values())
+
+
+def _own_modules(job: Job) -> dict[Path, str]:
     root = root_of(job)
     files = (path for path in job.used_files if path.suffix == ".py" and _is_own(path, root))
-    texts = (path.read_text(errors="replace") for path in files if path.is_file())
-    return "\n".join(text for text in texts if with_word in text)
+    return {path: path.read_text(errors="replace") for path in files if path.is_file()}
 
 
 def string_literals(code: str) -> set[str]:
@@ -89,24 +91,16 @@ def data_files(job: Job, code: str) -> set[Path]:
 
 
 def assets(job: Job) -> set[Path]:
-    """Pictures and sounds that ship with the program, such as a watermark. They count as its code does."""
     return _assets_among(job, _files_read(job, own_code(job)))
 
 
 def _assets_among(job: Job, files: Iterable[Path]) -> set[Path]:
-    """By their names, or for being neither called inputs nor named by the benchmark, where others are."""
-    root = root_of(job)
-    inputs = {
-        path: path.relative_to(root) for path in files if path.is_relative_to(root) and is_input(path, root)
-    }
-    parts = _parts_of(
-        [*words_of(job.model.command or ""), *string_literals(own_code(job, with_word="benchmark"))]
-    )
-    by_name = {path for path, name in inputs.items() if is_called_asset(name)}
-    certain = {
-        path for path, name in inputs.items() if is_called_input(name) or _is_named(name, parts)
-    } - by_name
-    return set(filter(is_sample, inputs.keys() - certain if certain else by_name))
+    root, in_benchmark, in_product = root_of(job), _parts_of(words_of(job.model.command or "")), set[str]()
+    for path, code in _own_modules(job).items():
+        is_benchmark = "benchmark" in code or re.search("bench|test", str(path).removeprefix(str(root)))
+        (in_benchmark if is_benchmark else in_product).update(_parts_of(string_literals(code)))
+    own = (path.relative_to(root) for path in files if path.is_relative_to(root))
+    return {root / name for name in assets_among(own, in_benchmark, in_product)}
 
 
 def _files_read(job: Job, code: str) -> set[Path]:
@@ -197,13 +191,9 @@ def _named_in_part(tree: Sequence[Path], words: Iterable[str], found: Iterable[P
     parts = _parts_of(words)
     known = {(path.parent, path.suffix) for path in found}
     for path in tree:
-        if _is_named(path, parts) and (path.parent, path.suffix) not in known:
+        if is_named(path, parts) and (path.parent, path.suffix) not in known:
             yield path
 
 
 def _parts_of(words: Iterable[str]) -> set[str]:
     return {part for word in words for part in word.split("/") if part}
-
-
-def _is_named(path: Path, parts: set[str]) -> bool:
-    return not parts.isdisjoint((path.name, path.stem, path.parent.name, f"*{path.suffix}"))

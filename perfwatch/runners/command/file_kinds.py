@@ -1,6 +1,7 @@
 """What a file that a command uses is, as far as its path tells."""
 
 import re
+from collections.abc import Set
 from pathlib import Path
 
 _WEIGHTS = re.compile(
@@ -34,6 +35,7 @@ _OF_AN_ASSET = re.compile(
     r"(^|/)models?/|(?<![a-z])(mask|roi|logo|watermark|overlay|template|background|lut|palette)(?![a-z])[^/]*$",
     re.IGNORECASE,
 )
+_OF_WEIGHTS = re.compile(r"weight|coef|model|embed", re.IGNORECASE)
 _OF_DATA = re.compile(
     rf"{_OF_INPUTS.pattern}|text|data|test|weight|coef|annotation|truth",
     re.IGNORECASE,
@@ -82,6 +84,15 @@ def is_called_input(in_project: Path) -> bool:
 def is_called_asset(in_project: Path) -> bool:
     """Unless it lies among inputs, as the mask of an inpainting's sample does."""
     return bool(_OF_AN_ASSET.search(str(in_project))) and not _OF_INPUTS.search(f"{in_project.parent}/")
+
+
+def is_called_weights(in_project: Path) -> bool:
+    return bool(_OF_WEIGHTS.search(str(in_project)))
+
+
+def is_named(file: Path, parts: Set[str]) -> bool:
+    """By those parts of paths: its name, its stem, its folder or a pattern."""
+    return not parts.isdisjoint((file.name, file.stem, file.parent.name, f"*{file.suffix}"))
 
 
 def is_text(file: Path) -> bool:

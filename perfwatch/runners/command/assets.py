@@ -1,0 +1,31 @@
+"""Files that ship with a program, such as a watermark or a list of rules. They count as its code does."""
+
+from collections.abc import Iterable, Set
+from pathlib import Path
+
+from perfwatch.runners.command.file_kinds import (
+    holds_inputs,
+    is_called_asset,
+    is_called_input,
+    is_called_weights,
+    is_named,
+    is_sample,
+    is_text,
+)
+
+
+def assets_among(files: Iterable[Path], in_benchmark: Set[str], in_product: Set[str]) -> set[Path]:
+    """Of paths from the project's root, by the names that the benchmark's code and the rest of it write."""
+    files = list(files)
+    by_name = {path for path in files if is_sample(path) and is_called_asset(path)}
+    inputs = {path for path in files if holds_inputs(path)} - by_name
+    given = {path for path in inputs if is_named(path, in_benchmark)}
+    certain = given | set(filter(is_called_input, inputs))
+    pictures = set(filter(is_sample, inputs - certain)) if certain else set()
+    texts = {
+        path
+        for path in files
+        if is_text(path) and not is_called_weights(path) and path.name in in_product - in_benchmark
+    }
+    # Where nothing else is the input, a text that is called so is.
+    return by_name | pictures | (texts if given - texts else texts - inputs)

@@ -9,6 +9,7 @@ from msgspec import Struct
 OutputKind = Literal[
     "values", "probabilities", "scores beside coordinates", "masked logits", "detections", "picture", "labels"
 ]
+Untrained = Literal["rescaled", "pruned", "quantised anew"]  # how weights changed without training
 Shape = tuple[int, ...]
 MADE_UP = "made-up"  # starts the name of inputs that are nobody's samples
 RANDOM = "random"  # trtexec's own
@@ -72,6 +73,7 @@ class Differences(Struct, frozen=True, kw_only=True, omit_defaults=True):
     failure: str | None = None  # why there was no comparison
     on_same_samples: bool = False  # a program's baseline read today's
     has_seen_scores: bool = False  # those behind outputs that are only labels
+    untrained: Untrained | None = None
 
     @property
     def error(self) -> float | None:
@@ -89,8 +91,6 @@ class Weight(Struct, frozen=True, array_like=True, gc=False):
     is_matrix: bool = True  # it has two axes or more
     signs: str | None = None  # a hash of their pattern, which scaling rows or columns leaves as it is
     first_rows: str | None = None  # a hash, for a table that is looked up and may have grown since
-    zeros: int | None = None
-    peak: str | None = None  # a few digits of a hash of its largest magnitude, which pruning leaves as it is
 
 
 class DataFiles(Struct, frozen=True, omit_defaults=True):
@@ -99,6 +99,7 @@ class DataFiles(Struct, frozen=True, omit_defaults=True):
     read: tuple[str, ...] = ()  # a short hash of each
     unread: int = 0  # how many more the checkout has
     are_inputs: bool = False  # samples, which both sides of a pair can be given
+    made_from: str | None = None  # where `prepare` works them out: a hash of the data that git tracks
 
 
 class Outputs(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -6,6 +6,7 @@ import re
 import sys
 import sysconfig
 from collections.abc import Collection, Iterator, Mapping, Set
+from contextlib import suppress
 from enum import Enum
 from functools import cached_property
 from numbers import Real
@@ -15,7 +16,7 @@ from typing import Any
 
 _DEEPEST = 8
 # These say which code ran and how long it took, not what it computed.
-_STAMP = re.compile(r"(version|revision|commit)$|^(took|elapsed|latency)(_|$)", re.IGNORECASE)
+_STAMP = re.compile(r"(?i:(^|[\W_])(version|revision|commit)$|^(took|elapsed|latency)(_|$))|[a-z]Version$")
 # Libraries return these, so the program's own code need not write them.
 _USUAL_KEY = re.compile(
     r"((pred|start|end|last|generated)_)?(logit|score|label|class|box|mask|keypoint|embedding|hidden_state"
@@ -86,6 +87,9 @@ def _is_array(value: object) -> bool:
 
 def _as_plain(value: Any, written: Collection[str]) -> Any:
     """An object is its public fields."""
+    if isinstance(value, str) and value.startswith(("{", "[")):  # as a web handler returns
+        with suppress(ValueError, RecursionError):
+            value = json.loads(value)
     if _is_by_label(value, written):
         ranked = sorted(value, key=lambda label: (-float(value[label]), str(label)))
         return {"labels": list(map(str, ranked)), "scores": [float(value[label]) for label in ranked]}

@@ -15,6 +15,9 @@ _FILE_NAME = re.compile(r"[^:]*\.[a-zA-Z]\w{1,4}")
 _OF_A_MODEL = (".onnx", ".engine", ".plan", ".trt", ".pt", ".pth", ".safetensors")
 # Paths, addresses and drawn values differ from one launch to the next.
 _UNSTEADY = re.compile(r"/|0x[0-9a-f]{6}|array\(|tensor\(|\.\d{8}")
+_PERSONAL = re.compile(
+    r"\s|^[^:]*@|(\d-?){9}"
+)  # a sentence, an address or a long number; a word is a setting
 _LONGEST_VALUE = 200
 _MOST_SIDES = 6
 
@@ -39,7 +42,7 @@ def _respelled(case: str, parameter: str, value: Any) -> str:
         shown = file.name if file.suffix in _OF_A_MODEL else _hash(file.name)
         spellings += map(_as_in_an_id, (str(value), str(file), file.name, file.stem))
     elif isinstance(value, str) and not value.startswith(_OBJECT):
-        if not re.search(r"\s|^[^:]*@", value):  # a word is a setting, but a sentence may be somebody's
+        if not _PERSONAL.search(value):
             return case
         shown, spellings = _hash(value), [_as_in_an_id(value)]
     elif not (shown := _spelled(value)):

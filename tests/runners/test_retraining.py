@@ -236,7 +236,8 @@ CHANGES = {
     "folded": (network(), network(True), "pass"),
     "folded, with a bug": (network(), network(True, "Tanh"), "fail"),
     "unfolded, with a bug": (network(True), network(False, "Tanh"), "fail"),
-    "head tuned": (network(), network(head=HEAD * 1.05), "warn"),
+    "head tuned": (network(), network(head=HEAD * (1 + 0.05 * drawn(9, *HEAD.shape))), "warn"),
+    "head scaled": (network(), network(head=HEAD * 1.05), "fail"),
     "folded, and head tuned": (network(), network(True, head=HEAD + drawn(9, *HEAD.shape) / 4), "warn"),
     "folded and retrained": (network(), network(True, kernel=drawn(9, *KERNEL.shape)), "warn"),
     "fused": (attention(), attention(True), "pass"),
@@ -410,6 +411,35 @@ def test_pruning_is_no_training(land, training, status):  # noqa: F811
         result = land(serialized([node("MatMul", ["x", "w"], ["y"])], {"x": [4, 16]}, {"w": weights}))[2]
     outputs = check(result, "outputs")
     assert (outputs["status"], "pruned" in outputs["note"]) == (status, not training)
+
+
+def test_a_sparse_model_may_be_trained_without_turning_a_sign(land):  # noqa: F811
+    sparse = np.where(np.abs(drawn(0, 64, 64)) < np.median(np.abs(drawn(0, 64, 64))), 0, drawn(0, 64, 64))
+    for weights in (sparse, sparse * (1 + 0.2 * np.tanh(drawn(1, 64, 64)))):
+        result = land(serialized([node("MatMul", ["x", "w"], ["y"])], {"x": [4, 64]}, {"w": weights}))[2]
+    assert check(result, "outputs")["status"] == "warn"
+
+
+def in_int8(matrix, per_channel, activation):
+    step = np.abs(matrix).max(axis=0 if per_channel else None) / 127
+    nodes = [node("DequantizeLinear", ["levels", "step"], ["w"]), node("MatMul", ["x", "w"], ["a"])]
+    weights = {"levels": np.round(matrix / step).astype(np.int8), "step": np.asarray(step, np.float32)}
+    return serialized([*nodes, node(activation, ["a"], ["y"])], {"x": [4, 64]}, weights)
+
+
+@pytest.mark.parametrize(
+    ("training", "per_channel", "activation", "status"),
+    [
+        (0, True, "Identity", "pass"),
+        (0, True, "Relu", "fail"),
+        (0.3, True, "Relu", "warn"),
+        (0.002, False, "Relu", "warn"),
+    ],
+)
+def test_another_quantisation_is_no_training(land, training, per_channel, activation, status):  # noqa: F811
+    land(in_int8(drawn(0, 64, 64), False, "Identity"))
+    result = land(in_int8(drawn(0, 64, 64) + training * drawn(1, 64, 64), per_channel, activation))[2]
+    assert check(result, "outputs")["status"] == status
 
 
 def test_rows_that_move_among_matrices_are_no_training(land):  # noqa: F811

@@ -46,6 +46,8 @@ CHANGES = {
     "labels turned random": (bench("['cat', 'dog']"), bench("['cat', os.urandom(4).hex()]"), "fail"),
     "a renamed field": (bench("{'y': 0.5, 'z': 0.2}"), bench("{'p': 0.5, 'z': 0.2}"), "warn"),
     "a new version": (bench("{'y': 0.5, 'version': '1.4'}"), bench("{'y': 0.5, 'version': '1.5'}"), "pass"),
+    "a conversion": (bench("{'y': 0.5, 'conversion': 0.2}"), bench("{'y': 0.5, 'conversion': 0.8}"), "fail"),
+    "rounding in JSON": (bench("'[0.6000001, 2]'"), bench("'[0.6, 2]'"), "pass"),
     "a bug in an object": (
         bench("Result(scores=[0.5, 1.5])", IN_AN_OBJECT),
         bench("Result(scores=[0.5, 1.0])", IN_AN_OBJECT),
@@ -139,6 +141,7 @@ CHANGES = {
             ("data/X_test.npy", "pass"),
             ("data/images.npy", "pass"),
             ("imagenet.txt", "fail"),
+            ("model.json", "warn"),
             ("tests/data/cases.pkl", "pass"),
             ("data/keywords.txt", "warn"),
             ("data/coefficients.txt", "warn"),
@@ -209,6 +212,30 @@ def test_both_sides_are_timed_on_todays_picture(repo, picture, ms_a_byte, code):
     assert verdict(repo)[0] == code
     measure(repo, {"README.md": "the next commit is innocent"})
     assert verdict(repo)[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("made", "changed", "status"),
+    [("index.npy", "make.sh", "fail"), ("index.npy", "gallery.csv", "warn"), ("head.pkl", "make.sh", "warn")],
+)
+def test_what_prepare_works_out_excuses_no_change_of_its_code(repo, made, changed, status):
+    program = bench(f"[1.5, float(len(open('build/{made}').read()))]", "open('net.pt')")
+    files = {
+        "make.sh": f"mkdir -p build; cat gallery.csv > build/{made}\n",
+        "gallery.csv": "a",
+        "net.pt": "1",
+    }
+    settings = {"perfwatch.toml": CAMERA + "prepare = 'sh make.sh'", ".gitignore": "build"}
+    measure(repo, program | files | settings)
+    measure(repo, {changed: files[changed] + f"echo more >> build/{made}"})
+    assert check(verdict(repo)[1], "outputs")["status"] == status
+
+
+def test_a_namesake_that_it_does_not_read_excuses_nothing(repo):
+    files = {"perfwatch.toml": CAMERA, "a/net.pt": "1", "b/net.pt": "2"}
+    measure(repo, files | bench("[0.5, 1.5]", "open('a/net.pt')"))
+    measure(repo, {"b/net.pt": "3"} | bench("[0.5, 1.0]", "open('a/net.pt')"))
+    assert check(verdict(repo)[1], "outputs")["status"] == "fail"
 
 
 NAMED = """

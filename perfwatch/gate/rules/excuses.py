@@ -7,13 +7,14 @@ from perfwatch.gate.rules.retraining import (
     changed_files,
     has_same_weights_behind,
     have_tables_only_grown,
-    was_quantized,
-    were_only_pruned,
-    were_only_rescaled,
-    were_surely_not_trained,
 )
 
-_RUINED = 0.5  # further than quantising or recalibrating moves an output, even on made-up inputs
+_RUINED = 0.5  # beyond this, an error says little about how far a repair must move an output
+_TO_CHECK = {
+    "rescaled": "check a batch norm's statistics",
+    "pruned": "fine-tune them",
+    "quantised anew": "check the calibration data",
+}
 
 
 def faults_among(
@@ -30,28 +31,17 @@ def faults_among(
         unexplained = [name for name in moved if _is_untouched(name, differences, base, head, limit)]
         if unexplained:
             notes.append(f"but none of those that reach {listed(unexplained)}")
-        excused = 0 if were_surely_not_trained(base, head) else _RUINED
-        ruined = [name for name in moved if moved[name].error > excused and name not in unexplained]
-        if ruined and (why := _why_not_trained(base, head)):
-            unexplained += ruined
-            notes.append(why)
+        if differences.untrained and moved and not changed_files(base, head):
+            unexplained = list(moved)
+            notes = [
+                f"they were only {differences.untrained}, and not trained: {_TO_CHECK[differences.untrained]}"
+            ]
     faults = [
         name
         for name, found in moved.items()
         if _is_fault(name, found, False if name in unexplained else retrained, base, head, limit)
     ]
     return faults, notes
-
-
-def _why_not_trained(base: Outputs, head: Outputs) -> str | None:
-    """Where the weights changed in a way that need not be training."""
-    if was_quantized(base, head):
-        return "they were quantised, which should not move it so far: check the calibration data"
-    if were_only_pruned(base, head):
-        return "they were pruned, and not trained since"
-    if were_only_rescaled(base, head):
-        return "they were only rescaled or shifted, not trained: check a batch norm's statistics"
-    return None
 
 
 def _is_untouched(name: str, differences: Differences, base: Outputs, head: Outputs, limit: float) -> bool:

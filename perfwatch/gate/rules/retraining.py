@@ -2,7 +2,6 @@
 
 import math
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
@@ -10,7 +9,6 @@ from perfwatch.engine.outputs import DataFiles, Outputs, Weight
 
 _ADAPTER_WEIGHTS = 2  # as LoRA adds; one alone is more likely a constant of the graph
 _STORED_DIGITS = 1e-7
-_TELLING_SIGNS = 2000
 _FP32_BITS = 23
 
 
@@ -45,6 +43,9 @@ def changed_files(old: Outputs, new: Outputs) -> list[str]:
         }
         for side in (old, new)
     )
+    for name in before.keys() & after.keys():
+        if after[name].made_from and after[name].made_from == before[name].made_from:
+            del before[name], after[name]  # only code can have changed them
     added, lost = _only_read_by(after, before), _only_read_by(before, after)
     if added and lost:
         return added
@@ -82,37 +83,6 @@ def have_tables_only_grown(old: Outputs, new: Outputs) -> bool:
     grown = {weight.count * growth for weight in lost for growth in growths}
     is_each_grown = bool(growths) and min(growths) > 1 and all(weight.count in grown for weight in added)
     return len(added) == len(lost) and is_each_grown
-
-
-def were_only_rescaled(old: Outputs, new: Outputs) -> bool:
-    """Every matrix kept its signs, as when a folded batch norm has other statistics."""
-    before, after = old.weights or (), new.weights or ()
-    has_matrices = any(weight.is_matrix for weight in after) and not changed_files(old, new)
-    return has_matrices and not _not_folded(_others(after, before), before)
-
-
-def were_surely_not_trained(old: Outputs, new: Outputs) -> bool:
-    """A little training may keep the signs of a few weights, but not those of thousands."""
-    changed = _others(new.weights or (), old.weights or ())
-    signs = sum(weight.count for weight in changed if weight.is_matrix)
-    return were_only_pruned(old, new) or (signs >= _TELLING_SIGNS and were_only_rescaled(old, new))
-
-
-def were_only_pruned(old: Outputs, new: Outputs) -> bool:
-    """Each matrix that changed has more zeros, and its largest value is the very same."""
-    before, after = old.weights or (), new.weights or ()
-    zeros = {(weight.count, weight.peak): weight.zeros or 0 for weight in _others(before, after)}
-    changed = [weight for weight in _others(after, before) if weight.is_matrix]
-    is_each_pruned = all((own.zeros or 0) > zeros.get((own.count, own.peak), math.inf) for own in changed)
-    return bool(changed) and is_each_pruned and not changed_files(old, new)
-
-
-def was_quantized(old: Outputs, new: Outputs) -> bool:
-    """Matrices of the same sizes became integers. Their figures cannot tell if they were trained too."""
-    before, after = (
-        Counter(weight.count for weight in side.weights or () if weight.is_matrix) for side in (old, new)
-    )
-    return "INT8" in set(new.model_types) - set(old.model_types) and bool(after) and before == after
 
 
 def may_be_redrawn(old: Outputs, new: Outputs) -> bool:

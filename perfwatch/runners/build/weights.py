@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from perfwatch.engine.outputs import Weight
 from perfwatch.engine.tensors.fill import SMALLEST_FILL
+from perfwatch.engine.tensors.training import Probe, probed_places
 from perfwatch.readers.onnx.file import stored_tensors
 from perfwatch.readers.wrappers.deployed import Span
 from perfwatch.runners.build.source import read_blocks
@@ -26,7 +27,6 @@ _MOST_WHOLE_NUMBERS = 256  # more are quantised weights
 _LOOK_UPS = ("Gather", "Slice", "RotaryEmbedding", "GroupQueryAttention")
 _SIGNED_COUNTS = range(32, 2**26)  # fewer signs may agree by chance, and more would fill the memory
 _ROWS_TO_MIRROR = 64
-_PEAK_DIGITS = 3  # too few to find the value again
 _FIRST_BYTES_A_COLUMN = 64  # of a table: its first 16 rows in FP32
 _MOST_OUTPUTS = 64  # to keep a hash for
 _IDLE_OPERATORS = ("Constant", "Identity")  # their number depends on which weights happen to be equal
@@ -37,6 +37,7 @@ class Weights(NamedTuple):
     each: tuple[Weight, ...]
     operators_hash: str
     by_output: dict[str, str]  # the hash of those that reach each
+    probes: list[Probe]
 
 
 def read_weights(path: Path) -> Weights:
@@ -44,6 +45,7 @@ def read_weights(path: Path) -> Weights:
 
     model = onnx.load(path, format="protobuf", load_external_data=False)
     hashes, each, offsets = [], [], _offsets_and_scales(model.graph) | _never_trained(model.graph)
+    probes = []
     by_name, tables, lone = {}, _looked_up(model.graph), _lone_matrix(model.graph)
     for tensor in (*stored_tensors(model), *_in_attributes(model.graph)):
         count, dtype = math.prod(tensor.dims), onnx.TensorProto.DataType.Name(tensor.data_type).lower()
@@ -56,7 +58,7 @@ def read_weights(path: Path) -> Weights:
         )
         hashed, total, squares, low, high = hashlib.sha256(), 0.0, 0.0, 0.0, 0.0
         is_matrix, is_filter, signs, first_rows = len(tensor.dims) > 1, False, [], None
-        zeros = 0
+        places, probed, start = probed_places(tensor.dims, count), [], 0
         is_counting = count <= _MOST_WHOLE_NUMBERS and "int" not in dtype  # as YOLO's bins are
         for block in _blocks(tensor, path.parent):
             hashed.update(block)
@@ -68,7 +70,8 @@ def read_weights(path: Path) -> Weights:
                 total += float(values.sum(dtype=np.float64))
                 squares += float(np.einsum("i,i", values, values, dtype=np.float64))
                 low, high = min(low, float(values.min())), max(high, float(values.max()))
-                zeros += len(values) - int(np.count_nonzero(values))
+                probed.append(values[places[(places >= start) & (places < start + len(values))] - start])
+                start += len(values)
                 is_counting = is_counting and not (values % 1).any()
                 if is_matrix and count in _SIGNED_COUNTS:
                     signs.append(np.signbit(values))
@@ -90,16 +93,20 @@ def read_weights(path: Path) -> Weights:
                     is_matrix=is_matrix,
                     signs=pattern,
                     first_rows=first_rows,
-                    zeros=zeros,
-                    peak=digest(max(-low, high))[:_PEAK_DIGITS],
                 )
             )
+            if is_matrix and start == count:
+                bits = None if "int" in dtype else _FRACTION_BITS[dtype]
+                probes.append(
+                    Probe(hashed.hexdigest(), count, bits, np.concatenate(probed).reshape(places.shape))
+                )
     operators = Counter(node.op_type for node in model.graph.node if node.op_type not in _IDLE_OPERATORS)
     return Weights(
         hashlib.sha256(b"".join(sorted(hashes))).hexdigest()[:32],
         tuple(each),
         digest(dict(operators)),
         _by_output(model, by_name),
+        probes,
     )
 
 

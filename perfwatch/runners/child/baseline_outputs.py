@@ -10,7 +10,9 @@ from perfwatch.engine.tensors.compare import compare_outputs
 from perfwatch.engine.tensors.inferred import Inferred
 from perfwatch.errors import UnavailableError
 from perfwatch.runners.build.shapes import DeclaredInput
+from perfwatch.runners.build.weights import read_weights
 from perfwatch.runners.child.hidden_scores import keep_scores, with_scores
+from perfwatch.runners.child.probes import has_probes, keep_probes, untrained_change
 from perfwatch.runners.child.rebatching import Rebatching
 from perfwatch.runners.child.relayout import Relayout
 from perfwatch.runners.child.shared_samples import SharedSamples
@@ -57,6 +59,8 @@ def against_baseline(
     left_out = set(head.random) - turned
     key = digest((head.cache_key, base_key))
     differences = compare_taken(job, expected.unpacked(), replace(taken, hints=hints), key, left_out)
+    if base and differences.error and base.weights_hash != head.weights_hash:
+        differences = replace(differences, untrained=untrained_change(job, base, head))
     return differences if head_key else with_scores(job, differences, str(base_key), str(head.cache_key))
 
 
@@ -83,6 +87,10 @@ def infer_alike(
     store.keep(key, Packed.of(inferred))
     if own_job.path(own_job.model.onnx or "") != todays_job.path(todays_job.model.onnx or ""):
         keep_scores(own_job, samples, inferred, key)
+        weights_hash = base.outputs and base.outputs.weights_hash
+        if own_job.model.onnx and weights_hash and not has_probes(own_job, weights_hash):
+            weights = read_weights(own_job.path(own_job.model.onnx))
+            keep_probes(own_job, weights.hash, weights.probes)
     return key
 
 

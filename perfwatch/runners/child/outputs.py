@@ -14,6 +14,7 @@ from perfwatch.errors import InputError, UnavailableError, explained
 from perfwatch.runners.build.source import hash_files
 from perfwatch.runners.build.weights import read_weights
 from perfwatch.runners.child.hidden_scores import keep_scores
+from perfwatch.runners.child.probes import keep_probes
 from perfwatch.runners.child.programs import with_program
 from perfwatch.runners.child.reference import Reference
 from perfwatch.runners.child.taken import Taken, compare_taken, infer_batches, numbers_among
@@ -146,6 +147,7 @@ def _with_model(job: Job, outputs: Outputs) -> tuple[Outputs, dict[str, Hint]]:
             outputs, hints = replace(outputs, model_types=narrow_types(graph)), output_hints(graph)
         if not job.prebuilt_engine:
             weights = read_weights(path)
+            keep_probes(job, weights.hash, weights.probes)
             outputs = replace(
                 outputs,
                 weights_hash=weights.hash,

@@ -12,6 +12,7 @@ from perfwatch.engine.tensors.compare import varying_outputs
 from perfwatch.errors import InputError, PerfwatchError
 from perfwatch.runners.build.source import read_source
 from perfwatch.runners.build.weights import read_weights
+from perfwatch.runners.child.probes import keep_probes
 from perfwatch.runners.command.data_files import by_suffix, data_files, own_code
 from perfwatch.runners.command.driven import DrivenProgram
 from perfwatch.runners.command.launch import launched
@@ -58,10 +59,12 @@ def _with_files(job: Job, outputs: Outputs, files: Iterable[Path]) -> Outputs:
         types.update(narrow_types(load_without_weights(path).graph))
         for part in parts:
             others.pop(part.resolve(), None)
+    weights_hash = digest(sorted(model.hash for model in models))
+    keep_probes(job, weights_hash, (probe for model in models for probe in model.probes))
     return replace(
         outputs,
         data_files=by_suffix(job, others.values()),
-        weights_hash=digest(sorted(model.hash for model in models)),
+        weights_hash=weights_hash,
         weights=tuple(weight for model in models for weight in model.each),
         operators_hash=digest(sorted(model.operators_hash for model in models)),
         was_prepared=bool(job.model.prepare),

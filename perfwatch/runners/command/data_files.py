@@ -25,6 +25,7 @@ from perfwatch.runners.command.file_kinds import (
     is_named,
     is_plan,
     is_weights_or_sample,
+    may_be_trained,
 )
 from perfwatch.runners.command.outside import checkout_around, named_files, words_of
 from perfwatch.runners.command.stamps import has_stamps_name, is_metadata
@@ -32,7 +33,7 @@ from perfwatch.runners.protocol import Job
 from perfwatch.runs.run import digest
 
 _LONGEST_SUFFIX = len(".safetensors")
-_INPUTS = " samples"
+_INPUTS, _DERIVED = " samples", " from `prepare`"
 _HASH_DIGITS = 8
 _MOST_HASHED = 1000  # the files of a larger data set count by their sizes
 _LITERAL = re.compile(r"\"([^\"\n]*)\"|'([^'\n]*)'")
@@ -108,6 +109,9 @@ def _files_read(job: Job, code: str) -> set[Path]:
     read = [path for path in job.used_files if path.is_file()]
     tree = [path for path in _checkout(job) if is_weights_or_sample(path)]
     found = {path for path in read if _is_data(path, root)}
+    # One that was seen to be read stands for its namesakes, such as each model.onnx of a Triton repository.
+    seen, paths = {path.name for path in found}, tuple(word for word in words if "/" in word)
+    tree = [path for path in tree if path.name not in seen or str(path).endswith(paths)]
     names = {word.rpartition("/")[2] for word in words}
     found.update(path for path in tree if path.name in names)
     found.update(_named_outside(words), _beside_a_config(read))
@@ -123,12 +127,23 @@ def _files_read(job: Job, code: str) -> set[Path]:
 def by_suffix(job: Job, read: Collection[Path]) -> dict[str, DataFiles]:
     """Not by name, since that of a sample or of its folder may be private."""
     root, hashes = root_of(job), defaultdict(list)
+    has_model = any(map(is_model, read))
     for path in read:
-        hashes[_pattern(path, root)].append(hash_values(path)[:_HASH_DIGITS])
+        is_derived = path in job.prepared_files and not (
+            is_input(path, root) or may_be_trained(path, has_model)
+        )
+        hashes[_pattern(path, root) + (_DERIVED if is_derived else "")].append(
+            hash_values(path)[:_HASH_DIGITS]
+        )
     others = set(_checkout(job)).difference(path.resolve() for path in read)
     unread = Counter(_pattern(path, root) for path in others if _is_data(path, root))
     return {
-        name: DataFiles(tuple(sorted(hashes[name])), unread[name], are_inputs=name.endswith(_INPUTS))
+        name: DataFiles(
+            tuple(sorted(hashes[name])),
+            unread[name],
+            are_inputs=name.endswith(_INPUTS),
+            made_from=job.tracked_data_hash if name.endswith(_DERIVED) else None,
+        )
         for name in sorted({*hashes, *unread})
     }
 

@@ -35,9 +35,10 @@ _OF_AN_ASSET = re.compile(
     r"(^|/)models?/|(?<![a-z])(mask|roi|logo|watermark|overlay|template|background|lut|palette)(?![a-z])[^/]*$",
     re.IGNORECASE,
 )
-_OF_WEIGHTS = re.compile(r"weight|coef|model|embed", re.IGNORECASE)
+_OF_WEIGHTS = re.compile(r"weight|coef|model|clf|classifier|regressor|head", re.IGNORECASE)
 _OF_DATA = re.compile(
-    rf"{_OF_INPUTS.pattern}|text|data|test|weight|coef|annotation|truth",
+    rf"{_OF_INPUTS.pattern}|text|data|test|weight|coef|annotation|truth"
+    r"|(model|booster|xgb\w*)\.json$",
     re.IGNORECASE,
 )
 _OF_SETTINGS = re.compile(r"config|setting|param|thresh|label|class|process|option", re.IGNORECASE)
@@ -88,6 +89,21 @@ def is_called_asset(in_project: Path) -> bool:
 
 def is_called_weights(in_project: Path) -> bool:
     return bool(_OF_WEIGHTS.search(str(in_project)))
+
+
+def may_be_data(in_project: Path) -> bool:
+    """Such as `prepare` may read. A text is so even where its path does not say."""
+    is_table = (is_text(in_project) or _ARRAYS.search(in_project.name)) and not is_named_as_settings(
+        in_project
+    )
+    return bool(is_table) or is_weights_or_sample(in_project)
+
+
+def may_be_trained(file: Path, beside_a_model: bool) -> bool:
+    """Of what `prepare` writes. An index or a list of classes is worked out, by code that may be wrong."""
+    if is_model(file) or is_plan(file) or _OF_WEIGHTS.search(file.name):
+        return True
+    return not (beside_a_model or re.search("label|classes|names|config", file.name, re.IGNORECASE))
 
 
 def is_named(file: Path, parts: Set[str]) -> bool:

@@ -27,7 +27,7 @@ from perfwatch.usecases.measure.jobs import Request, choose_jobs
 from perfwatch.usecases.measure.old_commit import OldCommit, checked_out, fetch_if_missing
 from perfwatch.usecases.measure.preparing import Preparer
 from perfwatch.usecases.measure.proof import measured_ancestor_to_check, require_own_model
-from perfwatch.usecases.measure.sources import hash_sources, with_used_files
+from perfwatch.usecases.measure.sources import hash_sources, hash_tracked_data, with_used_files
 from perfwatch.usecases.measure.stored_side import cached_side, rebuilt_side, with_todays_plugins
 from perfwatch.usecases.measure.untracked import hash_untracked, lend_untracked
 from perfwatch.usecases.workspace import Workspace
@@ -101,9 +101,12 @@ class Measurer(ExitStack):
                     lend_untracked(old, job)
             self._surveys[job.folder, job.name] = self._survey(job, say)
         survey = self._surveys[job.folder, job.name]
+        prepared = tuple(self._preparer.written_among(job, survey.used_files))
         job = replace(
             with_used_files(job, survey.used_files, survey.listed_folders),
-            shared_files=(*survey.native_files, *self._preparer.written_among(job, survey.used_files)),
+            shared_files=(*survey.native_files, *prepared),
+            prepared_files=prepared,
+            tracked_data_hash=hash_tracked_data(job) if prepared else "",
             untracked_files=hash_untracked(job, survey.used_files),
             variables_hash=survey.variables_hash,
             calls_server=survey.calls_server,

@@ -10,7 +10,13 @@ from msgspec.structs import replace
 from perfwatch.errors import InputError
 from perfwatch.history.git import Repository
 from perfwatch.runners.build.source import hash_files
-from perfwatch.runners.command.file_kinds import BY_PRODUCT, holds_weights, is_code, may_hold_settings
+from perfwatch.runners.command.file_kinds import (
+    BY_PRODUCT,
+    holds_weights,
+    is_code,
+    may_be_data,
+    may_hold_settings,
+)
 from perfwatch.runners.command.outside import words_of
 from perfwatch.runners.command.surroundings import shell_code
 from perfwatch.runners.protocol import Job
@@ -51,6 +57,11 @@ def hash_sources(job: Job) -> str:
 
 def _may_be_read(file: Path) -> bool:
     return is_code(file) or may_hold_settings(file) or holds_weights(file)
+
+
+def hash_tracked_data(job: Job) -> str:
+    repository = repository_of(job)
+    return hash_named(repository.root, (name for name in repository.files(".") if may_be_data(Path(name))))
 
 
 def hash_ignored_sources(job: Job, model_file: Path | None) -> str:

@@ -9,7 +9,7 @@ from msgspec import Struct
 OutputKind = Literal[
     "values", "probabilities", "scores beside coordinates", "masked logits", "detections", "picture", "labels"
 ]
-Untrained = Literal["rescaled", "pruned", "quantised anew"]  # how weights changed without training
+Untrained = Literal["rescaled", "pruned", "quantised anew", "resized"]  # how weights changed without training
 Shape = tuple[int, ...]
 MADE_UP = "made-up"  # starts the name of inputs that are nobody's samples
 RANDOM = "random"  # trtexec's own

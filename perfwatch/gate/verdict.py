@@ -40,6 +40,8 @@ class OutputFinding(Struct, frozen=True, kw_only=True):
     error: float
     kind: OutputKind | None = None  # what it was judged as; None for one that is lost
     where: str | None = None
+    new_shape: str | None = None  # any other shape is 100% off, so an acceptance goes by its `rms` too
+    rms: float | None = None
 
 
 class Check(Struct, frozen=True, kw_only=True):

@@ -197,6 +197,11 @@ class Repository:
         listed = self.git("grep", "-z", "-lIwF", "-e", word, sha, "--").stdout
         return {os.fsdecode(name).removeprefix(f"{sha}:") for name in listed.split(b"\0") if name}
 
+    def changed_files(self, old: str, new: str) -> set[str]:
+        """A file that moved is there under both names. Empty where git lacks either commit."""
+        listed = self.git("diff-tree", "-r", "-z", "--name-only", old, new, "--").stdout
+        return {os.fsdecode(name) for name in listed.split(b"\0") if name}
+
     def untracked_files(self) -> list[str]:
         """The ignored ones too."""
         return [

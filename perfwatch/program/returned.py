@@ -9,14 +9,18 @@ from collections.abc import Collection, Iterator, Mapping, Set
 from contextlib import suppress
 from enum import Enum
 from functools import cached_property
-from numbers import Real
+from numbers import Integral, Real
 from pathlib import Path, PurePath
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
 _DEEPEST = 8
+_LONGEST_RECORD = 8
 # These say which code ran and how long it took, not what it computed.
-_STAMP = re.compile(r"(?i:(^|[\W_])(version|revision|commit)$|^(took|elapsed|latency)(_|$))|[a-z]Version$")
+_STAMP = re.compile(
+    r"(?i:(^|[\W_])(version|revision|commit)$|^(took|elapsed|latency)(_|$)"
+    r"|^(processing|inference|response|execution)_?(time|duration|ms))|[a-z]Version$"
+)
 # Libraries return these, so the program's own code need not write them.
 _USUAL_KEY = re.compile(
     r"((pred|start|end|last|generated)_)?(logit|score|label|class|box|mask|keypoint|embedding|hidden_state"
@@ -68,7 +72,7 @@ def _named(
     if value is None or id(value) in holders:
         return
     holders, plain = (*holders, id(value)), _as_columns(_as_plain(value, written), written)
-    has_parts = len(holders) <= _DEEPEST and not _is_table(plain)
+    has_parts = len(holders) <= _DEEPEST and (_is_record(plain) or not _is_table(plain))
     if has_parts and isinstance(plain, Mapping):
         for key, item in plain.items():
             if not _STAMP.search(str(key)):
@@ -153,6 +157,15 @@ def _as_columns(value: Any, written: Collection[str]) -> Any:
     ):
         return {key: [record[key] for record in records] for key in records[0]}
     return value
+
+
+def _is_record(value: object) -> bool:
+    """Such as (label, score, seconds), whose parts have nothing in common. Four floats are a box."""
+    if not (
+        isinstance(value, tuple) and _shape(value, Real) == (len(value),) and len(value) <= _LONGEST_RECORD
+    ):
+        return False
+    return len(value) == 2 or len({isinstance(item, Integral) for item in value}) > 1
 
 
 def _is_table(value: object) -> bool:

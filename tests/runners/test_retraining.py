@@ -442,6 +442,29 @@ def test_another_quantisation_is_no_training(land, training, per_channel, activa
     assert check(result, "outputs")["status"] == status
 
 
+@pytest.mark.parametrize(("training", "status"), [(0, "fail"), (0.01, "warn")])
+def test_cutting_neurons_out_is_no_training(land, training, status):  # noqa: F811
+    nodes = [node("MatMul", ["x", "up"], ["a"]), node("MatMul", ["a", "down"], ["y"])]
+    up, down = drawn(0, 16, 64), drawn(1, 64, 16)
+    land(serialized(nodes, {"x": [4, 16]}, {"up": up, "down": down}))
+    cut = {"up": up[:, ::2].copy(), "down": down[1::2] + training * drawn(2, 32, 16)}
+    assert check(land(serialized(nodes, {"x": [4, 16]}, cut))[2], "outputs")["status"] == status
+
+
+@pytest.mark.parametrize(("operator", "code"), [("ReduceMax", 0), ("ReduceSum", 1)])
+def test_accepting_another_shape_excuses_no_other_values(land, repo, operator, code):  # noqa: F811
+    def ending_in(last, **attributes):
+        nodes = [node("MatMul", ["x", "w"], ["a"]), node(last, ["a"], ["y"], **attributes)]
+        return serialized(nodes, {"x": [4, 16]}, {"w": drawn(0, 16, 16)})
+
+    land(ending_in("Identity"))
+    repo.git("checkout", "-qb", "change")
+    assert land(ending_in("ReduceMax"))[1] == 1
+    assert repo.perfwatch("accept", "--reason", "only the best").code == 0
+    repo.git("add", "perfwatch-accepted.toml")
+    assert land(ending_in(operator), **{"README.md": "later"})[1] == code
+
+
 def test_rows_that_move_among_matrices_are_no_training(land):  # noqa: F811
     both, nodes = drawn(0, 32, 16), [node("MatMul", ["x", "q"], ["a"]), node("MatMul", ["a", "k"], ["y"])]
     for queries, keys in ((both[:16], both[16:]), (both[::2], both[1::2])):

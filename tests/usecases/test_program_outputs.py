@@ -46,6 +46,7 @@ CHANGES = {
     "labels turned random": (bench("['cat', 'dog']"), bench("['cat', os.urandom(4).hex()]"), "fail"),
     "a renamed field": (bench("{'y': 0.5, 'z': 0.2}"), bench("{'p': 0.5, 'z': 0.2}"), "warn"),
     "a new version": (bench("{'y': 0.5, 'version': '1.4'}"), bench("{'y': 0.5, 'version': '1.5'}"), "pass"),
+    "a bug beside a time": (bench("(0, 0.6, random.random())"), bench("(3, 0.1, random.random())"), "fail"),
     "a conversion": (bench("{'y': 0.5, 'conversion': 0.2}"), bench("{'y': 0.5, 'conversion': 0.8}"), "fail"),
     "rounding in JSON": (bench("'[0.6000001, 2]'"), bench("'[0.6, 2]'"), "pass"),
     "a bug in an object": (

@@ -541,6 +541,14 @@ def test_a_case_that_pytest_numbers_is_known_by_its_value(repo):
     }
 
 
+def test_a_case_may_go_with_its_file(repo):
+    tests = SHAPES.format("sorted(__import__('glob').glob('scans/*.png'))").replace("shape[0]", "1")
+    repo.commit(files={"scans/a.png": "a", "scans/b.png": "b"})
+    by_pytest(repo, tests)
+    repo.git("rm", "-q", "scans/b.png")
+    assert [result["verdict"] for result in by_pytest(repo, tests).values()] == ["pass"]
+
+
 def test_a_program_that_is_split_into_workloads_is_held_to_the_nearest(repo):
     start(repo)
     workloads = (

@@ -10,6 +10,10 @@ from perfwatch.engine.outputs import Untrained
 from perfwatch.engine.tensors.inferred import Array
 
 _SIDE = 32
+_MARKS = 256  # of a matrix, on average
+_SCRAMBLER = 2654435761  # Knuth's multiplicative hash
+_MOST_GROWTH = 1.2
+_BEYOND_FP16 = 2**13 - 1
 _FEWEST_SPARE = 4  # values beyond those that the fit of a scale uses up
 _OF_ROUNDING = 1.5  # the variance that passes, over that of rounding to whole numbers
 _OTHER_STEP = 0.1  # by which a quantiser's scale must change; training moves it less
@@ -22,6 +26,7 @@ class Probe(NamedTuple):
     matrix_size: int
     fraction_bits: int | None  # None for whole numbers
     values: Array
+    marks: Array  # see `marks_of`
 
 
 def probed_places(dims: Sequence[int], size: int) -> Array:
@@ -32,21 +37,50 @@ def probed_places(dims: Sequence[int], size: int) -> Array:
     return places
 
 
+def marks_of(values: Array, matrix_size: int) -> Array:
+    """Hashes of the values whose hash is low, which are the same ones wherever they move.
+
+    Only a value that needs all of FP32 is unlikely to come again by chance.
+    """
+    if values.dtype != np.float32:
+        return np.empty(0, np.uint32)
+    hashes = values.view(np.uint32) * np.uint32(_SCRAMBLER)
+    low = hashes[hashes <= _highest_mark(matrix_size)]
+    return np.unique(low[low & _BEYOND_FP16 != 0])  # an odd factor keeps those bits zero
+
+
+def _highest_mark(matrix_size: int) -> int:
+    return min(2**32 * _MARKS // matrix_size, 2**32 - 1)
+
+
 def how_untrained(old: Sequence[Probe], new: Sequence[Probe]) -> Untrained | None:
     """What explains every matrix that changed. None if only training can."""
     known, by_size = {probe.matrix_hash for probe in old}, defaultdict(list)
     for probe in old:
         by_size[probe.matrix_size].append(probe)
-    found = set()
+    found: set[Untrained | None] = set()
     for probe in (probe for probe in new if probe.matrix_hash not in known):
         candidates = by_size[probe.matrix_size]
         fits = ((at, how) for at, other in enumerate(candidates) for how in _explanations(other, probe))
-        if not (fit := next(fits, None)):
+        if fit := next(fits, None):
+            candidates.append(candidates.pop(fit[0]))  # the next is most likely the one after it
+            found.add(fit[1])
+        elif any(_is_resized(other, probe) for other in old):
+            found.add("resized")
+        else:
             return None
-        candidates.append(candidates.pop(fit[0]))  # the next is most likely the one after it
-        found.add(fit[1])
-    ways: Sequence[Untrained] = ("quantised anew", "pruned", "rescaled")
+    ways: Sequence[Untrained] = ("resized", "quantised anew", "pruned", "rescaled")
     return next((how for how in ways if how in found), None)
+
+
+def _is_resized(old: Probe, new: Probe) -> bool:
+    """The smaller has only values of the larger, as when channels are cut out or rows are added."""
+    smaller, larger = sorted((old, new), key=lambda probe: probe.matrix_size)
+    marks = smaller.marks[smaller.marks <= _highest_mark(larger.matrix_size)]
+    is_telling = smaller.matrix_size < larger.matrix_size and len(marks) >= _FEWEST_SPARE
+    # More new values than a few rows have may be trained ones, fused with those that were not.
+    has_few_new = len(new.marks) <= _MOST_GROWTH * len(marks) or new is smaller
+    return is_telling and has_few_new and set(larger.marks.tolist()).issuperset(marks.tolist())
 
 
 def _explanations(old: Probe, new: Probe) -> Iterator[Untrained | None]:

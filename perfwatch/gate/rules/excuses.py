@@ -12,6 +12,7 @@ from perfwatch.gate.rules.retraining import (
 _RUINED = 0.5  # beyond this, an error says little about how far a repair must move an output
 _TO_CHECK = {
     "rescaled": "check a batch norm's statistics",
+    "resized": "check which rows were kept or added",
     "pruned": "fine-tune them",
     "quantised anew": "check the calibration data",
 }
@@ -31,7 +32,8 @@ def faults_among(
         unexplained = [name for name in moved if _is_untouched(name, differences, base, head, limit)]
         if unexplained:
             notes.append(f"but none of those that reach {listed(unexplained)}")
-        if differences.untrained and moved and not changed_files(base, head):
+        has_other_cause = changed_files(base, head) or have_tables_only_grown(base, head)
+        if differences.untrained and moved and not has_other_cause:
             unexplained = list(moved)
             notes = [
                 f"they were only {differences.untrained}, and not trained: {_TO_CHECK[differences.untrained]}"

@@ -31,7 +31,7 @@ from perfwatch.gate.rules.output_evidence import (
     whole_comparison,
 )
 from perfwatch.gate.series.points import Point
-from perfwatch.gate.verdict import Check
+from perfwatch.gate.verdict import Check, OutputFinding
 from perfwatch.metrics import Rule
 
 _SAME_RMS = 1e-4  # it is stored to five digits
@@ -127,7 +127,7 @@ def _check(rule: Rule, old: Engine, new: Engine, differences: Differences, resto
     before, after = old.measurement, new.measurement
     base, head = before.outputs or Outputs(), after.outputs or Outputs()
     limit = max(tolerance(rule, engine) for engine in (old, new))
-    findings = findings_of(differences, limit)
+    findings = [_with_new_shape(found, base, head) for found in findings_of(differences, limit)]
     moved = {name: found for name, found in differences.by_output.items() if found.error > limit}
     renames = [f"{was} to {now}" for was, now in differences.renamed.items()]
     is_telling = whole_comparison(head) or moved or differences.lost
@@ -151,6 +151,14 @@ def _check(rule: Rule, old: Engine, new: Engine, differences: Differences, resto
     if not check.fails_or_warns and (differences.added or renames):
         return replace(check, status="warn")
     return check
+
+
+def _with_new_shape(found: OutputFinding, base: Outputs, head: Outputs) -> OutputFinding:
+    """Only on made-up inputs, which stay the same from commit to commit."""
+    old, new = base.figures.get(found.name), head.figures.get(found.name)
+    if not (old and new and head.is_made_up) or new.is_set or are_alike(old.shape, new.shape):
+        return found
+    return replace(found, new_shape=shape_text(new.shape), rms=new.rms)
 
 
 def _unmet(rule: Rule, base: Measurement, head: Measurement) -> Check:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from perfwatch.engine.outputs import Weight
 from perfwatch.engine.tensors.fill import SMALLEST_FILL
-from perfwatch.engine.tensors.training import Probe, probed_places
+from perfwatch.engine.tensors.training import Probe, marks_of, probed_places
 from perfwatch.readers.onnx.file import stored_tensors
 from perfwatch.readers.wrappers.deployed import Span
 from perfwatch.runners.build.source import read_blocks
@@ -58,7 +58,7 @@ def read_weights(path: Path) -> Weights:
         )
         hashed, total, squares, low, high = hashlib.sha256(), 0.0, 0.0, 0.0, 0.0
         is_matrix, is_filter, signs, first_rows = len(tensor.dims) > 1, False, [], None
-        places, probed, start = probed_places(tensor.dims, count), [], 0
+        places, probed, marks, start = probed_places(tensor.dims, count), [], [], 0
         is_counting = count <= _MOST_WHOLE_NUMBERS and "int" not in dtype  # as YOLO's bins are
         for block in _blocks(tensor, path.parent):
             hashed.update(block)
@@ -71,6 +71,7 @@ def read_weights(path: Path) -> Weights:
                 squares += float(np.einsum("i,i", values, values, dtype=np.float64))
                 low, high = min(low, float(values.min())), max(high, float(values.max()))
                 probed.append(values[places[(places >= start) & (places < start + len(values))] - start])
+                marks.append(marks_of(values, count))
                 start += len(values)
                 is_counting = is_counting and not (values % 1).any()
                 if is_matrix and count in _SIGNED_COUNTS:
@@ -97,9 +98,8 @@ def read_weights(path: Path) -> Weights:
             )
             if is_matrix and start == count:
                 bits = None if "int" in dtype else _FRACTION_BITS[dtype]
-                probes.append(
-                    Probe(hashed.hexdigest(), count, bits, np.concatenate(probed).reshape(places.shape))
-                )
+                crossings = np.concatenate(probed).reshape(places.shape)
+                probes.append(Probe(hashed.hexdigest(), count, bits, crossings, np.concatenate(marks)))
     operators = Counter(node.op_type for node in model.graph.node if node.op_type not in _IDLE_OPERATORS)
     return Weights(
         hashlib.sha256(b"".join(sorted(hashes))).hexdigest()[:32],

@@ -12,15 +12,31 @@ from perfwatch.runners.protocol import Job
 from perfwatch.runs.run import digest
 
 
+class _KeptProbe(Struct, array_like=True):
+    matrix_hash: str
+    matrix_size: int
+    fraction_bits: int | None
+    rows: int
+    values: bytes
+    marks: bytes
+
+    @classmethod
+    def of(cls, probe: Probe) -> "_KeptProbe":
+        matrix_hash, size, bits, values, marks = probe
+        return cls(matrix_hash, size, bits, len(values), values.astype(np.float32).tobytes(), marks.tobytes())
+
+    def unpacked(self) -> Probe:
+        values = np.frombuffer(self.values, np.float32).reshape(self.rows, -1).astype(np.float64)
+        marks = np.frombuffer(self.marks, np.uint32)
+        return Probe(self.matrix_hash, self.matrix_size, self.fraction_bits, values, marks)
+
+
 class _KeptProbes(Struct):
-    each: list[
-        tuple[str, int, int | None, int, bytes]
-    ]  # as `Probe`, with the count of rows before the values
+    each: list[_KeptProbe]
 
 
 def keep_probes(job: Job, weights_hash: str, probes: Iterable[Probe]) -> None:
-    each = [(*probe[:3], len(probe.values), probe.values.astype(np.float32).tobytes()) for probe in probes]
-    OutputStore(job.cache_dir).keep(_key(weights_hash), _KeptProbes(each))
+    OutputStore(job.cache_dir).keep(_key(weights_hash), _KeptProbes(list(map(_KeptProbe.of, probes))))
 
 
 def has_probes(job: Job, weights_hash: str) -> bool:
@@ -36,10 +52,7 @@ def untrained_change(job: Job, base: Outputs, head: Outputs) -> Untrained | None
 
 def _probes(job: Job, outputs: Outputs) -> list[Probe]:
     kept = OutputStore(job.cache_dir).find(_key(outputs.weights_hash or ""), _KeptProbes)
-    return [
-        Probe(matrix_hash, size, bits, np.frombuffer(values, np.float32).reshape(rows, -1).astype(np.float64))
-        for matrix_hash, size, bits, rows, values in (kept.each if kept else ())
-    ]
+    return [probe.unpacked() for probe in kept.each] if kept else []
 
 
 def _key(weights_hash: str) -> str:

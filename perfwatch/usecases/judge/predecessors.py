@@ -2,6 +2,7 @@
 
 import math
 import re
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -9,6 +10,7 @@ from perfwatch.backends import backend_named
 from perfwatch.gate.policy import under_current_names
 from perfwatch.gate.series.points import time_of
 from perfwatch.gate.series.replay import Judged
+from perfwatch.runners.command.file_kinds import is_called_input, may_be_data, may_hold_settings
 from perfwatch.runs.stored import RunSummary
 from perfwatch.settings.project import is_within
 from perfwatch.usecases.judge.ancestors import Ancestors
@@ -94,9 +96,16 @@ def is_deleted_test(ancestors: Ancestors, earlier: RunSummary) -> bool:
         for commit in (before, head)
     )
     if any(_function_of(other) == function for other in others):  # it has other parameters now, or a namesake
-        paths = [workspace.root / name for name in was_in | is_in]
-        return any(repository.read_file(before, path) != repository.read_file(head, path) for path in paths)
+        words = re.findall(r"\w+", model.partition("[")[2])
+        naming = was_in.union(is_in, *(repository.files_with_word(before, word) for word in words))
+        # Its cases may be the files of a folder, or the rows of one.
+        changed = repository.changed_files(before, head)
+        return any(name in naming or _may_list_cases(Path(name)) for name in changed)
     return len(is_in) < len(was_in)  # one that only moved is still written
+
+
+def _may_list_cases(file: Path) -> bool:
+    return may_be_data(file) or may_hold_settings(file) or is_called_input(file)
 
 
 def _function_of(model: str) -> str:

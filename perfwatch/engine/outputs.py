@@ -91,6 +91,7 @@ class Weight(Struct, frozen=True, array_like=True, gc=False):
     is_matrix: bool = True  # it has two axes or more
     signs: str | None = None  # a hash of their pattern, which scaling rows or columns leaves as it is
     first_rows: str | None = None  # a hash, for a table that is looked up and may have grown since
+    is_foldable: bool = False  # it is multiplied with other constants, which an exporter may do beforehand
 
 
 class DataFiles(Struct, frozen=True, omit_defaults=True):

@@ -30,7 +30,7 @@ def test_it_shows_a_red_verdict_whatever_surrounds_it(tmp_path, capfd):
     assert "reformat added" in shown
     slow, _, wrong = shown.rpartition("FAIL  classifier")
     assert "fail  accuracy" in wrong
-    assert ("perfwatch try" in slow, "perfwatch try" in wrong) == (True, False)
+    assert ("Go back to Relu" in slow, "perfwatch try" in shown) == (True, False)  # no setting undoes these
     assert (folder / "trend.png").read_bytes().startswith(b"\x89PNG")
     assert (folder / "notes.txt").exists()
     assert not (tmp_path / "theirs").exists()

@@ -194,6 +194,23 @@ def with_angles(theta):
     return serialized(nodes, {"x": [8, 16]}, {"w": drawn(0, 16, 16), "angles": angles})
 
 
+def pooled(is_folded, activation="Relu", seed=0):
+    query, projection = drawn(1, 4, 16), drawn(2, 16, 16)
+    nodes = [] if is_folded else [node("MatMul", ["query", "projection"], ["q"])]
+    nodes += [
+        node("MatMul", ["x", "w"], ["a"]),
+        node(activation, ["a"], ["b"]),
+        node("MatMul", ["q", "b"], ["y"]),
+    ]
+    weights = {"q": query @ projection} if is_folded else {"query": query, "projection": projection}
+    return serialized(nodes, {"x": [16, 16]}, weights | {"w": drawn(seed, 16, 16)})
+
+
+def in_colours(seed):
+    nodes = [node("MatMul", ["x", "colours"], ["a"]), node("MatMul", ["a", "w"], ["y"])]
+    return serialized(nodes, {"x": [16, 3]}, {"colours": drawn(seed, 3, 3), "w": drawn(0, 3, 128)})
+
+
 COSINES = np.cos(2 * np.pi * np.outer(range(64), range(16)) / 64)
 HANN = np.hanning(65)[:-1, None]
 BOTH = ("y", "aux")
@@ -237,6 +254,10 @@ CHANGES = {
     "folded, with a bug": (network(), network(True, "Tanh"), "fail"),
     "unfolded, with a bug": (network(True), network(False, "Tanh"), "fail"),
     "head tuned": (network(), network(head=HEAD * (1 + 0.05 * drawn(9, *HEAD.shape))), "warn"),
+    "constants folded, and a bug": (pooled(False), pooled(True, "Tanh"), "fail"),
+    "constants unfolded, and a bug": (pooled(True), pooled(False, "Tanh"), "fail"),
+    "constants folded, and retrained": (pooled(False), pooled(True, seed=3), "warn"),
+    "another colour space": (in_colours(1), in_colours(2), "fail"),
     "head scaled": (network(), network(head=HEAD * 1.05), "fail"),
     "folded, and head tuned": (network(), network(True, head=HEAD + drawn(9, *HEAD.shape) / 4), "warn"),
     "folded and retrained": (network(), network(True, kernel=drawn(9, *KERNEL.shape)), "warn"),

@@ -27,6 +27,8 @@ def has_other_weights(old: Outputs, new: Outputs) -> bool | None:
     if has_matrices and old.operators_hash != new.operators_hash:
         with_vectors = added, lost
         added, lost = _not_folded(added, old.weights), _not_folded(lost, new.weights)
+        if _are_premultiplied(added, lost) or _are_premultiplied(lost, added):
+            return False
         if _are_regrouped(added, lost) or _are_regrouped(*with_vectors):
             return False
     return len(added) >= _ADAPTER_WEIGHTS or bool(added and lost)
@@ -108,6 +110,12 @@ def _not_folded(ours: Sequence[Weight], theirs: Sequence[Weight]) -> list[Weight
     """Folding a normalisation scales a matrix's rows or columns, and replaces the vectors beside it."""
     signs = {weight.signs for weight in theirs if weight.signs}
     return [weight for weight in ours if weight.is_matrix and weight.signs not in signs]
+
+
+def _are_premultiplied(products: Sequence[Weight], factors: Sequence[Weight]) -> bool:
+    """Only one side multiplies these constants as it runs, and the other has their products."""
+    are_factors = bool(factors) and all(weight.is_foldable for weight in factors)
+    return are_factors and not any(weight.is_foldable for weight in products)
 
 
 def _are_regrouped(added: Sequence[Weight], lost: Sequence[Weight]) -> bool:

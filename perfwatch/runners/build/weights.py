@@ -21,6 +21,7 @@ from perfwatch.runs.run import digest
 
 _FRACTION_BITS = {"float": 23, "double": 23, "float16": 10, "bfloat16": 7, "int8": 23, "uint8": 23}
 _ELEMENTWISE = ("Add", "Sub", "Mul", "Div")
+_PRODUCTS = ("MatMul", "Gemm", "Conv")
 _QUANTIZERS = ("QuantizeLinear", "DequantizeLinear")
 _MOST_CONSTANTS = 4  # a scale or a mean for each colour belongs to the graph
 _MOST_WHOLE_NUMBERS = 256  # more are quantised weights
@@ -45,7 +46,7 @@ def read_weights(path: Path) -> Weights:
 
     model = onnx.load(path, format="protobuf", load_external_data=False)
     hashes, each, offsets = [], [], _offsets_and_scales(model.graph) | _never_trained(model.graph)
-    probes = []
+    probes, foldable = [], _foldable(model.graph)
     by_name, tables, lone = {}, _looked_up(model.graph), _lone_matrix(model.graph)
     for tensor in (*stored_tensors(model), *_in_attributes(model.graph)):
         count, dtype = math.prod(tensor.dims), onnx.TensorProto.DataType.Name(tensor.data_type).lower()
@@ -94,6 +95,7 @@ def read_weights(path: Path) -> Weights:
                     is_matrix=is_matrix,
                     signs=pattern,
                     first_rows=first_rows,
+                    is_foldable=tensor.name in foldable,
                 )
             )
             if is_matrix and start == count:
@@ -172,14 +174,36 @@ def _offsets_and_scales(graph: Any) -> set[str]:
 
 
 def _never_trained(graph: Any) -> set[str]:
-    """The scales that calibration finds, and the angles of rotary positions."""
+    """The scales that calibration finds, the angles of rotary positions, and a change of colour space."""
     scales = (name for node in graph.node if node.op_type in _QUANTIZERS for name in node.input[1:])
-    return {*scales, *(node.input[0] for node in graph.node if node.op_type in ("Sin", "Cos"))}
+    angles = (node.input[0] for node in graph.node if node.op_type in ("Sin", "Cos"))
+    return {*scales, *angles, *_colour_matrices(graph)}
+
+
+def _colour_matrices(graph: Any) -> set[str]:
+    """Three by three, in a network that has learnt far more."""
+    is_large = any(math.prod(tensor.dims) > _MOST_WHOLE_NUMBERS for tensor in graph.initializer)
+    small = {tensor.name for tensor in graph.initializer if list(tensor.dims) in ([3, 3], [3, 3, 1, 1])}
+    return small if is_large else set()
+
+
+def _foldable(graph: Any) -> set[str]:
+    """What reaches a product of constants, as the learnt query of an attention pool does."""
+    constants = {"", *(tensor.name for tensor in graph.initializer)}
+    for node in graph.node:
+        if node.op_type == "Shape" or constants.issuperset(node.input):
+            constants.update(node.output)
+    found: set[str] = set()
+    for node in reversed(graph.node):
+        is_product = node.op_type in _PRODUCTS and constants.issuperset(node.input)
+        if node.op_type != "Shape" and (is_product or not found.isdisjoint(node.output)):
+            found.update(node.input)
+    return found
 
 
 def _lone_matrix(graph: Any) -> set[str]:
     """All that a linear model of a few features has learnt."""
-    products = [node for node in graph.node if node.op_type in ("MatMul", "Gemm", "Conv")]
+    products = [node for node in graph.node if node.op_type in _PRODUCTS]
     return set(products[0].input[1:2]) if len(products) == 1 else set()
 
 

@@ -91,7 +91,7 @@ def _is_array(value: object) -> bool:
 
 def _as_plain(value: Any, written: Collection[str]) -> Any:
     """An object is its public fields."""
-    if isinstance(value, str) and value.startswith(("{", "[")):  # as a web handler returns
+    if isinstance(value, str | bytes) and value[:1] in ("{", "[", b"{", b"["):  # as a web handler returns
         with suppress(ValueError, RecursionError):
             value = json.loads(value)
     if _is_by_label(value, written):

@@ -47,6 +47,17 @@ CHANGES = {
     "a renamed field": (bench("{'y': 0.5, 'z': 0.2}"), bench("{'p': 0.5, 'z': 0.2}"), "warn"),
     "a new version": (bench("{'y': 0.5, 'version': '1.4'}"), bench("{'y': 0.5, 'version': '1.5'}"), "pass"),
     "a bug beside a time": (bench("(0, 0.6, random.random())"), bench("(3, 0.1, random.random())"), "fail"),
+    "labels swapped between sure samples": (
+        ranking(["cat", "dog"], [0.99, 0.98]),
+        ranking(["dog", "cat"], [0.99, 0.98]),
+        "fail",
+    ),
+    "a bug in JSON's bytes": (bench("b'[0.6, 2]'"), bench("b'[0.9, 2]'"), "fail"),
+    "a bug, and its golden file": (
+        bench("[1.0, 2]", "assert open('tests/expected.npy').read() == '2'") | {"tests/expected.npy": "2"},
+        bench("[1.0, 3]", "assert open('tests/expected.npy').read() == '3'") | {"tests/expected.npy": "3"},
+        "fail",
+    ),
     "a conversion": (bench("{'y': 0.5, 'conversion': 0.2}"), bench("{'y': 0.5, 'conversion': 0.8}"), "fail"),
     "rounding in JSON": (bench("'[0.6000001, 2]'"), bench("'[0.6, 2]'"), "pass"),
     "a bug in an object": (
@@ -217,13 +228,19 @@ def test_both_sides_are_timed_on_todays_picture(repo, picture, ms_a_byte, code):
 
 @pytest.mark.parametrize(
     ("made", "changed", "status"),
-    [("index.npy", "make.sh", "fail"), ("index.npy", "gallery.csv", "warn"), ("head.pkl", "make.sh", "warn")],
+    [
+        ("index.npy", "make.sh", "fail"),
+        ("index.npy", "samples.csv", "warn"),
+        ("head.pkl", "make.sh", "warn"),
+        ("inputs.npy", "make.sh", "fail"),
+        ("inputs.npy", "samples.csv", "pass"),
+    ],
 )
 def test_what_prepare_works_out_excuses_no_change_of_its_code(repo, made, changed, status):
     program = bench(f"[1.5, float(len(open('build/{made}').read()))]", "open('net.pt')")
     files = {
-        "make.sh": f"mkdir -p build; cat gallery.csv > build/{made}\n",
-        "gallery.csv": "a",
+        "make.sh": f"mkdir -p build; cat samples.csv > build/{made}\n",
+        "samples.csv": "a",
         "net.pt": "1",
     }
     settings = {"perfwatch.toml": CAMERA + "prepare = 'sh make.sh'", ".gitignore": "build"}

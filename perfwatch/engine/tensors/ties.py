@@ -9,6 +9,7 @@ from perfwatch.engine.tensors.inferred import Array, Tensors, is_constant
 NEAR_TIE = 0.05  # of a usual score
 _MOST_FLIPPED = 0.1  # of the labels, though two always may: rounding leaves most as they are
 _MEDIAN_TO_RMS = 1.4826  # of normal values. A median is not misled by a mask's fill
+_SURE = 0.9
 _MOST_OFFSET = 10  # times the spread
 
 
@@ -54,6 +55,8 @@ def _move_in_ranking(old: Array, new: Array, old_scores: Array, scores: Array) -
     dropped = [label for label in old.tolist() if label not in places]
     if len(dropped) > 1 or len(places) < len(new) or (np.diff(scores) > 0).any():
         return np.inf
+    if is_constant(scores) or (scores.min() >= _SURE and scores.max() <= 1):
+        return np.inf  # each is another sample's confidence, and they rank nothing
     now = scores[[places.get(label, -1) for label in old.tolist()]]
     return float(np.linalg.norm(now - old_scores) / np.linalg.norm(old_scores))
 

@@ -8,6 +8,7 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import filterfalse
 from pathlib import Path
 
 from perfwatch.engine.outputs import DataFiles
@@ -20,10 +21,13 @@ from perfwatch.runners.command.file_kinds import (
     holds_inputs,
     holds_settings,
     holds_weights,
+    is_called_input,
     is_code,
+    is_expected_answer,
     is_model,
     is_named,
     is_plan,
+    is_sample,
     is_weights_or_sample,
     may_be_trained,
 )
@@ -95,6 +99,14 @@ def assets(job: Job) -> set[Path]:
     return _assets_among(job, _files_read(job, own_code(job)))
 
 
+def preprocessed(job: Job) -> set[Path]:
+    """Arrays that its `prepare` wrote, in a checkout that has samples to make them from."""
+    root = root_of(job)
+    arrays = {path for path in job.prepared_files if path.is_relative_to(root) and not is_sample(path)}
+    sources = (path for path in _checkout(job) if path not in job.prepared_files and is_input(path, root))
+    return arrays if arrays and any(is_called_input(path.relative_to(root)) for path in sources) else set()
+
+
 def _assets_among(job: Job, files: Iterable[Path]) -> set[Path]:
     root, in_benchmark, in_product = root_of(job), _parts_of(words_of(job.model.command or "")), set[str]()
     for path, code in _own_modules(job).items():
@@ -128,7 +140,7 @@ def by_suffix(job: Job, read: Collection[Path]) -> dict[str, DataFiles]:
     """Not by name, since that of a sample or of its folder may be private."""
     root, hashes = root_of(job), defaultdict(list)
     has_model = any(map(is_model, read))
-    for path in read:
+    for path in filterfalse(is_expected_answer, read):
         is_derived = path in job.prepared_files and not (
             is_input(path, root) or may_be_trained(path, has_model)
         )

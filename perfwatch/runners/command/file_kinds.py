@@ -87,6 +87,10 @@ def is_called_asset(in_project: Path) -> bool:
     return bool(_OF_AN_ASSET.search(str(in_project))) and not _OF_INPUTS.search(f"{in_project.parent}/")
 
 
+def is_expected_answer(file: Path) -> bool:
+    return bool(re.match("expected|golden", file.name, re.IGNORECASE))
+
+
 def is_called_weights(in_project: Path) -> bool:
     return bool(_OF_WEIGHTS.search(str(in_project)))
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from perfwatch.errors import InputError, UnavailableError
-from perfwatch.runners.command.data_files import assets, data_files, is_input, own_code, root_of
+from perfwatch.runners.command.data_files import assets, data_files, is_input, own_code, preprocessed, root_of
 from perfwatch.runners.command.file_kinds import may_hold_settings
 from perfwatch.runners.command.picks import Picks
 from perfwatch.runners.command.usage import Survey
@@ -67,6 +67,8 @@ def loan_for(base: Job, head: Job, survey: Callable[[Job], Survey]) -> Loan | No
     samples = _differing(picks.old | picks.new, root_of(base), root_of(head)) if base.old_tree else []
     if samples:  # which may lie beside an asset
         own = {file.relative_to(root_of(job)) for job in (base, head) for file in assets(job)}
+        if base.tracked_data_hash == head.tracked_data_hash:  # so that only code can have changed these
+            own.update(file.relative_to(root_of(head)) for file in preprocessed(head))
         samples = [name for name in samples if name not in own]
     plain = Loan(base, root_of(head), samples)
     if picks.old == picks.new:

@@ -35,7 +35,7 @@ def frame():
     with perfwatch.stage("infer", model="net"):
         time.sleep(0.002)
     calls[0] += 1
-    return {"calls": calls, "labels": [3, 4]}
+    return {"scores": calls, "labels": [3, 4]}
 time.sleep(0.2)
 perfwatch.benchmark(frame)
 """
@@ -46,7 +46,7 @@ perfwatch.benchmark(frame)
         assert (profile.names, profile.mean_ms[0] >= 2) == (("infer", "(in no stage)"), True)
         assert (200 < process.peak_memory_bytes / 2**20 < 300, process.first_answer_s >= 0.2) == (True, True)
         outputs = session.infer({})
-    assert {name: array.tolist() for name, array in outputs.items()} == {"calls": [1], "labels": [3, 4]}
+    assert {name: array.tolist() for name, array in outputs.items()} == {"scores": [1], "labels": [3, 4]}
 
 
 def test_the_programs_python_needs_no_perfwatch_of_its_own(tmp_path, monkeypatch):

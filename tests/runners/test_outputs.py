@@ -86,7 +86,7 @@ def test_it_says_whether_the_weights_changed(land):
 def test_weights_hash_alike_wherever_they_are_kept(tmp_path):
     (tmp_path / "inside.onnx").write_bytes(scaled())
     models.with_external_data(tmp_path / "outside.onnx", scaled())
-    assert read_weights(tmp_path / "inside.onnx") == read_weights(tmp_path / "outside.onnx")
+    np.testing.assert_equal(read_weights(tmp_path / "inside.onnx"), read_weights(tmp_path / "outside.onnx"))
 
 
 def test_an_unchanged_engines_outputs_are_not_taken_again(land):

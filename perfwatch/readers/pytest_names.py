@@ -16,7 +16,7 @@ _OF_A_MODEL = (".onnx", ".engine", ".plan", ".trt", ".pt", ".pth", ".safetensors
 # Paths, addresses and drawn values differ from one launch to the next.
 _UNSTEADY = re.compile(r"/|0x[0-9a-f]{6}|array\(|tensor\(|\.\d{8}")
 _PERSONAL = re.compile(
-    r"\s|^[^:]*@|(\d-?){9}"
+    r"\s|^[^:]*@|\d{6}|(\d-?){9}"
 )  # a sentence, an address or a long number; a word is a setting
 _LONGEST_VALUE = 200
 _MOST_SIDES = 6

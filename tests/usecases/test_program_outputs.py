@@ -134,6 +134,12 @@ CHANGES = {
             ("data/coefficients.txt", "warn"),
         )
     },
+    "another prompt that its settings name": (
+        bench(PIXELS + " + [float(open(open('config.txt').read()).read())]")
+        | {"pictures/cat.ppm": "abc", "config.txt": "prompts/summarize.txt", "prompts/summarize.txt": "1"},
+        {"prompts/summarize.txt": "45"},
+        "fail",
+    ),
     "prompts that the baseline cannot read": (
         bench("[float(open('prompts.txt').read()), 1]") | {"prompts.txt": "2"},
         bench("[float(open('prompts.txt').read()[2:]), 1]") | {"prompts.txt": "x=3"},
@@ -153,6 +159,8 @@ CHANGES = {
             ("data/X_test.npy", "pass"),
             ("data/images.npy", "pass"),
             ("imagenet.txt", "fail"),
+            ("samples/velodyne.bin", "pass"),
+            ("tests/net.bin", "warn"),
             ("model.json", "warn"),
             ("tests/data/cases.pkl", "pass"),
             ("data/keywords.txt", "warn"),

@@ -22,10 +22,14 @@ def assets_among(files: Iterable[Path], in_benchmark: Set[str], in_product: Set[
     given = {path for path in inputs if is_named(path, in_benchmark)}
     certain = given | set(filter(is_called_input, inputs))
     pictures = set(filter(is_sample, inputs - certain)) if certain else set()
-    texts = {
-        path
-        for path in files
-        if is_text(path) and not is_called_weights(path) and path.name in in_product - in_benchmark
-    }
+    texts = {path for path in files if _is_products_text(path, in_benchmark, in_product)}
     # Where nothing else is the input, a text that is called so is.
     return by_name | pictures | (texts if given - texts else texts - inputs)
+
+
+def _is_products_text(path: Path, in_benchmark: Set[str], in_product: Set[str]) -> bool:
+    if not is_text(path) or is_called_weights(path):
+        return False
+    if is_named(path, in_benchmark):  # perhaps only by its folder
+        return path.name in in_product - in_benchmark
+    return is_named(path, in_product) or "prompt" in str(path)  # which its settings may name

@@ -15,6 +15,7 @@ _SAMPLES = re.compile(
     re.IGNORECASE,
 )
 _ARRAYS = re.compile(r"\.(np[yz]|pkl|pickle)$", re.IGNORECASE)
+_RAW_INPUTS = re.compile(r"(^|/)(sample|input)s?/.*\.(bin|dat|pt)$", re.IGNORECASE)  # elsewhere, weights
 _CODE = re.compile(r"\.(py[cix]?|so[\d.]*|c|cc|cpp|cuh?|h|hpp|sh|jinja2?)$")
 _SETTINGS = re.compile(r"\.(toml|ya?ml|ini|cfg|conf|pbtxt)$")
 # Either settings or data. Only a path that says which may excuse anything.
@@ -72,6 +73,8 @@ def holds_inputs(in_project: Path) -> bool:
     """Arrays and texts may be the model's, so they count only if their path calls them inputs or tests."""
     if _OF_A_MODEL.search(in_project.stem) or is_named_as_settings(in_project):
         return is_sample(in_project)
+    if _RAW_INPUTS.search(str(in_project)):
+        return True
     is_array_or_text = _ARRAYS.search(in_project.name) or (
         is_text(in_project) and not holds_settings(in_project)
     )

@@ -40,8 +40,9 @@ class OutputFinding(Struct, frozen=True, kw_only=True):
     error: float
     kind: OutputKind | None = None  # what it was judged as; None for one that is lost
     where: str | None = None
-    new_shape: str | None = None  # any other shape is 100% off, so an acceptance goes by its `rms` too
+    # Many outputs are equally far from the baseline, so an acceptance holds the RMS too.
     rms: float | None = None
+    inputs: str | None = None  # the start of their hash
 
 
 class Check(Struct, frozen=True, kw_only=True):

@@ -486,6 +486,22 @@ def test_accepting_another_shape_excuses_no_other_values(land, repo, operator, c
     assert land(ending_in(operator), **{"README.md": "later"})[1] == code
 
 
+@pytest.mark.parametrize(("activation", "code"), [("Identity", 0), ("Tanh", 1)])
+def test_accepting_a_softmax_excuses_no_later_bug(land, repo, activation, code):  # noqa: F811
+    def ending_in(*operators):
+        nodes = [node("MatMul", ["x", "w"], ["a"]), node(operators[0], ["a"], ["b"])]
+        return serialized(
+            [*nodes, node(operators[1], ["b"], ["y"])], {"x": [4, 16]}, {"w": 9 * drawn(0, 16, 16)}
+        )
+
+    land(ending_in("Identity", "Identity"))
+    repo.git("checkout", "-qb", "change")
+    assert land(ending_in("Identity", "Softmax"))[1] == 1
+    assert repo.perfwatch("accept", "--reason", "probabilities").code == 0
+    repo.git("add", "perfwatch-accepted.toml")
+    assert land(ending_in(activation, "Softmax"), **{"README.md": "a"})[1] == code
+
+
 def test_rows_that_move_among_matrices_are_no_training(land):  # noqa: F811
     both, nodes = drawn(0, 32, 16), [node("MatMul", ["x", "q"], ["a"]), node("MatMul", ["a", "k"], ["y"])]
     for queries, keys in ((both[:16], both[16:]), (both[::2], both[1::2])):

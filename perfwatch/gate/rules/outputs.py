@@ -35,6 +35,7 @@ from perfwatch.gate.verdict import Check, OutputFinding
 from perfwatch.metrics import Rule
 
 _SAME_RMS = 1e-4  # it is stored to five digits
+_INPUTS_DIGITS = 8
 
 
 def check_outputs(rule: Rule, case: Case, layers: Layers) -> Check:
@@ -127,7 +128,7 @@ def _check(rule: Rule, old: Engine, new: Engine, differences: Differences, resto
     before, after = old.measurement, new.measurement
     base, head = before.outputs or Outputs(), after.outputs or Outputs()
     limit = max(tolerance(rule, engine) for engine in (old, new))
-    findings = [_with_new_shape(found, base, head) for found in findings_of(differences, limit)]
+    findings = [_with_rms(found, head) for found in findings_of(differences, limit)]
     moved = {name: found for name, found in differences.by_output.items() if found.error > limit}
     renames = [f"{was} to {now}" for was, now in differences.renamed.items()]
     is_telling = whole_comparison(head) or moved or differences.lost
@@ -153,12 +154,12 @@ def _check(rule: Rule, old: Engine, new: Engine, differences: Differences, resto
     return check
 
 
-def _with_new_shape(found: OutputFinding, base: Outputs, head: Outputs) -> OutputFinding:
-    """Only on made-up inputs, which stay the same from commit to commit."""
-    old, new = base.figures.get(found.name), head.figures.get(found.name)
-    if not (old and new and head.is_made_up) or new.is_set or are_alike(old.shape, new.shape):
+def _with_rms(found: OutputFinding, head: Outputs) -> OutputFinding:
+    """That of detections changes with a row at the threshold."""
+    new = head.figures.get(found.name)
+    if not (new and head.inputs) or new.is_set:
         return found
-    return replace(found, new_shape=shape_text(new.shape), rms=new.rms)
+    return replace(found, rms=new.rms, inputs=head.inputs.split()[-1][:_INPUTS_DIGITS])
 
 
 def _unmet(rule: Rule, base: Measurement, head: Measurement) -> Check:

@@ -35,7 +35,7 @@ def allowance_for(check: Check, policy: Policy, entries: Iterable[Acceptance] = 
 
     margin = check.limit or 0
     if each := {found.name: tidy(found.error + margin) for found in check.outputs if found.error > margin}:
-        rms = {_with_shape(found): found.rms for found in check.outputs if found.rms}
+        rms = {_with_inputs(found): found.rms for found in check.outputs if found.rms and found.name in each}
         return Allowance(base=0, ceiling=max(each.values()), outputs=each, rms=rms)
     base, head = check.base or 0, check.head or 0
     ceiling = head + (check.limit or 0) - base if check.unit in DIFFERENCE_UNITS else head * room
@@ -43,8 +43,8 @@ def allowance_for(check: Check, policy: Policy, entries: Iterable[Acceptance] = 
     return Allowance(base=tidy(start), ceiling=tidy(ceiling), measure=_other_measure(check.measure))
 
 
-def _with_shape(found: OutputFinding) -> str:
-    return f"{found.name} {found.new_shape}"
+def _with_inputs(found: OutputFinding) -> str:
+    return f"{found.name} {found.inputs}"
 
 
 def _other_measure(measure: str | None) -> str | None:
@@ -125,8 +125,13 @@ def _first_uncovered(check: Check, entries: Sequence[Acceptance]) -> OutputFindi
         ceiling = sum(entry.rules[check.rule].ceiling_of(found.name) for entry in entries)
         if found.error > max(ceiling, check.limit or 0):
             return found
-        accepted = [rms for entry in entries if (rms := entry.rules[check.rule].rms.get(_with_shape(found)))]
-        if accepted and all(abs((found.rms or 0) / rms - 1) > (check.limit or 0) for rms in accepted):
+        accepted = [rms for entry in entries if (rms := entry.rules[check.rule].rms.get(_with_inputs(found)))]
+        is_off = found.error > (check.limit or 0)
+        if (
+            is_off
+            and accepted
+            and all(abs((found.rms or 0) / rms - 1) > (check.limit or 0) for rms in accepted)
+        ):
             return found
     return None
 

@@ -153,7 +153,7 @@ class Samples:
                 )
         for number, batch in enumerate(self.batches(most)):
             yield {
-                name: _as_taken_by(inputs[name], batch[own], self.inputs[own]) for name, own in names.items()
+                name: as_taken_by(inputs[name], batch[own], self.inputs[own]) for name, own in names.items()
             } | {
                 name: made_up_inputs.made_up(name, inputs[name], measured[name], batch=number)
                 for name in lost
@@ -172,7 +172,7 @@ class Samples:
         return name in self._shapes and self.inputs[name].holds_shape(self._shapes[name])
 
 
-def _as_taken_by(other: DeclaredInput, array: NDArray[Any], own: DeclaredInput) -> NDArray[Any]:
+def as_taken_by(other: DeclaredInput, array: NDArray[Any], own: DeclaredInput) -> NDArray[Any]:
     """A model that takes floats, and does not scale them as pixels, wants 8-bit pictures from 0 to 1."""
     is_scaled_outside = own.dtype == "uint8" and other.dtype.startswith("float") and not other.value_range
     return array / np.float32(255) if is_scaled_outside and array.ndim > 2 else array

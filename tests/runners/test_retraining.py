@@ -502,6 +502,21 @@ def test_accepting_a_softmax_excuses_no_later_bug(land, repo, activation, code):
     assert land(ending_in(activation, "Softmax"), **{"README.md": "a"})[1] == code
 
 
+@pytest.mark.parametrize(("divisor", "status"), [(255, "pass"), (1, "fail")])
+def test_a_picture_may_turn_to_bytes_and_to_another_layout_at_once(land, divisor, status):  # noqa: F811
+    convolved = node("Conv", ["a", "w"], ["y"])
+    land(serialized([node("Identity", ["x"], ["a"]), convolved], {"x": [1, 3, 8, 8]}, {"w": KERNEL}))
+    nodes = [
+        node("Cast", ["x"], ["pixels"], to=onnx.TensorProto.FLOAT),
+        node("Div", ["pixels", "divisor"], ["scaled"]),
+        node("Transpose", ["scaled"], ["a"], perm=[0, 3, 1, 2]),
+        convolved,
+    ]
+    weights = {"w": KERNEL, "divisor": np.array(divisor, np.float32)}
+    result = land(serialized(nodes, {"x": (onnx.TensorProto.UINT8, [1, 8, 8, 3])}, weights))[2]
+    assert check(result, "outputs")["status"] == status
+
+
 def test_rows_that_move_among_matrices_are_no_training(land):  # noqa: F811
     both, nodes = drawn(0, 32, 16), [node("MatMul", ["x", "q"], ["a"]), node("MatMul", ["a", "k"], ["y"])]
     for queries, keys in ((both[:16], both[16:]), (both[::2], both[1::2])):

@@ -8,7 +8,7 @@ import numpy as np
 from perfwatch.engine.model_graph import Dims
 from perfwatch.engine.tensors.inferred import Array, Inferred
 from perfwatch.runners.build.shapes import DeclaredInput
-from perfwatch.runners.input_data import Samples
+from perfwatch.runners.input_data import Samples, as_taken_by
 from perfwatch.runners.protocol import Session, Shapes
 
 _LAYOUTS = ((0, 1, 2, 3), (0, 2, 3, 1), (0, 3, 1, 2))
@@ -20,13 +20,11 @@ class Relayout(NamedTuple):
 
     @classmethod
     def between(cls, samples: Samples, base: Shapes, fed: Mapping[str, DeclaredInput]) -> "Relayout | None":
-        """None unless only the layout differs. With another type, the preprocessing has moved too."""
+        """None unless the shapes differ only in their layout."""
         names = samples.own_names(fed)
         differing = {name: own for name, own in names.items() if base.get(name) != samples.dims.get(own)}
         are_transposed = all(
-            _axes_between(samples.dims.get(own, ()), base.get(name, ()))
-            and samples.inputs[own].dtype == fed[name].dtype
-            for name, own in differing.items()
+            _axes_between(samples.dims.get(own, ()), base.get(name, ())) for name, own in differing.items()
         )
         return cls(names, base) if differing and are_transposed else None
 
@@ -34,7 +32,12 @@ class Relayout(NamedTuple):
         """Outputs that changed their layout too are given today's."""
         batches = []
         for feed in samples.batches(len(found.batches)):
-            own_feed = {name: _laid_out(feed[own], self.base[name]) for name, own in self.names.items()}
+            own_feed = {
+                name: as_taken_by(
+                    session.fed[name], _laid_out(feed[own], self.base[name]), samples.inputs[own]
+                )
+                for name, own in self.names.items()
+            }
             batches.append(
                 {
                     name: None if tensor is None else _laid_out(tensor, found.shapes.get(name, ()))

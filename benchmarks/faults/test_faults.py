@@ -18,7 +18,8 @@ from benchmarks.faults.edits import FAULTS, rounded_to_fp16, with_faults
 from perfwatch.engine.derive import derive
 from perfwatch.engine.measurement import Build, Measurement, Timing
 from perfwatch.gate.rules.output_evidence import base_name
-from perfwatch.runners.child.baseline_outputs import against_baseline, infer_alike, take_outputs
+from perfwatch.runners.child.baseline_outputs import against_baseline, infer_alike
+from perfwatch.runners.child.outputs import take_outputs
 from perfwatch.runners.ort.runner import OnnxRuntimeSession, import_onnxruntime
 from perfwatch.settings.project import Settings
 from perfwatch.usecases.judge.diff import diff_engines
@@ -45,7 +46,7 @@ class Inferred:
 
     def against(self, base):
         """perfwatch's verdict and error, and whether Polygraphy's comparison fails."""
-        key = infer_alike(base.session, self.job, self.measured.outputs, base.measured)
+        key = infer_alike(base.session, base.job, self.job, self.measured.outputs, base.measured)
         outputs = self.measured.outputs
         differences = replace(against_baseline(self.job, outputs, None, key), base=base_name(base.measured))
         head = replace(self.measured, outputs=replace(outputs, baseline=differences))

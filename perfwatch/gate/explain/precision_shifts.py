@@ -23,9 +23,8 @@ class _PrecisionShift(NamedTuple):
 
 
 def precision_shifts(matched: Matched) -> Iterator[RootCause]:
-    shifts: dict[
-        _PrecisionShift, dict[int, int]
-    ] = {}  # by change, the head's layer that runs in the new type
+    # By change, the head's layer that runs in the new type.
+    shifts: dict[_PrecisionShift, dict[int, int]] = {}
     for index in matched.changed:
         if found := _shift(matched, index):
             shifts.setdefault(found[0], {})[index] = found[1]

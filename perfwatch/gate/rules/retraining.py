@@ -120,18 +120,20 @@ def _are_premultiplied(products: Sequence[Weight], factors: Sequence[Weight]) ->
 
 def _are_regrouped(added: Sequence[Weight], lost: Sequence[Weight]) -> bool:
     """The same values in more or fewer matrices, as when Q, K and V are fused or split."""
-    if not (added and lost) or len(added) == len(lost):
-        return False
-    ours, theirs = _joined(added), _joined(lost)
-    return ours.count == theirs.count and _is_same(ours, theirs)
+    return len(added) != len(lost) and _have_same_values(added, lost)
 
 
 def _are_shuffled(added: Sequence[Weight], lost: Sequence[Weight]) -> bool:
     """Rows moved among them, as when Q, K and V are cut wrongly. Only FP32 is exact enough to tell."""
+    are_exact = all(weight.bits >= _FP32_BITS for weight in (*added, *lost))
+    return are_exact and _have_same_values(added, lost)
+
+
+def _have_same_values(added: Sequence[Weight], lost: Sequence[Weight]) -> bool:
     if not (added and lost):
         return False
     ours, theirs = _joined(added), _joined(lost)
-    return min(ours.bits, theirs.bits) >= _FP32_BITS and ours.count == theirs.count and _is_same(ours, theirs)
+    return ours.count == theirs.count and _is_same(ours, theirs)
 
 
 def _joined(weights: Sequence[Weight]) -> Weight:

@@ -14,7 +14,6 @@ from pathlib import Path
 from perfwatch.engine.outputs import DataFiles
 from perfwatch.runners.build.source import hash_files
 from perfwatch.runners.command.assets import assets_among
-from perfwatch.runners.command.data_hash import hash_values
 from perfwatch.runners.command.file_kinds import (
     BY_PRODUCT,
     COMPILED_AT_RUN_TIME,
@@ -138,6 +137,8 @@ def _files_read(job: Job, code: str) -> set[Path]:
 
 def by_suffix(job: Job, read: Collection[Path]) -> dict[str, DataFiles]:
     """Not by name, since that of a sample or of its folder may be private."""
+    from perfwatch.runners.command.data_hash import hash_values  # it needs NumPy
+
     root, hashes = root_of(job), defaultdict(list)
     has_model = any(map(is_model, read))
     for path in filterfalse(is_expected_answer, read):

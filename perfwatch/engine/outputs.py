@@ -9,7 +9,8 @@ from msgspec import Struct
 OutputKind = Literal[
     "values", "probabilities", "scores beside coordinates", "masked logits", "detections", "picture", "labels"
 ]
-Untrained = Literal["rescaled", "pruned", "quantised anew", "resized"]  # how weights changed without training
+# How weights changed without training.
+Untrained = Literal["rescaled", "pruned", "quantised anew", "resized", "initialised"]
 Shape = tuple[int, ...]
 MADE_UP = "made-up"  # starts the name of inputs that are nobody's samples
 RANDOM = "random"  # trtexec's own
@@ -122,11 +123,11 @@ class Outputs(Struct, frozen=True, kw_only=True, omit_defaults=True):
     model_types: tuple[str, ...] = ()  # the narrow types that the ONNX file itself rounds to
     reference: Differences | None = None
     baseline: Differences | None = None
+    parent: Differences | None = None  # on a branch whose outputs moved: from the commit before
     restores: str | None = None  # the run that had these outputs, before a change moved them
     undoes_repair: bool = False  # so that earlier runs with these outputs were wrong
-    before_fault: Differences | None = (
-        None  # from the last outputs that told anything, if the baseline's do not
-    )
+    # From the last outputs that told anything, if the baseline's do not.
+    before_fault: Differences | None = None
 
     @property
     def is_made_up(self) -> bool:

@@ -67,6 +67,11 @@ _CHECKS: dict[str, Callable[[Rule, Case, Layers], Check]] = {
     "first_answer": check_first_answer,
     "precision_share": check_precision_share,
 }
+# These hold a new series to the one that it replaces.
+_SUCCESSORS_CHECKS: dict[str, Callable[[Rule, Engine, Engine], Check | None]] = {
+    "outputs": check_against_predecessor,
+    "score": check_score_of_successor,
+}
 _RECENT_POINTS = 20
 # Layers explain a slowdown well enough when they account for this share of it.
 _EXPLAINED_SHARE = 0.5
@@ -182,15 +187,14 @@ def _compare(
             )
         if failure := failure_of(rule, head.measurement):
             (doubts if rule.level == "fail" else mild_failures).append(failure)
-        if predecessor and rule.name == "outputs":
-            return check_against_predecessor(rule, predecessor, head)
-        if predecessor and rule.name == "score":
-            return check_score_of_successor(rule, predecessor.measurement, head.measurement)
-        if not (case or rule in policy.budgets or rule.name == "accuracy"):
+        succeed = _SUCCESSORS_CHECKS.get(rule.name)
+        if not (case or rule in policy.budgets or rule.name == "accuracy" or (predecessor and succeed)):
             return None
         if rule.unit in TIMED_UNITS and point.run.disturbed:
             return skipped(rule, "the machine was disturbed")
         try:
+            if predecessor and succeed:
+                return succeed(rule, predecessor, head)
             if rule.name == "accuracy":
                 return check_accuracy(rule, head, layers.base if layers else None, judged.standing)
             if not (case and layers) or rule in policy.budgets:

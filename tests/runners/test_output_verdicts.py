@@ -138,6 +138,26 @@ def test_a_fault_that_keeps_the_rms_stays_red_after_more_runs(land, repo):  # no
         )
 
 
+@pytest.mark.parametrize(("activation", "status"), [("Relu", "pass"), ("Tanh", "fail")])
+def test_a_branch_that_retrained_is_judged_whole_against_its_last_commit(land, repo, activation, status):  # noqa: F811
+    land(dense())
+    repo.git("switch", "-c", "retrain")
+    land(dense(seed=1))
+    renamed = onnx.load_from_string(dense(activation=activation, seed=1))
+    renamed.graph.node[0].name = "renamed"
+    assert check(land(renamed.SerializeToString())[2], "outputs")["status"] == "warn"
+    [result] = repo.perfwatch("compare", "HEAD~1", "--format", "json").json["results"]
+    assert (check(result, "outputs")["status"], "could not meet" in str(result["notes"])) == (status, False)
+
+
+@pytest.mark.parametrize(("activation", "outcome"), [("Relu", "new"), ("Tanh", "unjudged")])
+def test_other_operators_at_another_size_do_not_pass_unseen(land, activation, outcome):  # noqa: F811
+    for side, operator in ((8, "Relu"), (6, activation)):
+        nodes = [node("Conv", ["x", "w"], ["a"]), node(operator, ["a"], ["y"])]
+        result = land(serialized(nodes, {"x": [1, 3, side, side]}, {"w": drawn(0, 4, 3, 3, 3)}))[2]
+    assert (result["verdict"], check(result, "outputs")["status"]) == (outcome, "skipped")
+
+
 def test_a_changed_detector_that_finds_nothing_is_unjudged(land):  # noqa: F811
     def detector(operator):
         nodes = [

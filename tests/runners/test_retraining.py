@@ -553,3 +553,27 @@ def test_weights_that_prepare_draws_anew_are_pointed_out(repo, land):  # noqa: F
         files = {"export.py": export, "drawn.onnx": attention(seed=seed)}
         result = land(attention(seed=seed), f'prepare = "{sys.executable} export.py"', **files)[2]
     assert "seed it, as with torch.manual_seed(0)" in check(result, "outputs")["note"]
+
+
+def as_linear_starts(seed, inputs, outputs):
+    """torch.nn.Linear documents U(-sqrt(k), sqrt(k)) with k = 1 / in_features."""
+    return np.random.default_rng(seed).uniform(-1, 1, (inputs, outputs)).astype(np.float32) / inputs**0.5
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "status"),
+    [
+        (drawn(1, 32, 16), as_linear_starts(2, 32, 16), "fail"),
+        (drawn(1, 32, 16), drawn(2, 32, 16) / 15, "fail"),
+        (drawn(1, 32, 16), as_linear_starts(2, 32, 16) + drawn(3, 32, 16) / 30, "warn"),
+        (as_linear_starts(1, 32, 16), as_linear_starts(2, 32, 16), "warn"),
+        (drawn(1, 32, 16), (drawn(1, 32, 16) + drawn(2, 32, 16)) / 21, "warn"),
+    ],
+    ids=["as PyTorch", "as Transformers", "trained a little", "never trained", "tuned to that size"],
+)
+def test_a_layer_that_its_checkpoint_did_not_reach_is_no_training(land, before, after, status):  # noqa: F811
+    nodes = [node("MatMul", ["x", "w"], ["a"]), node("MatMul", ["a", "head"], ["y"])]
+    for head in (before, after):
+        result = land(serialized(nodes, {"x": [4, 8]}, {"w": drawn(0, 8, 32), "head": head}))[2]
+    outputs = check(result, "outputs")
+    assert (outputs["status"], "checkpoint" in outputs["note"]) == (status, status == "fail")

@@ -17,6 +17,9 @@ _BEYOND_FP16 = 2**13 - 1
 _FEWEST_SPARE = 4  # values beyond those that the fit of a scale uses up
 _OF_ROUNDING = 1.5  # the variance that passes, over that of rounding to whole numbers
 _OTHER_STEP = 0.1  # by which a quantiser's scale must change; training moves it less
+_LIKE_INITIAL, _UNLIKE_INITIAL = 4, 12  # standard errors
+_FEWEST_TELLING = 128  # values of a matrix
+_RELATED = 0.4  # a correlation that fine-tuning leaves, and chance does not give
 
 
 class Probe(NamedTuple):
@@ -27,6 +30,7 @@ class Probe(NamedTuple):
     fraction_bits: int | None  # None for whole numbers
     values: Array
     marks: Array  # see `marks_of`
+    from_initial: float  # see `distance_from_initial`
 
 
 def probed_places(dims: Sequence[int], size: int) -> Array:
@@ -59,6 +63,7 @@ def how_untrained(old: Sequence[Probe], new: Sequence[Probe]) -> Untrained | Non
     for probe in old:
         by_size[probe.matrix_size].append(probe)
     found: set[Untrained | None] = set()
+    initial = []
     for probe in (probe for probe in new if probe.matrix_hash not in known):
         candidates = by_size[probe.matrix_size]
         fits = ((at, how) for at, other in enumerate(candidates) for how in _explanations(other, probe))
@@ -67,10 +72,26 @@ def how_untrained(old: Sequence[Probe], new: Sequence[Probe]) -> Untrained | Non
             found.add(fit[1])
         elif any(_is_resized(other, probe) for other in old):
             found.add("resized")
+        elif probe.from_initial <= _LIKE_INITIAL:
+            initial.append(probe)
         else:
             return None
+    if initial:
+        return "initialised" if any(_was_reset(by_size[own.matrix_size], own) for own in initial) else None
     ways: Sequence[Untrained] = ("resized", "quantised anew", "pruned", "rescaled")
     return next((how for how in ways if how in found), None)
+
+
+def _was_reset(of_its_size: Sequence[Probe], initial: Probe) -> bool:
+    """It took the place of a trained one, as when a checkpoint's key no longer fits its layer."""
+    layouts = (values for old in of_its_size for values in (old.values, old.values.T))
+    alike = [values for values in layouts if values.shape == initial.values.shape]
+    return (
+        initial.matrix_size >= _FEWEST_TELLING
+        and bool(alike)
+        and all(old.from_initial > _UNLIKE_INITIAL for old in of_its_size)
+        and all(np.corrcoef(values.ravel(), initial.values.ravel())[0, 1] < _RELATED for values in alike)
+    )
 
 
 def _is_resized(old: Probe, new: Probe) -> bool:

@@ -15,6 +15,7 @@ _TO_CHECK = {
     "resized": "check which rows were kept or added",
     "pruned": "fine-tune them",
     "quantised anew": "check the calibration data",
+    "initialised": "check that the checkpoint is loaded, and that its keys fit the layers",
 }
 
 

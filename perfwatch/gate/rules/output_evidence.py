@@ -36,8 +36,9 @@ def as_held_against(head: Engine, base: Engine | None, other_runs: Iterable[Engi
     outputs = head.measurement.outputs
     if not outputs:
         return head
-    comparisons = (run.measurement.outputs for run in chain([head], other_runs))
-    bearing = (_bearing_on(base.measurement, own.baseline) for own in comparisons if base and own)
+    taken = filter(None, (run.measurement.outputs for run in chain([head], other_runs)))
+    comparisons = (compared for own in taken for compared in (own.parent, own.baseline))
+    bearing = (_bearing_on(base.measurement, compared) for compared in comparisons if base)
     found = next(filter(None, bearing), None)
     if found is outputs.baseline:
         return head

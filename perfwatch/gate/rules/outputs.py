@@ -116,12 +116,19 @@ def _is_label_map(output: Figures) -> bool:
 
 def check_against_predecessor(rule: Rule, base: Engine, head: Engine) -> Check | None:
     """For a series that takes over from another, as after a rename or at another batch size."""
-    whole = whole_comparison(head.measurement.outputs or Outputs())
-    if not (whole and (whole.by_output or whole.lost)):
-        return None
+    old, new = (engine.measurement.outputs or Outputs() for engine in (base, head))
     # A model with other weights may be another model altogether, with other outputs.
     is_same = was_retrained(base.measurement, head.measurement) is False
-    return _check(rule if is_same else rule.leniently, base, head, whole, None)
+    if (whole := whole_comparison(new)) and (whole.by_output or whole.lost):
+        return _check(rule if is_same else rule.leniently, base, head, whole, None)
+    if not (is_same and old.figures and new.figures):
+        return None
+    if old.operators_hash != new.operators_hash and new.reference_error is None:
+        raise MissingData(
+            "The operators changed but not the weights, and the old model cannot take inputs of the new "
+            "shape to compare outputs. Change the shape in a pull request of its own, or set a `reference`."
+        )
+    return skipped(rule, "the old model cannot take inputs of the new shape")
 
 
 def _check(rule: Rule, old: Engine, new: Engine, differences: Differences, restored: Point | None) -> Check:

@@ -1,11 +1,11 @@
 """The `score` rule: the team's own figure stays near its best, so that small losses add up."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from statistics import median
 
 from msgspec.structs import replace
 
-from perfwatch.engine.measurement import Measurement
+from perfwatch.engine.derive import Engine
 from perfwatch.engine.outputs import Score
 from perfwatch.gate.rules.case import Case, Layers, MissingData, against, skipped
 from perfwatch.gate.rules.output_evidence import was_retrained
@@ -34,17 +34,12 @@ def check_score(rule: Rule, case: Case, layers: Layers) -> Check:
         rule = rule.at_level("warn") if case.is_unchanged else rule
     elif case.is_unchanged:
         notes.append("the engine is unchanged, so a loss comes from `evaluate`")
-    check = against_score(rule, best, head, "; ".join(notes))
-    return (
-        _with_noise(check, rule, [head.value, *head.repeats], case.is_unchanged)
-        if check.fails_or_warns
-        else check
-    )
+    return _with_noise(against_score(rule, best, head, "; ".join(notes)), rule, head, case.is_unchanged)
 
 
-def check_score_of_successor(rule: Rule, base: Measurement, head: Measurement) -> Check | None:
+def check_score_of_successor(rule: Rule, base: Engine, head: Engine) -> Check | None:
     """For a series that takes over from another, as after a rename or at a smaller input."""
-    old, new = base.score, head.score
+    old, new = base.measurement.score, head.measurement.score
     if (
         not (old and new)
         or old.value is None
@@ -53,12 +48,12 @@ def check_score_of_successor(rule: Rule, base: Measurement, head: Measurement) -
     ):
         return None
     # With other weights and other data, it may be another model altogether.
-    is_comparable = was_retrained(base, head) is False or bool(
+    is_comparable = was_retrained(base.measurement, head.measurement) is False or bool(
         old.data_hash and old.data_hash == new.data_hash
     )
     rule = rule if is_comparable else rule.at_level("warn")
     check = against_score(rule, old.value, new, "against the series that it replaces")
-    return _with_noise(check, rule, [new.value, *new.repeats], False) if check.fails_or_warns else check
+    return _with_noise(check, rule, new, False)
 
 
 def looks_worse(rule: Rule, earlier: Iterable[RunSummary], head: Score | None) -> bool:
@@ -69,9 +64,10 @@ def looks_worse(rule: Rule, earlier: Iterable[RunSummary], head: Score | None) -
     return best is not None and against_score(rule, best, head).fails_or_warns
 
 
-def _with_noise(check: Check, rule: Rule, scores: Sequence[float], is_unchanged: bool) -> Check:
+def _with_noise(check: Check, rule: Rule, head: Score, is_unchanged: bool) -> Check:
     """The best earlier score was the luckiest of many, so it takes a loss of several ranges to fail."""
-    if not (spread := max(scores) - min(scores)):
+    scores = [head.value or 0, *head.repeats]
+    if not (check.fails_or_warns and (spread := max(scores) - min(scores))):
         return check
     best, sign = check.base or 0, -1 if check.higher_is_better else 1
     room = max(abs(best) * rule.threshold, spread * (_RANGES_IF_UNCHANGED if is_unchanged else _RANGES))

@@ -19,16 +19,18 @@ class _KeptProbe(Struct, array_like=True):
     rows: int
     values: bytes
     marks: bytes
+    from_initial: float
 
     @classmethod
     def of(cls, probe: Probe) -> "_KeptProbe":
-        matrix_hash, size, bits, values, marks = probe
-        return cls(matrix_hash, size, bits, len(values), values.astype(np.float32).tobytes(), marks.tobytes())
+        matrix_hash, size, bits, values, marks, from_initial = probe
+        packed = values.astype(np.float32).tobytes()
+        return cls(matrix_hash, size, bits, len(values), packed, marks.tobytes(), from_initial)
 
     def unpacked(self) -> Probe:
         values = np.frombuffer(self.values, np.float32).reshape(self.rows, -1).astype(np.float64)
         marks = np.frombuffer(self.marks, np.uint32)
-        return Probe(self.matrix_hash, self.matrix_size, self.fraction_bits, values, marks)
+        return Probe(self.matrix_hash, self.matrix_size, self.fraction_bits, values, marks, self.from_initial)
 
 
 class _KeptProbes(Struct):

@@ -39,6 +39,13 @@ class OutputEvidence(NamedTuple):
         nearest = min(run_ids, key=distance)
         return run if nearest == partner else _with_outputs(run, self._compared(run, nearest))
 
+    def against_parent(self, run: Run, parent_id: str) -> Run:
+        """For `compare HEAD~1` on a branch. Two distances from main do not tell that between them."""
+        outputs = run.measurement.outputs
+        if not (outputs and (outputs.baseline_error or 0) > RULES["outputs"].threshold):
+            return run
+        return _with_outputs(run, replace(outputs, parent=self._compared(run, parent_id).baseline))
+
     def noting_a_repair(self, run: Run, partner: str | None, right_id: str, wrong_id: str) -> Run:
         """A fix moves the outputs as far as the fault did, but back to those from before it."""
         outputs, rule = run.measurement.outputs, RULES["outputs"]

@@ -42,6 +42,7 @@ class Needs(NamedTuple):
     scores_worse: bool = False
     predecessors: Sequence[str] = ()  # the last runs of the series that gave way to a new one
     last_move: tuple[str, str] | None = None  # of the outputs: the runs before and after
+    parent: str | None = None  # on a branch, the run of the commit before
 
 
 def needs_of(workspace: Workspace, run: Run) -> Needs:
@@ -54,6 +55,8 @@ def needs_of(workspace: Workspace, run: Run) -> Needs:
         own = [other for other in stored if not other.is_foreign(ancestors.in_ci)]
         replay = replay_up_to(ancestors, [*own, fresh], {})[fresh.series]
         replay.judged[-1] = with_predecessors(ancestors, replay.judged[-1])
+        on_branch = [sha for sha in run.commit.parents[:1] if sha != ancestors.start.sha]
+        parents = [other for other in history.runs(on_branch) if other.series == fresh.series]
     needs = Needs() if fresh.disturbed else _needs(replay, fresh.can_be_baseline(ancestors.in_ci))
     judged, rule = replay.judged[-1], replay.policy.rules["score"]
     gone = () if judged.cases else judged.measured.gone
@@ -62,6 +65,7 @@ def needs_of(workspace: Workspace, run: Run) -> Needs:
         scores_worse=any(looks_worse(rule, past, run.measurement.score) for past in pasts),
         predecessors=[other.run_id for other in gone if other.series.gpu == fresh.series.gpu],
         last_move=last_move(replay.policy.rules["outputs"], judged.cases[0]) if judged.cases else None,
+        parent=parents[-1].run_id if parents and parents[-1].fingerprint != fresh.fingerprint else None,
     )
 
 
@@ -96,6 +100,8 @@ def with_evidence(measurer: Measurer, run: Run, head: Side, request: Request, sa
         lambda run, other: paired(measurer, run, head, other, request, needs.threshold, say),
     )
     run = evidence.against_predecessor(run, needs.predecessors, needs.partner)
+    if needs.parent:
+        run = evidence.against_parent(run, needs.parent)
     if needs.last_move:
         run = evidence.noting_a_repair(run, needs.partner, *needs.last_move)
     if needs.scores_worse:

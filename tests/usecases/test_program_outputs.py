@@ -140,6 +140,12 @@ CHANGES = {
         {"prompts/summarize.txt": "45"},
         "fail",
     ),
+    "another table that the product names": (
+        bench("[zones.read(), 1]", "import zones")
+        | {"zones.py": "def read(): return float(open('data/zones.csv').read())", "data/zones.csv": "2"},
+        {"data/zones.csv": "45"},
+        "fail",
+    ),
     "prompts that the baseline cannot read": (
         bench("[float(open('prompts.txt').read()), 1]") | {"prompts.txt": "2"},
         bench("[float(open('prompts.txt').read()[2:]), 1]") | {"prompts.txt": "x=3"},
@@ -159,6 +165,9 @@ CHANGES = {
             ("data/X_test.npy", "pass"),
             ("data/images.npy", "pass"),
             ("imagenet.txt", "fail"),
+            ("data/transactions.csv", "pass"),
+            ("orders.jsonl", "pass"),
+            ("data/calibration.csv", "warn"),
             ("samples/velodyne.bin", "pass"),
             ("tests/net.bin", "warn"),
             ("model.json", "warn"),

@@ -11,11 +11,11 @@ import numpy as np
 
 from perfwatch.engine.outputs import Weight
 from perfwatch.engine.tensors.training import Probe
-from perfwatch.engine.tensors.weight_scan import FRACTION_BITS, WeightScan
 from perfwatch.readers.onnx.file import stored_tensors
 from perfwatch.readers.onnx.weight_roles import WeightRoles
 from perfwatch.readers.wrappers.deployed import Span
 from perfwatch.runners.build.source import read_blocks
+from perfwatch.runners.build.weight_scan import FRACTION_BITS, WeightScan
 from perfwatch.runners.input_data import from_bytes
 from perfwatch.runs.run import digest
 

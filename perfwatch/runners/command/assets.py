@@ -1,10 +1,11 @@
-"""Files that ship with a program, such as a watermark or a list of rules. They count as its code does."""
+"""Tell a benchmark's samples from the files that ship with the program, by which code names them."""
 
 from collections.abc import Iterable, Set
 from pathlib import Path
 
 from perfwatch.runners.command.file_kinds import (
     holds_inputs,
+    holds_records,
     is_called_asset,
     is_called_input,
     is_called_weights,
@@ -15,7 +16,7 @@ from perfwatch.runners.command.file_kinds import (
 
 
 def assets_among(files: Iterable[Path], in_benchmark: Set[str], in_product: Set[str]) -> set[Path]:
-    """Of paths from the project's root, by the names that the benchmark's code and the rest of it write."""
+    """Such as a watermark or a list of rules, which count as code. Paths are from the project's root."""
     files = list(files)
     by_name = {path for path in files if is_sample(path) and is_called_asset(path)}
     inputs = {path for path in files if holds_inputs(path)} - by_name
@@ -25,6 +26,12 @@ def assets_among(files: Iterable[Path], in_benchmark: Set[str], in_product: Set[
     texts = {path for path in files if _is_products_text(path, in_benchmark, in_product)}
     # Where nothing else is the input, a text that is called so is.
     return by_name | pictures | (texts if given - texts else texts - inputs)
+
+
+def tables_handed_over(files: Iterable[Path], in_benchmark: Set[str], in_product: Set[str]) -> set[Path]:
+    """Whatever it is called, a table that only the benchmark names is its input, unless it has another."""
+    given = [path for path in files if is_named(path, in_benchmark) and path.name not in in_product]
+    return set() if any(map(holds_inputs, given)) else set(filter(holds_records, given))
 
 
 def _is_products_text(path: Path, in_benchmark: Set[str], in_product: Set[str]) -> bool:

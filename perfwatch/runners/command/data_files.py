@@ -13,7 +13,7 @@ from pathlib import Path
 
 from perfwatch.engine.outputs import DataFiles
 from perfwatch.runners.build.source import hash_files
-from perfwatch.runners.command.assets import assets_among
+from perfwatch.runners.command.assets import assets_among, tables_handed_over
 from perfwatch.runners.command.file_kinds import (
     BY_PRODUCT,
     COMPILED_AT_RUN_TIME,
@@ -91,7 +91,12 @@ def is_input(path: Path, root: Path) -> bool:
 
 def data_files(job: Job, code: str) -> set[Path]:
     files = _files_read(job, code)
-    return files - _assets_among(job, files)
+    return (files - _assets_among(job, files)) | _handed_tables(job)
+
+
+def samples_read(job: Job) -> set[Path]:
+    root = root_of(job)
+    return {file for file in data_files(job, own_code(job)) if is_input(file, root)} | _handed_tables(job)
 
 
 def assets(job: Job) -> set[Path]:
@@ -107,12 +112,27 @@ def preprocessed(job: Job) -> set[Path]:
 
 
 def _assets_among(job: Job, files: Iterable[Path]) -> set[Path]:
+    root = root_of(job)
+    return {root / name for name in assets_among(_from_root(files, root), *_names_by_side(job))}
+
+
+def _handed_tables(job: Job) -> set[Path]:
+    root = root_of(job)
+    read = (path for path in job.used_files if path not in job.prepared_files and _is_own(path, root))
+    return {root / name for name in tables_handed_over(_from_root(read, root), *_names_by_side(job))}
+
+
+def _from_root(files: Iterable[Path], root: Path) -> list[Path]:
+    return [path.relative_to(root) for path in files if path.is_relative_to(root)]
+
+
+def _names_by_side(job: Job) -> tuple[set[str], set[str]]:
+    """Those that the benchmark's code writes, and those that the rest of it does."""
     root, in_benchmark, in_product = root_of(job), _parts_of(words_of(job.model.command or "")), set[str]()
     for path, code in _own_modules(job).items():
         is_benchmark = "benchmark" in code or re.search("bench|test", str(path).removeprefix(str(root)))
         (in_benchmark if is_benchmark else in_product).update(_parts_of(string_literals(code)))
-    own = (path.relative_to(root) for path in files if path.is_relative_to(root))
-    return {root / name for name in assets_among(own, in_benchmark, in_product)}
+    return in_benchmark, in_product
 
 
 def _files_read(job: Job, code: str) -> set[Path]:
@@ -140,16 +160,14 @@ def by_suffix(job: Job, read: Collection[Path]) -> dict[str, DataFiles]:
     from perfwatch.runners.command.data_hash import hash_values  # it needs NumPy
 
     root, hashes = root_of(job), defaultdict(list)
-    has_model = any(map(is_model, read))
+    has_model, tables = any(map(is_model, read)), _handed_tables(job)
     for path in filterfalse(is_expected_answer, read):
-        is_derived = path in job.prepared_files and not (
-            is_input(path, root) or may_be_trained(path, has_model)
-        )
-        hashes[_pattern(path, root) + (_DERIVED if is_derived else "")].append(
-            hash_values(path)[:_HASH_DIGITS]
-        )
+        is_given = path in tables or is_input(path, root)
+        is_derived = path in job.prepared_files and not (is_given or may_be_trained(path, has_model))
+        pattern = _pattern(path, is_given) + (_DERIVED if is_derived else "")
+        hashes[pattern].append(hash_values(path)[:_HASH_DIGITS])
     others = set(_checkout(job)).difference(path.resolve() for path in read)
-    unread = Counter(_pattern(path, root) for path in others if _is_data(path, root))
+    unread = Counter(_pattern(path, is_input(path, root)) for path in others if _is_data(path, root))
     return {
         name: DataFiles(
             tuple(sorted(hashes[name])),
@@ -169,9 +187,9 @@ def hash_data_set(job: Job, read: Iterable[Path]) -> str:
     return digest(sorted(hash_files([path]) if is_small else str(path.stat().st_size) for path in data))
 
 
-def _pattern(path: Path, root: Path) -> str:
+def _pattern(path: Path, is_given: bool) -> str:
     pattern = f"*{path.suffix if len(path.suffix) <= _LONGEST_SUFFIX else ''}"
-    return pattern + _INPUTS if is_input(path, root) else pattern
+    return pattern + _INPUTS if is_given else pattern
 
 
 def _is_own(path: Path, root: Path) -> bool:

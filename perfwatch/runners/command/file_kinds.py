@@ -20,6 +20,7 @@ _CODE = re.compile(r"\.(py[cix]?|so[\d.]*|c|cc|cpp|cuh?|h|hpp|sh|jinja2?)$")
 _SETTINGS = re.compile(r"\.(toml|ya?ml|ini|cfg|conf|pbtxt)$")
 # Either settings or data. Only a path that says which may excuse anything.
 _TEXT = re.compile(r"\.(jsonl?|txt|csv|tsv|xml|names)$", re.IGNORECASE)
+_TABLES = re.compile(r"\.(jsonl|csv|tsv)$", re.IGNORECASE)
 _OF_INPUTS = re.compile(
     r"input|sample|prompt|example|request|quer|sentence|fixture|(?<![a-z])(tests?|val)(?![a-z])|bench|validation"
     # Only as a whole name: imagenet.txt holds labels, and audio/filters.npz is the model's.
@@ -79,6 +80,12 @@ def holds_inputs(in_project: Path) -> bool:
         is_text(in_project) and not holds_settings(in_project)
     )
     return is_sample(in_project) or bool(is_array_or_text and _OF_INPUTS.search(str(in_project)))
+
+
+def holds_records(in_project: Path) -> bool:
+    """A table that is not named as part of a model."""
+    is_models = _OF_A_MODEL.search(in_project.stem) or is_called_asset(in_project)
+    return bool(_TABLES.search(in_project.name)) and not (is_models or is_named_as_settings(in_project))
 
 
 def is_called_input(in_project: Path) -> bool:

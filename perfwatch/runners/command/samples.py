@@ -3,7 +3,7 @@
 import filecmp
 import os
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from perfwatch.errors import InputError, UnavailableError
-from perfwatch.runners.command.data_files import assets, data_files, is_input, own_code, preprocessed, root_of
+from perfwatch.runners.command.data_files import assets, is_input, preprocessed, root_of, samples_read
 from perfwatch.runners.command.file_kinds import may_hold_settings
 from perfwatch.runners.command.picks import Picks
 from perfwatch.runners.command.usage import Survey
@@ -88,8 +88,10 @@ def loan_for(base: Job, head: Job, survey: Callable[[Job], Survey]) -> Loan | No
 
 def _with_lists(loan: Loan, head: Job, picks: Picks) -> Loan:
     base, root, lists = loan.base, root_of(loan.base), {}
+    given = {root / name for name in picks.old}
     for file in base.used_files:
-        if not (file.suffix == ".py" or may_hold_settings(file)) or is_input(file, root):
+        is_given = is_input(file, root) or file in given
+        if not (file.suffix == ".py" or may_hold_settings(file)) or is_given:
             continue
         if file.is_relative_to(root) and _is_inside(root, (name := file.relative_to(root)).parent):
             with suppress(InputError):  # today's may be gone
@@ -100,7 +102,7 @@ def _with_lists(loan: Loan, head: Job, picks: Picks) -> Loan:
     return loan._replace(base=replace(base, model=replace(base.model, command=command)), lists=lists)
 
 
-def _differing(read: Iterable[Path], old_root: Path, new_root: Path) -> list[Path]:
+def _differing(read: Set[Path], old_root: Path, new_root: Path) -> list[Path]:
     """With the others of their folders, which a program may open only as it comes to them."""
     kinds = {(name.parent, name.suffix) for name in read if not name.is_absolute()}
     names = {
@@ -109,7 +111,9 @@ def _differing(read: Iterable[Path], old_root: Path, new_root: Path) -> list[Pat
         for folder, suffix in kinds
         if (root / folder).is_dir() and _is_inside(old_root, folder) and _is_inside(new_root, folder)
         for file in (root / folder).iterdir()
-        if file.suffix == suffix and file.is_file() and is_input(file, root)
+        if file.suffix == suffix
+        and file.is_file()
+        and (is_input(file, root) or file.relative_to(root) in read)
     }
     return sorted(name for name in names if not _are_same(old_root / name, new_root / name))
 
@@ -126,5 +130,5 @@ def _is_inside(root: Path, folder: Path) -> bool:
 def _samples_read(program: Job) -> set[Path]:
     """From its tree's root, where they are inside."""
     root = root_of(program)
-    files = (file for file in data_files(program, own_code(program)) if is_input(file, root))
+    files = samples_read(program)
     return {file.relative_to(root) if file.is_relative_to(root) else file for file in files}

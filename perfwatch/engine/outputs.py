@@ -124,6 +124,7 @@ class Outputs(Struct, frozen=True, kw_only=True, omit_defaults=True):
     reference: Differences | None = None
     baseline: Differences | None = None
     parent: Differences | None = None  # on a branch whose outputs moved: from the commit before
+    accepted: Differences | None = None  # from those that this change's acceptance is about
     restores: str | None = None  # the run that had these outputs, before a change moved them
     undoes_repair: bool = False  # so that earlier runs with these outputs were wrong
     # From the last outputs that told anything, if the baseline's do not.

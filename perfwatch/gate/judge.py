@@ -28,7 +28,7 @@ from perfwatch.gate.rules.latency import (
 )
 from perfwatch.gate.rules.layer_latency import check_layer_latency
 from perfwatch.gate.rules.output_evidence import as_held_against, failure_of, notes_on_outputs
-from perfwatch.gate.rules.outputs import check_against_predecessor, check_outputs
+from perfwatch.gate.rules.outputs import check_against_predecessor, check_outputs, since_accepted
 from perfwatch.gate.rules.reformats import check_reformat_count, check_reformat_time
 from perfwatch.gate.rules.retraining import changed_files
 from perfwatch.gate.rules.score import check_score, check_score_of_successor
@@ -210,6 +210,7 @@ def _compare(
 
     plain = list(filter(None, map(check, (*policy.rules.values(), *policy.budgets))))
     accepted = case.accepted if case else judged.measured.entries
+    plain = [since_accepted(check, accepted, head) if check.rule == "outputs" else check for check in plain]
     checks = tuple(
         acceptance.apply_in(case, check) if case else acceptance.apply(check, accepted) for check in plain
     )
@@ -253,13 +254,19 @@ def _compare(
     allowances = {
         before.rule: allowance_for_accuracy(before, policy.rules["accuracy"], head)
         if before.rule == "accuracy"
-        else acceptance.allowance_for(before, policy, accepted)
+        else acceptance.allowance_for(before, policy, accepted, head.measurement.outputs)
         for before, after in zip(plain, checks, strict=True)
-        if after.fails_or_warns and after.rule in policy.rules
+        if after.fails_or_warns and after.rule in policy.rules and not _is_only_noisy(after, policy, verdict)
     }
     if not (case and layers):
         return Comparison(result, None, head, allowances)
     return Comparison(_explained(result, case, layers), layers.base, layers.head, allowances)
+
+
+def _is_only_noisy(check: Check, policy: Policy, verdict: Outcome) -> bool:
+    """Whoever accepts what failed does not mean to allow this rise too."""
+    is_excused = check.rule == "latency" and (check.status, policy.rules["latency"].level) == ("warn", "fail")
+    return is_excused and verdict == "fail"
 
 
 def _notes_on_time(case: Case, latency: Check, layers: Layers) -> list[str | None]:

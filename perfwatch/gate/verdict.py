@@ -40,7 +40,8 @@ class OutputFinding(Struct, frozen=True, kw_only=True):
     error: float
     kind: OutputKind | None = None  # what it was judged as; None for one that is lost
     where: str | None = None
-    # Many outputs are equally far from the baseline, so an acceptance holds the RMS too.
+    # Many outputs are equally far from the baseline, so an acceptance holds them to those that it saw.
+    from_accepted: float | None = None  # None where the runner no longer had them; the RMS then decides
     rms: float | None = None
     inputs: str | None = None  # the start of their hash
 

@@ -53,7 +53,7 @@ class Job(Struct, frozen=True, kw_only=True):
     # What a program's survey adds.
     used_files: tuple[Path, ...] = ()  # that it was seen to load or read
     shared_files: tuple[Path, ...] = ()  # which count as its tools where they lie outside the checkout
-    prepared_files: tuple[Path, ...] = ()  # those that its `prepare` wrote
+    prepared_files: tuple[Path, ...] = ()  # those that its `prepare` wrote, or it did itself
     tracked_data_hash: str = ""  # of what it may have made them from
     untracked_files: Mapping[str, str] = {}  # as `Build` has them
     variables_hash: str = ""

@@ -30,6 +30,7 @@ class Allowance(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     measure: str | None = None  # where the rule had to use another than its own: `layer_sum_ms`, `non_finite`
     outputs: dict[str, Amount] = {}  # for the rules on outputs, the ceiling of each that is off
     rms: dict[str, Amount] = {}  # of each of those, by its name and its inputs' hash
+    tensors: str | None = None  # finds the accepted outputs in the runner's cache
 
     def ceiling_of(self, output: str) -> float:
         """An entry lists only the largest errors, and one from before 0.3 lists none."""

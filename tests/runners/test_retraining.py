@@ -502,6 +502,24 @@ def test_accepting_a_softmax_excuses_no_later_bug(land, repo, activation, code):
     assert land(ending_in(activation, "Softmax"), **{"README.md": "a"})[1] == code
 
 
+@pytest.mark.parametrize("lost", ["outputs", "history.duckdb"])
+@pytest.mark.parametrize(("order", "code"), [([1, 0, 3, 2], 0), ([1, 0, 2, 3], 1)])
+def test_an_acceptance_holds_the_outputs_that_it_saw(land, repo, tmp_path, order, code, lost):  # noqa: F811
+    def reordered(columns, name=""):
+        nodes = [node("MatMul", ["x", "w"], ["a"], name), node("Gather", ["a", "order"], ["y"], axis=1)]
+        return serialized(nodes, {"x": [4, 16]}, {"w": drawn(0, 16, 4), "order": np.array(columns)})
+
+    land(reordered([0, 1, 2, 3]))
+    repo.git("checkout", "-qb", "change")
+    assert land(reordered([1, 0, 3, 2]))[1] == 1
+    assert repo.perfwatch("accept", "--reason", "another order").code == 0
+    [gone] = tmp_path.rglob(lost)
+    gone.rename(gone.with_name("aside"))
+    assert land(reordered(order, "renamed"))[1] == code
+    assert repo.perfwatch("accept", "--reason", "yet another").code == (0 if code else 2)
+    assert repo.perfwatch("compare").code == 0
+
+
 @pytest.mark.parametrize(("divisor", "status"), [(255, "pass"), (1, "fail")])
 def test_a_picture_may_turn_to_bytes_and_to_another_layout_at_once(land, divisor, status):  # noqa: F811
     convolved = node("Conv", ["a", "w"], ["y"])

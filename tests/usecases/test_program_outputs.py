@@ -305,6 +305,40 @@ def test_the_baseline_gets_a_sample_that_today_is_named(repo, way, divisor, fail
     assert [own["rule"] for own in verdict(repo)[1]["checks"] if own["status"] == "fail"] == failed
 
 
+@pytest.mark.parametrize("read", ["len(open(name).read())", "os.path.getsize(name)"])
+def test_samples_may_move_to_another_folder(repo, read):
+    returned = f"[{read} / 7 for name in sorted(pathlib.Path('samples').glob('*.jpg'))]"
+    program = bench(returned, "import pathlib")["bench.py"]
+    measure(
+        repo, {"perfwatch.toml": CAMERA, "bench.py": program, "samples/a.jpg": "a", "samples/b.jpg": "bb"}
+    )
+    repo.git("mv", "samples", "fixtures")
+    measure(repo, {"bench.py": program.replace("'samples'", "'fixtures'")})
+    assert check(verdict(repo)[1], "outputs")["status"] == "pass"
+
+
+def test_a_cache_that_it_writes_itself_excuses_nothing(repo):
+    cached = "os.path.exists('index.npy') or open('index.npy', 'w').write('{}'); open('weights.npy')"
+    returned = "[float(open('index.npy').read()), 1]"
+    files = {"perfwatch.toml": CAMERA, ".gitignore": "index.npy", "weights.npy": "1"}
+    measure(repo, files | bench(returned, cached.format(2)))
+    (repo.path / "index.npy").unlink()
+    measure(repo, bench(returned, cached.format(3)))
+    result = verdict(repo)[1]
+    assert (check(result, "outputs")["status"], check(result, "latency")["measure"]) == ("fail", "paired_ms")
+
+
+def test_accepted_labels_may_not_change_again(repo):
+    measure(repo, {"perfwatch.toml": CAMERA, **bench("['cat', 'dog']")})
+    repo.git("checkout", "-qb", "capitals")
+    measure(repo, bench("['Cat', 'Dog']"))
+    assert repo.perfwatch("accept", "--reason", "capitals").code == 0
+    measure(repo, {"README.md": "innocent"})
+    assert verdict(repo)[0] == 0
+    measure(repo, bench("['Dog', 'Cat']"))
+    assert "from what was accepted" in check(verdict(repo)[1], "outputs")["note"]
+
+
 def test_what_cannot_be_judged_is_named(repo):
     measure(repo, {"perfwatch.toml": CAMERA, **bench("{'jpeg': b'abc', 'y': 0.5}")})
     assert "neither numbers nor text in jpeg" in " ".join(verdict(repo)[1]["notes"])

@@ -1,7 +1,7 @@
 """The `outputs` rule: a model that was not retrained computes what it did."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 from msgspec.structs import replace
@@ -33,6 +33,7 @@ from perfwatch.gate.rules.output_evidence import (
 from perfwatch.gate.series.points import Point
 from perfwatch.gate.verdict import Check, OutputFinding
 from perfwatch.metrics import Rule
+from perfwatch.settings.accepted import Acceptance
 
 _SAME_RMS = 1e-4  # it is stored to five digits
 _INPUTS_DIGITS = 8
@@ -159,6 +160,22 @@ def _check(rule: Rule, old: Engine, new: Engine, differences: Differences, resto
     if not check.fails_or_warns and (differences.added or renames):
         return replace(check, status="warn")
     return check
+
+
+def accepted_tensors(entries: Iterable[Acceptance]) -> dict[str, str | None]:
+    """The key of each entry's outputs, with the commit that gave them."""
+    allowances = ((entry.rules.get("outputs"), entry.commit) for entry in entries)
+    return {allowed.tensors: commit for allowed, commit in allowances if allowed and allowed.tensors}
+
+
+def since_accepted(check: Check, entries: Iterable[Acceptance], head: Engine) -> Check:
+    """With how far each output has moved from the one that was accepted."""
+    outputs, keys = head.measurement.outputs or Outputs(), accepted_tensors(entries)
+    if not (outputs.accepted and outputs.accepted.base in keys) or outputs.cache_key in keys:
+        return check
+    errors = {name: found.error for name, found in outputs.accepted.by_output.items()}
+    findings = (replace(found, from_accepted=errors.get(found.name)) for found in check.outputs)
+    return replace(check, outputs=tuple(findings))
 
 
 def _with_rms(found: OutputFinding, head: Outputs) -> OutputFinding:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
+from perfwatch.engine.outputs import Outputs
 from perfwatch.gate.policy import Policy
 from perfwatch.gate.rules.case import Case
 from perfwatch.gate.rules.latency import MOST_NOISE, PAIRED
@@ -18,7 +19,9 @@ from perfwatch.settings.accepted import Acceptance, Allowance
 _OTHER_MEASURES = ("layer_sum_ms", "non_finite", "partitions")
 
 
-def allowance_for(check: Check, policy: Policy, entries: Iterable[Acceptance] = ()) -> Allowance:
+def allowance_for(
+    check: Check, policy: Policy, entries: Iterable[Acceptance] = (), outputs: Outputs | None = None
+) -> Allowance:
     """The ceiling leaves the rule's threshold or noise, so that the next measurement passes as well.
 
     It starts where the `entries` that came with the same change end, since they will add up with it.
@@ -36,7 +39,8 @@ def allowance_for(check: Check, policy: Policy, entries: Iterable[Acceptance] = 
     margin = check.limit or 0
     if each := {found.name: tidy(found.error + margin) for found in check.outputs if found.error > margin}:
         rms = {_with_inputs(found): found.rms for found in check.outputs if found.rms and found.name in each}
-        return Allowance(base=0, ceiling=max(each.values()), outputs=each, rms=rms)
+        tensors = outputs.cache_key if outputs else None
+        return Allowance(base=0, ceiling=max(each.values()), outputs=each, rms=rms, tensors=tensors)
     base, head = check.base or 0, check.head or 0
     ceiling = head + (check.limit or 0) - base if check.unit in DIFFERENCE_UNITS else head * room
     start = _ceiling(check, _about(check, entries))
@@ -105,7 +109,10 @@ def apply(check: Check, entries: Iterable[Acceptance], widening: float = 1) -> C
         return check
     if uncovered := _first_uncovered(check, about):
         note = describe_worst([uncovered], check.limit or 0, "from the baseline")
-        return replace(check, head=uncovered.error, note=f"{note}; beyond what was accepted for it")
+        beyond = "beyond what was accepted for it"
+        if uncovered.from_accepted:
+            beyond = f"and {uncovered.from_accepted:.1%} from what was accepted"
+        return replace(check, head=uncovered.error, note=f"{note}; {beyond}")
     ceiling, loosest = _ceiling(check, about) * widening, min if check.higher_is_better else max
     limit = loosest(ceiling, check.limit or 0)
     if not replace(check, limit=ceiling).is_over:
@@ -121,19 +128,19 @@ def apply(check: Check, entries: Iterable[Acceptance], widening: float = 1) -> C
 
 def _first_uncovered(check: Check, entries: Sequence[Acceptance]) -> OutputFinding | None:
     """An entry covers the outputs that it names, so that no other hides behind them."""
-    for found in check.outputs:
-        ceiling = sum(entry.rules[check.rule].ceiling_of(found.name) for entry in entries)
-        if found.error > max(ceiling, check.limit or 0):
-            return found
-        accepted = [rms for entry in entries if (rms := entry.rules[check.rule].rms.get(_with_inputs(found)))]
-        is_off = found.error > (check.limit or 0)
-        if (
-            is_off
-            and accepted
-            and all(abs((found.rms or 0) / rms - 1) > (check.limit or 0) for rms in accepted)
-        ):
+    allowances, tolerance = [entry.rules[check.rule] for entry in entries], check.limit or 0
+    for found in (found for found in check.outputs if found.error > tolerance):
+        ceiling = sum(allowed.ceiling_of(found.name) for allowed in allowances)
+        if found.error > ceiling or _moved_since(found, allowances) > tolerance:
             return found
     return None
+
+
+def _moved_since(found: OutputFinding, allowances: Iterable[Allowance]) -> float:
+    if found.from_accepted is not None:
+        return found.from_accepted
+    accepted = filter(None, (allowed.rms.get(_with_inputs(found)) for allowed in allowances))
+    return min((abs((found.rms or 0) / rms - 1) for rms in accepted), default=0)
 
 
 def explain_used(checks: Iterable[Check], used: Sequence[Acceptance]) -> list[str]:

@@ -30,6 +30,12 @@ def as_measured(job: Job, outputs: Outputs) -> Inferred | None:
     return taken.tensors.unpacked() if taken else None
 
 
+def figures_kept(job: Job, key: str) -> Outputs | None:
+    """What the run stored whose whole outputs the cache has under that key."""
+    taken = OutputStore(job.cache_dir).find(key, Taken)
+    return taken.outputs if taken else None
+
+
 def against_baseline(
     job: Job, head: Outputs, base: Outputs | None, inferred_key: str | None, head_key: str | None = None
 ) -> Differences | None:

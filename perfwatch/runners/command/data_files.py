@@ -21,6 +21,7 @@ from perfwatch.runners.command.file_kinds import (
     holds_settings,
     holds_weights,
     is_called_input,
+    is_called_weights,
     is_code,
     is_expected_answer,
     is_model,
@@ -160,7 +161,9 @@ def by_suffix(job: Job, read: Collection[Path]) -> dict[str, DataFiles]:
     from perfwatch.runners.command.data_hash import hash_values  # it needs NumPy
 
     root, hashes = root_of(job), defaultdict(list)
-    has_model, tables = any(map(is_model, read)), _handed_tables(job)
+    given = (path for path in read if path not in job.prepared_files)
+    has_model = any(map(is_model, read)) or any(is_called_weights(Path(path.name)) for path in given)
+    tables = _handed_tables(job)
     for path in filterfalse(is_expected_answer, read):
         is_given = path in tables or is_input(path, root)
         is_derived = path in job.prepared_files and not (is_given or may_be_trained(path, has_model))

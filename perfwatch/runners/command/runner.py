@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from perfwatch.runners.command.data_files import root_of
 from perfwatch.runners.command.driven import TIDYING_S, DrivenProgram
 from perfwatch.runners.command.launch import launched
 from perfwatch.runners.command.self_timed import SelfTimedProgram, launch_variables, results_of
@@ -54,4 +55,6 @@ def survey(job: Job) -> Survey:
         started = started_files(launch.folder, job.environment().get("PATH"))
         calls_server = not servers.isdisjoint(called | called_ports(launch.folder))
     native = (*native_files(job), *built_outside(started))
-    return Survey(test_ids, job.used_files, folders, native, hash_variables(job), calls_server)
+    own = (file for file in job.used_files if file.is_relative_to(root_of(job)) and file.is_file())
+    written = tuple(file for file in own if file.stat().st_ctime > launch.began_at)
+    return Survey(test_ids, job.used_files, folders, native, hash_variables(job), calls_server, written)

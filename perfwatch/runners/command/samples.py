@@ -81,9 +81,21 @@ def loan_for(base: Job, head: Job, survey: Callable[[Job], Survey]) -> Loan | No
             continue
         tried.append(loan)
         with suppress(UnavailableError), loan.lent():
-            if _samples_read(replace(loan.base, used_files=survey(loan.base).used_files)) == picks.new:
+            if _reads_as_head(loan.base, survey(loan.base), head, picks):
                 return loan
     return None
+
+
+def _reads_as_head(base: Job, seen: Survey, head: Job, picks: Picks) -> bool:
+    """To name "*.jpg" proves nothing, if it opens none of them or looks in a folder that they have left."""
+    root = root_of(base)
+    listed = {folder.relative_to(root) for folder in seen.listed_folders if folder.is_relative_to(root)}
+    left = {name.parent for name in picks.old}.difference(*(name.parents for name in picks.new))
+    is_seen_to_open = not {root_of(head) / name for name in picks.new}.isdisjoint(head.used_files)
+    opens_none = {root / name for name in picks.new}.isdisjoint(seen.used_files)
+    if listed & left or (is_seen_to_open and opens_none):
+        return False
+    return _samples_read(replace(base, used_files=seen.used_files)) == picks.new
 
 
 def _with_lists(loan: Loan, head: Job, picks: Picks) -> Loan:

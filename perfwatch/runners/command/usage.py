@@ -24,6 +24,7 @@ class Survey(NamedTuple):
     native_files: tuple[Path, ...]
     variables_hash: str
     calls_server: bool
+    written_files: tuple[Path, ...]  # those of the used ones that it made itself, such as a cache
 
 
 def listing_into(folder: Path, environment: Mapping[str, str], is_survey: bool) -> dict[str, str]:

@@ -102,12 +102,13 @@ class Measurer(ExitStack):
             self._surveys[job.folder, job.name] = self._survey(job, say)
         survey = self._surveys[job.folder, job.name]
         prepared = tuple(self._preparer.written_among(job, survey.used_files))
+        made = (*prepared, *survey.written_files)
         job = replace(
             with_used_files(job, survey.used_files, survey.listed_folders),
             shared_files=(*survey.native_files, *prepared),
-            prepared_files=prepared,
-            tracked_data_hash=hash_tracked_data(job) if prepared else "",
-            untracked_files=hash_untracked(job, survey.used_files),
+            prepared_files=made,
+            tracked_data_hash=hash_tracked_data(job) if made else "",
+            untracked_files=hash_untracked(job, set(survey.used_files).difference(survey.written_files)),
             variables_hash=survey.variables_hash,
             calls_server=survey.calls_server,
         )

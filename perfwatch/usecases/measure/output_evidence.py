@@ -1,16 +1,17 @@
 """What the rules on outputs need beyond the comparison with the baseline."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from perfwatch.engine.derive import derive
 from perfwatch.engine.measurement import Measurement
-from perfwatch.engine.outputs import Outputs
+from perfwatch.engine.outputs import Differences, Outputs
 from perfwatch.errors import PerfwatchError
 from perfwatch.gate.rules.accuracy import tolerance
-from perfwatch.gate.rules.output_evidence import has_outputs, is_same_model, was_retrained
+from perfwatch.gate.rules.output_evidence import has_outputs, is_same_model, was_retrained, whole_comparison
+from perfwatch.gate.rules.retraining import changed_files, has_other_weights
 from perfwatch.metrics import RULES
 from perfwatch.runners.child.side import Side
 from perfwatch.runners.protocol import Say
@@ -45,6 +46,26 @@ class OutputEvidence(NamedTuple):
         if not (outputs and (outputs.baseline_error or 0) > RULES["outputs"].threshold):
             return run
         return _with_outputs(run, replace(outputs, parent=self._compared(run, parent_id).baseline))
+
+    def against_accepted(self, run: Run, accepted: Mapping[str, str | None]) -> Run:
+        """With the latest of those outputs that can meet today's. The history has the run of some."""
+        outputs = run.measurement.outputs
+        if not (outputs and outputs.figures):
+            return run
+        for key, run_id in reversed(list(accepted.items())):
+            if differences := self._from_accepted(run, replace(outputs, baseline=None), key, run_id):
+                return _with_outputs(run, replace(outputs, accepted=replace(differences, base=key)))
+        return run
+
+    def _from_accepted(self, run: Run, outputs: Outputs, key: str, run_id: str | None) -> Differences | None:
+        from perfwatch.runners.child.baseline_outputs import against_baseline, figures_kept
+
+        old = self._load(run_id).outputs if run_id else figures_kept(self.head.job, key)
+        if not old or changed_files(old, outputs) or has_other_weights(old, outputs):
+            return None
+        if run_id:
+            return whole_comparison(self._compared(run, run_id))
+        return against_baseline(self.head.job, outputs, old, None)
 
     def noting_a_repair(self, run: Run, partner: str | None, right_id: str, wrong_id: str) -> Run:
         """A fix moves the outputs as far as the fault did, but back to those from before it."""

@@ -1,6 +1,6 @@
 """What `run` pairs a new run with: its baseline, whenever the setup changed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -9,11 +9,12 @@ from perfwatch.engine.derive import derive
 from perfwatch.engine.measurement import Health, PairedProfiles
 from perfwatch.errors import PerfwatchError, explained
 from perfwatch.gate.rules.latency import is_beyond_a_slow_day
-from perfwatch.gate.rules.outputs import last_move
+from perfwatch.gate.rules.outputs import accepted_tensors, last_move
 from perfwatch.gate.rules.score import looks_worse
 from perfwatch.gate.rules.series import slowest_replaced
 from perfwatch.gate.series.acceptance import allowed_growth
 from perfwatch.gate.series.replay import Replay
+from perfwatch.history.store import History
 from perfwatch.runners.child.pairing import PairOutcome
 from perfwatch.runners.child.side import Side
 from perfwatch.runners.protocol import Say
@@ -43,6 +44,7 @@ class Needs(NamedTuple):
     predecessors: Sequence[str] = ()  # the last runs of the series that gave way to a new one
     last_move: tuple[str, str] | None = None  # of the outputs: the runs before and after
     parent: str | None = None  # on a branch, the run of the commit before
+    accepted: Mapping[str, str | None] = {}  # the keys of outputs that it accepts, and the run of each
 
 
 def needs_of(workspace: Workspace, run: Run) -> Needs:
@@ -55,18 +57,31 @@ def needs_of(workspace: Workspace, run: Run) -> Needs:
         own = [other for other in stored if not other.is_foreign(ancestors.in_ci)]
         replay = replay_up_to(ancestors, [*own, fresh], {})[fresh.series]
         replay.judged[-1] = with_predecessors(ancestors, replay.judged[-1])
-        on_branch = [sha for sha in run.commit.parents[:1] if sha != ancestors.start.sha]
-        parents = [other for other in history.runs(on_branch) if other.series == fresh.series]
+        on_branch = next((sha for sha in run.commit.parents[:1] if sha != ancestors.start.sha), None)
+        parent = _run_of_other_setup(history, on_branch, fresh)
+        judged = replay.judged[-1]
+        entries = judged.cases[0].accepted if judged.cases else judged.measured.entries
+        as_written = accepted_tensors(workspace.accepted)  # a replay names the commits of its own line
+        accepted = {
+            key: _run_of_other_setup(history, as_written.get(key), fresh) for key in accepted_tensors(entries)
+        }
     needs = Needs() if fresh.disturbed else _needs(replay, fresh.can_be_baseline(ancestors.in_ci))
-    judged, rule = replay.judged[-1], replay.policy.rules["score"]
+    rule = replay.policy.rules["score"]
     gone = () if judged.cases else judged.measured.gone
     pasts = [[point.run for point in case.earlier] for case in judged.cases] or [[other] for other in gone]
     return needs._replace(
         scores_worse=any(looks_worse(rule, past, run.measurement.score) for past in pasts),
         predecessors=[other.run_id for other in gone if other.series.gpu == fresh.series.gpu],
         last_move=last_move(replay.policy.rules["outputs"], judged.cases[0]) if judged.cases else None,
-        parent=parents[-1].run_id if parents and parents[-1].fingerprint != fresh.fingerprint else None,
+        parent=parent,
+        accepted=accepted,
     )
+
+
+def _run_of_other_setup(history: History, sha: str | None, fresh: RunSummary) -> str | None:
+    """The latest of that commit in the same series."""
+    runs = [run for run in history.runs([sha]) if run.series == fresh.series] if sha else []
+    return runs[-1].run_id if runs and runs[-1].fingerprint != fresh.fingerprint else None
 
 
 def _needs(replay: Replay, can_be_baseline: bool) -> Needs:
@@ -102,6 +117,7 @@ def with_evidence(measurer: Measurer, run: Run, head: Side, request: Request, sa
     run = evidence.against_predecessor(run, needs.predecessors, needs.partner)
     if needs.parent:
         run = evidence.against_parent(run, needs.parent)
+    run = evidence.against_accepted(run, needs.accepted)
     if needs.last_move:
         run = evidence.noting_a_repair(run, needs.partner, *needs.last_move)
     if needs.scores_worse:

@@ -15,6 +15,7 @@ Shape = tuple[int, ...]
 MADE_UP = "made-up"  # starts the name of inputs that are nobody's samples
 RANDOM = "random"  # trtexec's own
 _SEEDED = "seeded"  # those that format 2 made up
+OWN_MODEL = "its own model"  # as a reference
 _FEWEST_HIDDEN = 8
 MANY_SAMPLES = 8  # fewer may agree by chance
 
@@ -70,7 +71,7 @@ class Differences(Struct, frozen=True, kw_only=True, omit_defaults=True):
     renamed: dict[str, str] = {}
     non_finite: dict[str, tuple[int, int]] = {}  # expected and found, where there are new ones
     values_key: str | None = None  # finds the values at each `where` in the runner's own cache
-    base: str | None = None  # names the baseline that was compared
+    base: str | None = None  # names what was compared
     failure: str | None = None  # why there was no comparison
     on_same_samples: bool = False  # a program's baseline read today's
     has_seen_scores: bool = False  # those behind outputs that are only labels
@@ -156,6 +157,10 @@ class Outputs(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def reference_error(self) -> float | None:
         return self.reference.error if self.reference else None
+
+    @property
+    def would_show_a_wrong_export(self) -> bool:
+        return bool(self.reference and self.reference.error is not None and self.reference.base != OWN_MODEL)
 
     @property
     def baseline_error(self) -> float | None:

@@ -184,7 +184,7 @@ def test_it_says_what_is_wrong_now_though_the_latest_commit_passes(repo):
     found = {
         series["model"]: series for series in repo.perfwatch("history", "--format", "json").json["series"]
     }
-    assert {one["verdict"] for one in found.values()} == {"pass"}
+    assert {row["verdict"] for row in found.values()} == {"pass"}
     warnings = {model: one["warnings"] for model, one in found.items()}
     assert warnings == {"big": [], "creep": ["drift"], "hungry": ["device_memory"], "slow": []}
     for model, rule in (("creep", "drift"), ("hungry", "device_memory")):

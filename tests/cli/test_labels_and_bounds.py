@@ -61,7 +61,7 @@ def test_series_are_labelled_by_name_and_stay_the_same_series(repo, monkeypatch)
         measured = repo.perfwatch("run")
         assert measured.code == 0, measured.err
     found = repo.perfwatch("history", "--format=json").json["series"]
-    assert [(one["shapes"], one["dimensions"], len(one["points"])) for one in found] == [
+    assert [(series["shapes"], series["dimensions"], len(series["points"])) for series in found] == [
         ("1x4,1x4", "batch=1, length=4", 2),
         ("2x8,2x8", "batch=2, length=8", 2),
     ]
@@ -84,7 +84,7 @@ def test_names_and_the_opset_are_no_part_of_a_runs_id(tmp_path):
     assert (named.model_graph.dimensions, named.model_graph.opset) == ({"batch": 1, "length": 4}, 17)
     earlier = replace(named, model_graph=replace(named.model_graph, dimensions={}, opset=None))
     runs = [
-        Run(model="m", gpu="g", commit=Commit(sha="a"), measurement=one, recorded_at=None)
-        for one in (named, earlier)
+        Run(model="m", gpu="g", commit=Commit(sha="a"), measurement=measured, recorded_at=None)
+        for measured in (named, earlier)
     ]
     assert runs[0].compute_id() == runs[1].compute_id()

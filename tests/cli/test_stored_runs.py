@@ -20,7 +20,8 @@ def test_a_stored_run_reads_as_its_files_do(repo, corpus):
     repo.commit()
     new, old = (corpus / f"resnet18-a100-{case}" for case in ("qat", "qat-residual"))
     ids = [
-        repo.perfwatch("ingest", one, "--model", "m", "--format", "json").json["run_id"] for one in (old, new)
+        repo.perfwatch("ingest", folder, "--model", "m", "--format", "json").json["run_id"]
+        for folder in (old, new)
     ]
     repo.commit()
     for command in ("summary", "lint"):

@@ -20,7 +20,7 @@ def between(name, layer_type="kgen", read="s", wrote="p"):
 def test_real_transformers(corpus, case, count):
     layers = read_export([corpus / case]).layers
     found = unfused_attentions(layers)
-    assert [[layers[at].type for at in one] for one in found] == [["gemm", "kgen", "gemm"]] * count
+    assert [[layers[at].type for at in block] for block in found] == [["gemm", "kgen", "gemm"]] * count
 
 
 @pytest.mark.parametrize(

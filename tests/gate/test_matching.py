@@ -140,7 +140,9 @@ def test_scattered_edits_in_repeated_blocks_shift_no_pair(seed):
         at = 5 * block
         edit = noise.choice(["insert", "insert a copy", "remove", "widen"])
         if edit == "insert":
-            edited[at + 3 : at + 3] = [conv(f"new{at}.{one}", 5) for one in range(noise.choice([1, 5, 12]))]
+            edited[at + 3 : at + 3] = [
+                conv(f"new{at}.{number}", 5) for number in range(noise.choice([1, 5, 12]))
+            ]
         elif edit == "insert a copy":
             edited.insert(at + 1, conv(f"new{at}"))
         elif edit == "remove":
@@ -154,7 +156,9 @@ def test_scattered_edits_in_repeated_blocks_shift_no_pair(seed):
 
 def test_a_fusion_lost_in_every_block_is_found_without_names():
     fused = [conv(f"c{block}", 1 + 2 * (block % 2), activation="RELU") for block in range(600)]
-    split = [step for one in fused for step in (conv(one.name, one.kernel), pointwise(f"r{one.name}"))]
+    split = [
+        step for layer in fused for step in (conv(layer.name, layer.kernel), pointwise(f"r{layer.name}"))
+    ]
     found = partners(anonymous(chain(fused), 1), anonymous(chain(split), 2))
     assert found == {at: (2 * at, 2 * at + 1) for at in range(600)}
 

@@ -152,7 +152,7 @@ def test_a_sound_leg_counts_until_all_its_series_are_measured_again(tmp_path, ag
     for attempt, series in ((1, {"a", "b"}), (2, again)):
         one = handed_on()
         replace(one, job=replace(one.job, attempt=attempt), series=frozenset(series)).write(tmp_path)
-    assert [one.job.attempt for one in read_legs(tmp_path)[0]] == kept
+    assert [leg.job.attempt for leg in read_legs(tmp_path)[0]] == kept
 
 
 def test_a_cut_off_artifact_is_a_problem(tmp_path):

@@ -77,8 +77,8 @@ class Machines:
         }
 
     def close(self):
-        for one in self._workers.values():
-            one.shutdown()
+        for worker in self._workers.values():
+            worker.shutdown()
 
 
 @pytest.fixture(scope="session")

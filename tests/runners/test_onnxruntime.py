@@ -54,8 +54,8 @@ def residual(named=True):
         node("Flatten", ["c3"], ["flat"], "flatten"),
         node("MatMul", ["flat", "w4"], ["y"], "head"),
     ]
-    for one in () if named else nodes:
-        one.name = ""
+    for unnamed in () if named else nodes:
+        unnamed.name = ""
     weights = {
         "w1": (16, 3, 3, 3),
         "b1": (16,),

@@ -154,7 +154,8 @@ def test_a_branch_that_retrained_is_judged_whole_against_its_last_commit(land, r
 def test_other_operators_at_another_size_do_not_pass_unseen(land, activation, outcome):  # noqa: F811
     for side, operator in ((8, "Relu"), (6, activation)):
         nodes = [node("Conv", ["x", "w"], ["a"]), node(operator, ["a"], ["y"])]
-        result = land(serialized(nodes, {"x": [1, 3, side, side]}, {"w": drawn(0, 4, 3, 3, 3)}))[2]
+        model = serialized(nodes, {"x": [1, 3, side, side]}, {"w": drawn(0, 4, 3, 3, 3)})
+        result = land(model, "reference = true")[2]
     assert (result["verdict"], check(result, "outputs")["status"]) == (outcome, "skipped")
 
 

@@ -66,7 +66,7 @@ def test_each_version_is_offered_only_what_it_has(tried, trtexec, major, precisi
     trtexec.set(major, "fp32")
     result = tried()
     keys = ("precision", "optimization_level", "tiling_optimization_level", "max_aux_streams")
-    values = {key: [one[key] for one in column(result, "settings") if key in one] for key in keys}
+    values = {key: [tried[key] for tried in column(result, "settings") if key in tried] for key in keys}
     assert list(values.values()) == [precisions, [5], tiling, [4]]
     failed = [variant for variant in result["variants"] if variant["status"] == "failed"]
     assert [variant["settings"]["precision"] for variant in failed] == precisions * (major == 11)

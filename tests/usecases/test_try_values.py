@@ -42,7 +42,7 @@ def test_a_path_starts_at_the_current_folder_and_else_at_the_settings(tmp_path, 
         file.touch()
     monkeypatch.chdir(here)
     typed = [f"onnx=./q.onnx,../q.onnx,top.onnx,{here}/q.onnx", "onnx=a, b.onnx", "trtexec=../top.onnx"]
-    assert [value for one in parse_variations(typed, tmp_path) for value in one.values()] == [
+    assert [value for variation in parse_variations(typed, tmp_path) for value in variation.values()] == [
         *("exports/q.onnx", "q.onnx", "top.onnx", f"{here}/q.onnx", "exports/a, b.onnx", "./top.onnx")
     ]
 

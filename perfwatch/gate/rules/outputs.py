@@ -124,10 +124,11 @@ def check_against_predecessor(rule: Rule, base: Engine, head: Engine) -> Check |
         return _check(rule if is_same else rule.leniently, base, head, whole, None)
     if not (is_same and old.figures and new.figures):
         return None
-    if old.operators_hash != new.operators_hash and new.reference_error is None:
+    if old.operators_hash != new.operators_hash and not new.would_show_a_wrong_export:
         raise MissingData(
             "The operators changed but not the weights, and the old model cannot take inputs of the new "
-            "shape to compare outputs. Change the shape in a pull request of its own, or set a `reference`."
+            "shape to compare outputs. Change the shape in a pull request of its own, or set a `reference` "
+            "from PyTorch. If the shape itself changed them, lower `outputs` to `warn` for this commit."
         )
     return skipped(rule, "the old model cannot take inputs of the new shape")
 
@@ -188,12 +189,12 @@ def _with_rms(found: OutputFinding, head: Outputs) -> OutputFinding:
 
 def _unmet(rule: Rule, base: Measurement, head: Measurement) -> Check:
     """A changed model must not pass unremarked, nor at all where the rule could have failed it."""
-    has_reference = head.outputs and head.outputs.reference_error is not None
+    has_reference = head.outputs and head.outputs.would_show_a_wrong_export
     is_program = head.outputs and head.outputs.data_files is not None  # which nearly every commit changes
     if not (is_same_model(base, head) or has_reference or is_program) and was_retrained(base, head) is False:
         raise MissingData(
             "The graph changed but not the weights, and the baseline could not be run to compare outputs. "
-            "Have `prepare` make the model, keep the cache between jobs, or set a `reference`."
+            "Have `prepare` make the model, keep the cache between jobs, or set a `reference` from PyTorch."
         )
     check = skipped(rule, "the baseline could not be run, and figures alone vouch for nothing")
     return check if is_same_model(base, head) else replace(check, status="warn")

@@ -105,12 +105,12 @@ def infer_as_baseline_did(
 ) -> str | None:
     """Give the head's session no more than the baseline took. None where that was all of its samples."""
     store = OutputStore(job.cache_dir)
-    if not ((taken := store.find(head.cache_key, Taken)) and (expected := store.find(base_key, Packed))):
+    if not (taken := store.find(head.cache_key, Taken)):
         return None
     attempts = []
     for filler in (1, 0):  # what is multiplied, and what is added
         samples = SharedSamples(job, taken.fed, taken.shapes, base_inputs, filler)
-        if not samples.are_cut_down:
+        if not (samples.are_cut_down and (expected := store.find(base_key, Packed))):
             return None
         found = infer_batches(session, samples.batches(len(taken.tensors.batches)), samples.batch_size)
         error = compare_outputs(expected.unpacked(), found, True, taken.hints).differences.error

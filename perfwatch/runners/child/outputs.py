@@ -6,7 +6,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from perfwatch.engine.measurement import Measurement
-from perfwatch.engine.outputs import MADE_UP, Differences, Outputs
+from perfwatch.engine.outputs import MADE_UP, OWN_MODEL, Differences, Outputs
 from perfwatch.engine.tensors.compare import IGNORED
 from perfwatch.engine.tensors.figures import figures_of
 from perfwatch.engine.tensors.inferred import Hint, Inferred
@@ -170,4 +170,5 @@ def _against_reference(job: Job, taken: Taken, samples: Samples, reporter: Repor
     if not (differences := store.find(key, Differences)):
         expected = reference.outputs(taken.tensors.unpacked(), reporter)
         store.keep(key, differences := compare_taken(job, expected, taken, key))
-    return differences
+    is_own = job.model.reference in (True, job.model.onnx)
+    return replace(differences, base=OWN_MODEL) if is_own else differences

@@ -25,7 +25,9 @@ class Strict:
 
 def checked(real, fake, first=()):
     def call(*arguments, **keywords):
-        if not any(_accepts(one, (*first, *arguments), keywords) for one in _overloads(real.__doc__)):
+        if not any(
+            _accepts(overload, (*first, *arguments), keywords) for overload in _overloads(real.__doc__)
+        ):
             raise TypeError(f"incompatible arguments {arguments} {keywords} for: {real.__doc__[:300]}")
         return fake(*arguments, **keywords)
 
@@ -56,7 +58,7 @@ def _is(value, kind):
     if inner := re.fullmatch(r"[\w.]*(?:List|Sequence|list)\[(.*)\]", kind):
         return isinstance(value, list | tuple) and all(_is(item, inner[1]) for item in value)
     if " | " in kind:
-        return any(_is(value, one) for one in kind.split(" | "))
+        return any(_is(value, choice) for choice in kind.split(" | "))
     name = re.split(r"\.|::", kind)[-1]
     if name in ("int", "SupportsInt", "SupportsIndex"):
         return type(value) is int

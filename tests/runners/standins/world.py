@@ -65,4 +65,4 @@ def recording(folder):
         return next(Path(folder).glob(f"*.{suffix}.json")).read_text()
 
     rows = [(row["name"], row["averageMs"]) for row in json.loads(read("profile"))[1:]]
-    return read("graph"), rows, [one["computeMs"] for one in json.loads(read("timing"))]
+    return read("graph"), rows, [inference["computeMs"] for inference in json.loads(read("timing"))]

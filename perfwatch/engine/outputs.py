@@ -10,7 +10,7 @@ OutputKind = Literal[
     "values", "probabilities", "scores beside coordinates", "masked logits", "detections", "picture", "labels"
 ]
 # How weights changed without training.
-Untrained = Literal["rescaled", "pruned", "quantised anew", "resized", "initialised"]
+Untrained = Literal["rescaled", "pruned", "quantised anew", "resized", "initialised", "unloaded"]
 Shape = tuple[int, ...]
 MADE_UP = "made-up"  # starts the name of inputs that are nobody's samples
 RANDOM = "random"  # trtexec's own

@@ -18,7 +18,7 @@ _DEEPEST = 8
 _LONGEST_RECORD = 8
 # These say which code ran and how long it took, not what it computed.
 _STAMP = re.compile(
-    r"(?i:(^|[\W_])(version|revision|commit)$|^(took|elapsed|latency)(_|$)"
+    r"(?i:(^|[\W_])(version|revision|commit)$|^(took|elapsed|latency|timings?)(_|$)|^fps$|^(duration|time)_(m?s|sec)$"
     r"|^(processing|inference|response|execution)_?(time|duration|ms))|[a-z]Version$"
 )
 # Libraries return these, so the program's own code need not write them.
@@ -152,11 +152,17 @@ def _as_columns(value: Any, written: Collection[str]) -> Any:
     records = [_as_plain(item, written) for item in value]
     if _is_table(records):
         return records
+    if isinstance(value, list) and all(map(_has_only_scalars, records)):
+        records = [{_Field(f"column{at}"): item for at, item in enumerate(record)} for record in records]
     if records and all(
         isinstance(record, Mapping) and record.keys() == records[0].keys() for record in records
     ):
         return {key: [record[key] for record in records] for key in records[0]}
     return value
+
+
+def _has_only_scalars(value: object) -> bool:
+    return isinstance(value, tuple) and all(isinstance(item, str | Real) for item in value)
 
 
 def _is_record(value: object) -> bool:

@@ -16,7 +16,7 @@ _STORAGE = re.compile(r"[^/]*/data/(\d+)")
 
 
 def tensors_in(path: Path) -> Iterator[tuple[str, NDArray[Any]]]:
-    """With their names. Types that NumPy lacks come as bytes. Nothing for a file in any other form."""
+    """With their names. BF16 comes as FP32, and what is no float as bytes. None for another form."""
     if path.suffix == ".npy":
         yield "", np.load(path, mmap_mode="r")
     elif path.suffix == ".npz":
@@ -34,7 +34,7 @@ def _of_safetensors(path: Path) -> Iterator[tuple[str, NDArray[Any]]]:
     for name, entry in json.loads(content[8:start].tobytes()).items():
         if name != "__metadata__":
             first, end = (start + offset for offset in entry["data_offsets"])
-            yield name, content[first:end].view(_FLOATS.get(entry["dtype"], "u1"))
+            yield name, _typed(content[first:end], entry["dtype"])
 
 
 def _of_pytorch(path: Path) -> Iterator[tuple[str, NDArray[Any]]]:
@@ -43,10 +43,13 @@ def _of_pytorch(path: Path) -> Iterator[tuple[str, NDArray[Any]]]:
             with archive.open(index) as file:
                 types = _StorageTypes(file).read()
             for storage in filter(None, map(_STORAGE.fullmatch, archive.namelist())):
-                yield (
-                    "",
-                    np.frombuffer(archive.read(storage[0]), _FLOATS.get(types.get(storage[1], ""), "u1")),
-                )
+                yield "", _typed(np.frombuffer(archive.read(storage[0]), np.uint8), types.get(storage[1], ""))
+
+
+def _typed(content: NDArray[np.uint8], dtype: str) -> NDArray[Any]:
+    if dtype in ("BF16", "BFloat16"):
+        return (content.view("<u2").astype(np.uint32) << 16).view(np.float32)
+    return content.view(_FLOATS.get(dtype, "u1"))
 
 
 class _Inert(dict[object, object]):

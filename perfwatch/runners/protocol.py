@@ -49,6 +49,7 @@ class Job(Struct, frozen=True, kw_only=True):
     was_left_in_place: bool = False  # `prepare` ran, and did not write the model
     sources_hash: str = ""  # of a program, before its `prepare` ran
     prepare_variables: tuple[str, ...] = ()  # the names of those that its `prepare` may read
+    read_by_prepare: tuple[Path, ...] = ()  # as far as its Pythons tell
     min_inferences: int = 0  # that a budget needs to have timed
     # What a program's survey adds.
     used_files: tuple[Path, ...] = ()  # that it was seen to load or read

@@ -79,6 +79,13 @@ def test_the_models_own_threshold_decides_which_box_may_go():
     assert (errors[0], errors[1] > FP16_TOLERANCE) == (0, True)
 
 
+@pytest.mark.parametrize("scores", [[0.991], [0.95, 0.9], [0.95, 0.9, 0.8]])
+def test_the_weakest_of_a_few_sure_detections_is_judged(scores):
+    rows = changed(detections(np.random.default_rng(0), len(scores)), (slice(None), 4), scores)
+    for wrong in (changed(rows, (-1, slice(4)), rows[-1, :4] / 4), changed(rows, (-1, 5), 99), rows[:-1]):
+        assert worst(rows, wrong).error > FP16_TOLERANCE
+
+
 def test_the_best_few_may_trade_their_last_place():
     scores, labels = np.array([[0.6, 0.2, 0.1, 0.03001]]), np.array([[7, 3, 9, 1]])
     hints = {"p": Hint(None, "picked"), "c": Hint("choice", "picked")}

@@ -8,10 +8,12 @@ import zipfile
 from collections import OrderedDict
 from datetime import datetime
 
+import ml_dtypes
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
+from perfwatch.readers.checkpoints import tensors_in
 from perfwatch.runners.command.data_hash import hash_values
 
 
@@ -86,3 +88,10 @@ def test_a_file_in_another_form_counts_by_its_bytes(tmp_path, name):
         (tmp_path / name).write_bytes(content)
         hashes.add(hash_values(tmp_path / name))
     assert len(hashes) == 3
+
+
+def test_bf16_is_read_as_its_values(tmp_path):
+    weights = np.array([1.5, -0.0078125, 3e38], ml_dtypes.bfloat16)
+    save_file({"w": weights}, tmp_path / "net.safetensors")
+    [(_, found)] = tensors_in(tmp_path / "net.safetensors")
+    assert found.tolist() == weights.astype(np.float32).tolist()

@@ -595,3 +595,50 @@ def test_a_layer_that_its_checkpoint_did_not_reach_is_no_training(land, before, 
         result = land(serialized(nodes, {"x": [4, 8]}, {"w": drawn(0, 8, 32), "head": head}))[2]
     outputs = check(result, "outputs")
     assert (outputs["status"], "checkpoint" in outputs["note"]) == (status, status == "fail")
+
+
+EXPORT = """
+import numpy, onnx
+model, saved = onnx.load("untrained.onnx"), dict(numpy.load("weights.npz"))
+{}
+for tensor in model.graph.initializer:
+    if tensor.name in saved:
+        tensor.raw_data = saved[tensor.name].T.astype("f").tobytes()
+onnx.save(model, "made.onnx")
+"""
+
+
+def checkpoint(dtype="f", **tensors):
+    np.savez(file := io.BytesIO(), **{name: tensor.astype(dtype) for name, tensor in tensors.items()})
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "edit", "head_seed", "status"),
+    [
+        ("f", "del saved['head']", 1, "fail"),
+        ("f2", "del saved['w']", 1, "fail"),
+        ("f", "saved = {}", 1, "fail"),
+        ("f", "", 2, "warn"),
+        ("f", "saved['head'] = saved['average']", 1, "warn"),
+        ("f", "saved['head'] = saved['head'] + numpy.load('lora_weights.npz')['delta']", 1, "warn"),
+    ],
+    ids=["a key", "of FP16", "all keys", "retrained", "another of its tensors", "an adapter"],
+)
+def test_what_the_checkpoint_still_has_was_not_trained_away(repo, land, dtype, edit, head_seed, status):  # noqa: F811
+    nodes = [node("MatMul", ["x", "w"], ["a"]), node("MatMul", ["a", "head"], ["y"])]
+    untrained = serialized(nodes, {"x": [4, 8]}, {"w": drawn(5, 8, 32), "head": drawn(6, 32, 2)})
+    settings = SETTINGS.replace("model.onnx", "made.onnx") + f'prepare = "{sys.executable} export.py"'
+    for code, seed in (("", 1), (edit, head_seed)):
+        files = {
+            "perfwatch.toml": settings,
+            "export.py": EXPORT.format(code),
+            "untrained.onnx": untrained,
+            "weights.npz": checkpoint(
+                dtype, w=drawn(0, 32, 8), head=drawn(seed, 2, 32), average=drawn(3, 2, 32)
+            ),
+            "lora_weights.npz": checkpoint(delta=drawn(4, 2, 32)),
+        }
+        result = land(untrained, **files)[2]
+    outputs = check(result, "outputs")
+    assert (outputs["status"], "checkpoint" in outputs["note"]) == (status, status == "fail")

@@ -207,6 +207,11 @@ CHANGES = {
         bench("[0.5, 1.0]", "open('net.plan').read()") | {"net.plan": "b"},
         "fail",
     ),
+    "dicts become tuples": (
+        bench("[{'label': 'cat', 'score': 0.7}, {'label': 'dog', 'score': 0.2}]"),
+        bench("[('cat', 0.7), ('dog', 0.2)]"),
+        "warn",
+    ),
     "a ranking at a tie": (
         ranking([7, 3, 9], [0.6, 0.2001, 0.2]),
         ranking([7, 9, 3], [0.6, 0.2001, 0.2]),

@@ -15,6 +15,7 @@ _TWIN_ROW = 0.02  # and rows this near differ by rounding alone
 _MATCHED_COLUMNS = 8  # of each output
 _SCORE_SLACK = 0.05  # of a logit: what FP16 may move a score by
 _USUAL_THRESHOLD = 0.5  # few are higher
+_FEWEST_RANKED = 3  # with fewer rows, the last is no cut through a longer ranking
 _RIVAL_OVERLAP = 0.4
 # Rounding picks the other class where two score nearly the same, which is rare.
 _TIED_SHARE, _FEWEST_FOR_A_TIE, _SUREST_TIE = 0.005, 20, 0.55
@@ -232,12 +233,16 @@ def _is_at_cut(
     scores, theirs, slack = own.table[:, column], other.table[:, column], _slack(score)
     if score <= 0 or score > min(scores.min(), theirs.min(initial=1)) + slack:
         return False
-    if len(scores) == len(theirs) and score >= theirs.min() - slack:
+    # A fault in a box or a class leaves the score as it was, and another candidate's is never quite that.
+    is_traded = len(scores) == len(theirs) >= _FEWEST_RANKED and score >= theirs.min() - slack
+    if is_traded and (score <= _USUAL_THRESHOLD or score not in theirs):
         return True
     if thresholds:
         return any(abs(score - threshold) <= slack for threshold in thresholds)
     is_round = abs(score - round(score * 20) / 20) <= slack / 4 and score < 0.95
-    return is_round or (score <= _USUAL_THRESHOLD and len(scores) >= 10)
+    if score > _USUAL_THRESHOLD + slack:  # then only where the other scores show rounding
+        return is_round and not np.isin(theirs, scores).all()
+    return is_round or len(scores) >= 10
 
 
 def _has_rival(row: Array, others: Array, score: int) -> bool:

@@ -20,10 +20,12 @@ def _bounds(dims: Sequence[int]) -> Iterator[float]:
     if len(dims) == 2:
         yield 1 / math.sqrt(dims[0])  # an exporter transposed it
         yield math.sqrt(6 / sum(dims))  # Xavier's, in MultiheadAttention
+    if len(dims) == 3:
+        yield from (math.sqrt(gates / dims[1]) for gates in (3, 4))  # of a GRU and an LSTM
 
 
 def _deviations(dims: Sequence[int]) -> Iterator[float]:
-    yield 0.02  # Transformers and timm
+    yield from (0.02, 0.01)  # Transformers and timm; the heads of torchvision
     if len(dims) == 2:
         yield 1.0  # an embedding
     else:

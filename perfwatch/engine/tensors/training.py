@@ -27,6 +27,7 @@ class Probe(NamedTuple):
 
     matrix_hash: str
     matrix_size: int
+    matrix_rows: int
     fraction_bits: int | None  # None for whole numbers
     values: Array
     marks: Array  # see `marks_of`
@@ -82,6 +83,34 @@ def how_untrained(old: Sequence[Probe], new: Sequence[Probe]) -> Untrained | Non
     return next((how for how in ways if how in found), None)
 
 
+def holds(saved: Array, probes: Sequence[Probe]) -> bool:
+    """Whether one of those matrices was made from a checkpoint's tensor, whose shape need not be known."""
+    values, bits = saved.ravel(), np.finfo(saved.dtype).nmant
+    marks = marks_of(values, values.size)
+    for probe in probes:
+        if _has_values_of(Probe("", values.size, 1, bits, values[:0], marks, 0), probe):
+            return True
+        if probe.matrix_size != values.size:
+            continue
+        for rows in {probe.matrix_rows, values.size // probe.matrix_rows}:
+            crossings = values[probed_places([rows], values.size)].astype(np.float64)
+            if list(_explanations(Probe("", values.size, rows, bits, crossings, marks, 0), probe)):
+                return True
+    return False
+
+
+def _has_values_of(first: Probe, second: Probe) -> bool:
+    """The larger has all the values of the smaller, in any order."""
+    smaller, larger = sorted((first, second), key=lambda probe: probe.matrix_size)
+    marks = _marks_within(smaller, larger)
+    return len(marks) >= _FEWEST_SPARE and set(larger.marks.tolist()).issuperset(marks.tolist())
+
+
+def _marks_within(smaller: Probe, larger: Probe) -> Array:
+    marks: Array = smaller.marks[smaller.marks <= _highest_mark(larger.matrix_size)]
+    return marks
+
+
 def _was_reset(of_its_size: Sequence[Probe], initial: Probe) -> bool:
     """It took the place of a trained one, as when a checkpoint's key no longer fits its layer."""
     layouts = (values for old in of_its_size for values in (old.values, old.values.T))
@@ -97,11 +126,9 @@ def _was_reset(of_its_size: Sequence[Probe], initial: Probe) -> bool:
 def _is_resized(old: Probe, new: Probe) -> bool:
     """The smaller has only values of the larger, as when channels are cut out or rows are added."""
     smaller, larger = sorted((old, new), key=lambda probe: probe.matrix_size)
-    marks = smaller.marks[smaller.marks <= _highest_mark(larger.matrix_size)]
-    is_telling = smaller.matrix_size < larger.matrix_size and len(marks) >= _FEWEST_SPARE
     # More new values than a few rows have may be trained ones, fused with those that were not.
-    has_few_new = len(new.marks) <= _MOST_GROWTH * len(marks) or new is smaller
-    return is_telling and has_few_new and set(larger.marks.tolist()).issuperset(marks.tolist())
+    has_few_new = len(new.marks) <= _MOST_GROWTH * len(_marks_within(smaller, larger)) or new is smaller
+    return smaller.matrix_size < larger.matrix_size and has_few_new and _has_values_of(old, new)
 
 
 def _explanations(old: Probe, new: Probe) -> Iterator[Untrained | None]:

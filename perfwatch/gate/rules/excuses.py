@@ -10,12 +10,13 @@ from perfwatch.gate.rules.retraining import (
 )
 
 _RUINED = 0.5  # beyond this, an error says little about how far a repair must move an output
-_TO_CHECK = {
-    "rescaled": "check a batch norm's statistics",
-    "resized": "check which rows were kept or added",
-    "pruned": "fine-tune them",
-    "quantised anew": "check the calibration data",
-    "initialised": "check that the checkpoint is loaded, and that its keys fit the layers",
+_NOT_TRAINED = {
+    "rescaled": "they were only rescaled, and not trained: check a batch norm's statistics",
+    "resized": "they were only resized, and not trained: check which rows were kept or added",
+    "pruned": "they were only pruned, and not trained: fine-tune them",
+    "quantised anew": "they were only quantised anew, and not trained: check the calibration data",
+    "initialised": "they have a new layer's random values: check that the checkpoint's keys fit the layers",
+    "unloaded": "the checkpoint still has the old ones: check that `prepare` loads it, and that its keys fit",
 }
 
 
@@ -36,9 +37,7 @@ def faults_among(
         has_other_cause = changed_files(base, head) or have_tables_only_grown(base, head)
         if differences.untrained and moved and not has_other_cause:
             unexplained = list(moved)
-            notes = [
-                f"they were only {differences.untrained}, and not trained: {_TO_CHECK[differences.untrained]}"
-            ]
+            notes = [_NOT_TRAINED[differences.untrained]]
     faults = [
         name
         for name, found in moved.items()

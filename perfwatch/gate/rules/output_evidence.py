@@ -153,7 +153,8 @@ def what_changed(base: Measurement, head: Measurement) -> str:
         return "no weights or data that it reads changed"
     if not retrained:
         return "the graph changed, but not the weights"
-    if new.was_prepared and may_be_redrawn(old, new):
+    is_explained = bool(new.baseline and new.baseline.untrained)
+    if new.was_prepared and may_be_redrawn(old, new) and not is_explained:
         return (
             "all the weights changed. If `prepare` draws them at random, no wrong graph can fail: "
             "seed it, as with torch.manual_seed(0)"

@@ -70,6 +70,7 @@ class WeightScan:
         return Probe(
             matrix_hash,
             self._count,
+            self._dims[0],
             None if "int" in self._dtype else FRACTION_BITS[self._dtype],
             np.concatenate(self._probed).reshape(self._places.shape),
             np.concatenate(self._marks),

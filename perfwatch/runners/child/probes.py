@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from perfwatch.engine.outputs import Outputs, Untrained
 from perfwatch.engine.tensors.training import Probe, how_untrained
+from perfwatch.runners.child.checkpoint_use import leaves_checkpoint_out
 from perfwatch.runners.output_store import OutputStore
 from perfwatch.runners.protocol import Job
 from perfwatch.runs.run import digest
@@ -15,6 +16,7 @@ from perfwatch.runs.run import digest
 class _KeptProbe(Struct, array_like=True):
     matrix_hash: str
     matrix_size: int
+    matrix_rows: int
     fraction_bits: int | None
     rows: int
     values: bytes
@@ -23,14 +25,22 @@ class _KeptProbe(Struct, array_like=True):
 
     @classmethod
     def of(cls, probe: Probe) -> "_KeptProbe":
-        matrix_hash, size, bits, values, marks, from_initial = probe
+        matrix_hash, size, rows, bits, values, marks, from_initial = probe
         packed = values.astype(np.float32).tobytes()
-        return cls(matrix_hash, size, bits, len(values), packed, marks.tobytes(), from_initial)
+        return cls(matrix_hash, size, rows, bits, len(values), packed, marks.tobytes(), from_initial)
 
     def unpacked(self) -> Probe:
         values = np.frombuffer(self.values, np.float32).reshape(self.rows, -1).astype(np.float64)
         marks = np.frombuffer(self.marks, np.uint32)
-        return Probe(self.matrix_hash, self.matrix_size, self.fraction_bits, values, marks, self.from_initial)
+        return Probe(
+            self.matrix_hash,
+            self.matrix_size,
+            self.matrix_rows,
+            self.fraction_bits,
+            values,
+            marks,
+            self.from_initial,
+        )
 
 
 class _KeptProbes(Struct):
@@ -48,8 +58,10 @@ def has_probes(job: Job, weights_hash: str) -> bool:
 def untrained_change(job: Job, base: Outputs, head: Outputs) -> Untrained | None:
     """None also where the cache lacks either side's."""
     old, new = _probes(job, base), _probes(job, head)
+    if not (old and new):
+        return None
     with np.errstate(all="ignore"):
-        return how_untrained(old, new) if old and new else None
+        return how_untrained(old, new) or ("unloaded" if leaves_checkpoint_out(job, old, new) else None)
 
 
 def _probes(job: Job, outputs: Outputs) -> list[Probe]:

@@ -28,7 +28,7 @@ class _Ran(NamedTuple):
     job: Job  # as it was written
     began_ns: int  # by the file system's clock, which lags behind ours
     ended_ns: int
-    usage: Usage | None  # watched only for a program, or where its products may be kept
+    usage: Usage | None  # None where an old commit's wrote outside its tree
 
 
 class Preparer:
@@ -56,7 +56,7 @@ class Preparer:
         # An old commit's ran with today's packages, so it may not be what its sources stand for.
         if products and not (is_kept or job.old_tree or job.was_left_in_place):
             products.keep(ran.usage, ran.began_ns)
-        return replace(job, prepare_variables=ran.usage.variables)
+        return replace(job, prepare_variables=ran.usage.variables, read_by_prepare=ran.usage.files)
 
     def written_among(self, job: Job, files: Iterable[Path]) -> list[Path]:
         """Those that its `prepare` wrote."""
@@ -94,11 +94,9 @@ class Preparer:
             began_ns = scratch.stat().st_mtime_ns
             if job.old_tree and _lies_outside(job):
                 job = _prepared_aside(job, job.old_tree.root / _OUTSIDE, scratch, began_ns, say)
-            elif job.model.is_program or (job.model.sources and not job.old_tree):
+            else:
                 prepare(job, say, listing_into(scratch, job.environment(), is_survey=True))
                 usage = _usage_of(job, scratch)
-            else:
-                prepare(job, say)
             (scratch / "ended").touch()
             ended_ns = (scratch / "ended").stat().st_mtime_ns
         self._ran[job.folder, job.model.prepare or ""] = _Ran(written, began_ns, ended_ns, usage)

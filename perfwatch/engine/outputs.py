@@ -10,7 +10,7 @@ OutputKind = Literal[
     "values", "probabilities", "scores beside coordinates", "masked logits", "detections", "picture", "labels"
 ]
 # How weights changed without training.
-Untrained = Literal["rescaled", "pruned", "quantised anew", "resized", "initialised", "unloaded"]
+Untrained = Literal["rescaled", "pruned", "quantised anew", "resized", "initialised", "remade"]
 Shape = tuple[int, ...]
 MADE_UP = "made-up"  # starts the name of inputs that are nobody's samples
 RANDOM = "random"  # trtexec's own
@@ -120,6 +120,7 @@ class Outputs(Struct, frozen=True, kw_only=True, omit_defaults=True):
     weights_by_output: dict[str, str] = {}  # a hash of those that reach each
     operators_hash: str | None = None  # of how many of each type the graph has
     was_prepared: bool = False  # a `prepare` command made the weights
+    ingredients: tuple[str, ...] = ()  # a short hash of each checkpoint and data file that it read
     data_files: dict[str, DataFiles] | None = None  # a program's other weights and data, by suffix
     model_types: tuple[str, ...] = ()  # the narrow types that the ONNX file itself rounds to
     reference: Differences | None = None

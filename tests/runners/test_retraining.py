@@ -606,6 +606,7 @@ for tensor in model.graph.initializer:
         tensor.raw_data = saved[tensor.name].T.astype("f").tobytes()
 onnx.save(model, "made.onnx")
 """
+MERGE = "saved['head'] = saved['head'] + numpy.load('lora_weights.npz')['delta']"
 
 
 def checkpoint(dtype="f", **tensors):
@@ -621,24 +622,42 @@ def checkpoint(dtype="f", **tensors):
         ("f", "saved = {}", 1, "fail"),
         ("f", "", 2, "warn"),
         ("f", "saved['head'] = saved['average']", 1, "warn"),
-        ("f", "saved['head'] = saved['head'] + numpy.load('lora_weights.npz')['delta']", 1, "warn"),
+        ("f", MERGE, 1, "warn"),
     ],
     ids=["a key", "of FP16", "all keys", "retrained", "another of its tensors", "an adapter"],
 )
-def test_what_the_checkpoint_still_has_was_not_trained_away(repo, land, dtype, edit, head_seed, status):  # noqa: F811
+def test_the_same_checkpoints_give_no_training(land, dtype, edit, head_seed, status):  # noqa: F811
+    outputs = check(exported_twice(land, "", edit, dtype, head_seed), "outputs")
+    assert (outputs["status"], "checkpoint" in outputs["note"]) == (status, status == "fail")
+
+
+@pytest.mark.parametrize(
+    ("after", "status"), [(MERGE + " * 8", "fail"), (MERGE + " * 8  # after loss.backward()", "warn")]
+)
+def test_an_adapter_that_is_merged_wrongly_is_no_training(land, after, status):  # noqa: F811
+    assert check(exported_twice(land, MERGE, after), "outputs")["status"] == status
+
+
+def test_a_layer_that_a_new_size_leaves_at_random_does_not_pass(land):  # noqa: F811
+    nodes = [node("MatMul", ["x", "w"], ["a"]), node("MatMul", ["a", "head"], ["y"])]
+    weights = {"w": as_linear_starts(0, 6, 32), "head": drawn(6, 32, 2)}
+    result = exported_twice(land, "", "del saved['w']", last=serialized(nodes, {"x": [4, 6]}, weights))
+    assert (result["verdict"], "random values" in result["reason"]) == ("unjudged", True)
+
+
+def exported_twice(land, before, after, dtype="f", head_seed=1, last=None):  # noqa: F811
     nodes = [node("MatMul", ["x", "w"], ["a"]), node("MatMul", ["a", "head"], ["y"])]
     untrained = serialized(nodes, {"x": [4, 8]}, {"w": drawn(5, 8, 32), "head": drawn(6, 32, 2)})
     settings = SETTINGS.replace("model.onnx", "made.onnx") + f'prepare = "{sys.executable} export.py"'
-    for code, seed in (("", 1), (edit, head_seed)):
+    for code, seed, model in ((before, 1, untrained), (after, head_seed, last or untrained)):
         files = {
             "perfwatch.toml": settings,
             "export.py": EXPORT.format(code),
-            "untrained.onnx": untrained,
+            "untrained.onnx": model,
             "weights.npz": checkpoint(
                 dtype, w=drawn(0, 32, 8), head=drawn(seed, 2, 32), average=drawn(3, 2, 32)
             ),
             "lora_weights.npz": checkpoint(delta=drawn(4, 2, 32)),
         }
         result = land(untrained, **files)[2]
-    outputs = check(result, "outputs")
-    assert (outputs["status"], "checkpoint" in outputs["note"]) == (status, status == "fail")
+    return result

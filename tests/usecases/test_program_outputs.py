@@ -6,7 +6,7 @@ import pytest
 
 from perfwatch.usecases.measure.measurer import Measurer
 from tests.runners.test_retraining import HEAD, drawn, network
-from tests.runs import check, verdict
+from tests.runs import check, failed_rules, verdict
 from tests.usecases.test_programs import CAMERA, _quickly, measure  # noqa: F401
 
 BENCH = """
@@ -29,6 +29,7 @@ def bench(returned, before="", **files):
 
 NORMALISED = bench("[2.0, 3.0 + mean]", "mean = float(open('stats.npz').read())") | {"stats.npz": "1"}
 ALL_PICTURES = bench("[float(len(open(name).read())) for name in sorted(glob.glob('*.ppm'))]", "import glob")
+ROWS = "[numpy.array([0.5, 1.5]), numpy.array([2.5, 3.5])]"
 IN_AN_OBJECT = "from types import SimpleNamespace as Result; from PIL import Image"
 
 
@@ -165,6 +166,10 @@ CHANGES = {
             ("data/X_test.npy", "pass"),
             ("data/images.npy", "pass"),
             ("imagenet.txt", "fail"),
+            (".env", "fail"),
+            ("prompts/system.j2", "fail"),
+            ("train.gin", "fail"),
+            ("lightgbm.model", "warn"),
             ("data/transactions.csv", "pass"),
             ("orders.jsonl", "pass"),
             ("data/calibration.csv", "warn"),
@@ -207,6 +212,14 @@ CHANGES = {
         bench("[0.5, 1.0]", "open('net.plan').read()") | {"net.plan": "b"},
         "fail",
     ),
+    **{
+        f"arrays {how}": (bench(before, "import numpy"), bench(after, "import numpy"), status)
+        for how, before, after, status in (
+            ("become lists", ROWS, "[[0.5, 1.5], [2.5, 3.5]]", "pass"),
+            ("come from lists", "[[0.5, 1.5], [2.5, 3.5]]", ROWS, "pass"),
+            ("become wrong lists", ROWS, "[[2.5, 3.5], [0.5, 1.5]]", "fail"),
+        )
+    },
     "dicts become tuples": (
         bench("[{'label': 'cat', 'score': 0.7}, {'label': 'dog', 'score': 0.2}]"),
         bench("[('cat', 0.7), ('dog', 0.2)]"),
@@ -320,6 +333,24 @@ def test_samples_may_move_to_another_folder(repo, read):
     repo.git("mv", "samples", "fixtures")
     measure(repo, {"bench.py": program.replace("'samples'", "'fixtures'")})
     assert check(verdict(repo)[1], "outputs")["status"] == "pass"
+
+
+LISTED = """
+import csv, time, perfwatch
+sizes = [len(open("samples/" + row["file"]).read()) for row in csv.DictReader(open("eval/labels.csv"))]
+perfwatch.benchmark(lambda: [time.sleep({}) or size / 7 for size in sizes])
+"""
+
+
+@pytest.mark.parametrize(("count", "seconds", "failed"), [(7, 0.001, []), (1, 0.0035, ["latency"])])
+def test_the_baseline_gets_todays_list_of_samples(repo, count, seconds, failed):
+    for number, wait in ((4, 0.001), (count, seconds)):
+        pictures = {f"samples/{at}.png": "a" * at for at in range(1, number + 1)}
+        rows = "file,label\n" + "".join(f"{at}.png,{'abcdefgh'[at]}\n" for at in range(1, number + 1))
+        files = {"perfwatch.toml": CAMERA, "bench.py": LISTED.format(wait), "eval/labels.csv": rows}
+        measure(repo, files | pictures)
+    result = verdict(repo)[1]
+    assert (failed_rules(result), check(result, "outputs")["status"]) == (failed, "pass")
 
 
 def test_a_cache_that_it_writes_itself_excuses_nothing(repo):

@@ -33,6 +33,19 @@ class Probe(NamedTuple):
     marks: Array  # see `marks_of`
     from_initial: float  # see `distance_from_initial`
 
+    @property
+    def is_initial(self) -> bool:
+        return self.from_initial <= _LIKE_INITIAL
+
+    @property
+    def is_telling(self) -> bool:
+        return self.matrix_size >= _FEWEST_TELLING
+
+
+def changed_among(ours: Sequence[Probe], theirs: Sequence[Probe]) -> list[Probe]:
+    known = {probe.matrix_hash for probe in theirs}
+    return [probe for probe in ours if probe.matrix_hash not in known]
+
 
 def probed_places(dims: Sequence[int], size: int) -> Array:
     """Flat indices. Those of a transposed matrix are the same, transposed."""
@@ -60,12 +73,12 @@ def _highest_mark(matrix_size: int) -> int:
 
 def how_untrained(old: Sequence[Probe], new: Sequence[Probe]) -> Untrained | None:
     """What explains every matrix that changed. None if only training can."""
-    known, by_size = {probe.matrix_hash for probe in old}, defaultdict(list)
+    by_size = defaultdict(list)
     for probe in old:
         by_size[probe.matrix_size].append(probe)
     found: set[Untrained | None] = set()
     initial = []
-    for probe in (probe for probe in new if probe.matrix_hash not in known):
+    for probe in changed_among(new, old):
         candidates = by_size[probe.matrix_size]
         fits = ((at, how) for at, other in enumerate(candidates) for how in _explanations(other, probe))
         if fit := next(fits, None):
@@ -73,7 +86,7 @@ def how_untrained(old: Sequence[Probe], new: Sequence[Probe]) -> Untrained | Non
             found.add(fit[1])
         elif any(_is_resized(other, probe) for other in old):
             found.add("resized")
-        elif probe.from_initial <= _LIKE_INITIAL:
+        elif probe.is_initial:
             initial.append(probe)
         else:
             return None
@@ -116,7 +129,7 @@ def _was_reset(of_its_size: Sequence[Probe], initial: Probe) -> bool:
     layouts = (values for old in of_its_size for values in (old.values, old.values.T))
     alike = [values for values in layouts if values.shape == initial.values.shape]
     return (
-        initial.matrix_size >= _FEWEST_TELLING
+        initial.is_telling
         and bool(alike)
         and all(old.from_initial > _UNLIKE_INITIAL for old in of_its_size)
         and all(np.corrcoef(values.ravel(), initial.values.ravel())[0, 1] < _RELATED for values in alike)

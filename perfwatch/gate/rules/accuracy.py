@@ -12,6 +12,7 @@ from perfwatch.gate.rules.output_evidence import (
     describe_worst,
     findings_of,
     has_outputs,
+    how_to_get_outputs,
     same_inputs,
     what_changed,
     whole_comparison,
@@ -33,10 +34,7 @@ def check_accuracy(
     outputs, earlier = head.measurement.outputs, base.measurement.outputs if base else None
     if not (outputs and outputs.figures):
         if has_outputs(earlier):
-            raise MissingData(
-                "The baseline has outputs, but the new run has none. "
-                "Measure it as the baseline was, or add the file from trtexec --exportOutput."
-            )
+            raise MissingData(how_to_get_outputs(earlier))
         return skipped(rule, "there are no outputs") if base else None
     why = what_changed(base.measurement, head.measurement) if base else None
     is_news = not (earlier and earlier.non_finite)

@@ -11,12 +11,12 @@ from perfwatch.gate.rules.retraining import (
 
 _RUINED = 0.5  # beyond this, an error says little about how far a repair must move an output
 _NOT_TRAINED = {
-    "rescaled": "they were only rescaled, and not trained: check a batch norm's statistics",
+    "rescaled": "they were only rescaled, and not trained: check the batch norms, and the layers' order",
     "resized": "they were only resized, and not trained: check which rows were kept or added",
     "pruned": "they were only pruned, and not trained: fine-tune them",
     "quantised anew": "they were only quantised anew, and not trained: check the calibration data",
     "initialised": "they have a new layer's random values: check that the checkpoint's keys fit the layers",
-    "unloaded": "the checkpoint still has the old ones: check that `prepare` loads it, and that its keys fit",
+    "remade": "`prepare` read no new checkpoint, so its code changed them: check what it loads and merges",
 }
 
 

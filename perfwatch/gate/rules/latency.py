@@ -117,7 +117,7 @@ def note_on_tools(case: Case, latency: Check) -> str | None:
 
 def note_on_samples(case: Case, latency: Check, other_data: Sequence[str]) -> str | None:
     """Whether a program's two sides had the same work to do."""
-    if other_data and latency.fails_or_warns:
+    if other_data and (latency.fails_or_warns or any("samples" in kind for kind in other_data)):
         return (
             f"The two sides read other data ({listed(other_data)}). If that is input and not weights, "
             "have the program read all of a folder `samples/`, and both get today's."

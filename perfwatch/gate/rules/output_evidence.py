@@ -20,6 +20,16 @@ def has_outputs(outputs: Outputs | None) -> bool:
     return bool(outputs and outputs.figures)
 
 
+def how_to_get_outputs(base: Outputs | None) -> str:
+    """For a new run that has none."""
+    if base and base.data_files is not None:
+        return "The baseline's function returned outputs, and this one's does not. Return them again."
+    return (
+        "The baseline has outputs, but the new run has none. "
+        "Measure it as the baseline was, or add the file from trtexec --exportOutput."
+    )
+
+
 def same_inputs(base: Outputs, head: Outputs) -> bool:
     """Exports that do not say are taken at their word. perfwatch's own runs always say."""
     is_own = any(side.cache_key or side.weights_hash for side in (base, head))
@@ -153,7 +163,7 @@ def what_changed(base: Measurement, head: Measurement) -> str:
         return "no weights or data that it reads changed"
     if not retrained:
         return "the graph changed, but not the weights"
-    is_explained = bool(new.baseline and new.baseline.untrained)
+    is_explained = new.ingredients or (new.baseline and new.baseline.untrained)
     if new.was_prepared and may_be_redrawn(old, new) and not is_explained:
         return (
             "all the weights changed. If `prepare` draws them at random, no wrong graph can fail: "

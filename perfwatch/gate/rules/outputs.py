@@ -24,6 +24,7 @@ from perfwatch.gate.rules.excuses import faults_among
 from perfwatch.gate.rules.output_evidence import (
     describe_worst,
     findings_of,
+    how_to_get_outputs,
     is_same_model,
     same_inputs,
     was_retrained,
@@ -45,15 +46,8 @@ def check_outputs(rule: Rule, case: Case, layers: Layers) -> Check:
     whole = whole_comparison(head)
     if not (whole or base.figures):
         return skipped(rule, "the baseline has no outputs")
-    if not head.figures and base.data_files is not None:
-        raise MissingData(
-            "The baseline's function returned outputs, and this one's does not. Return them again."
-        )
     if not head.figures:
-        raise MissingData(
-            "The baseline has outputs, but the new run has none. "
-            "Measure it as the baseline was, or add the file from trtexec --exportOutput."
-        )
+        raise MissingData(how_to_get_outputs(base))
     if base.void and head.before_fault and (check := _against_last_valid(rule, layers.head)).fails_or_warns:
         return check
     differences = whole or _by_figures(base, head)
@@ -122,6 +116,11 @@ def check_against_predecessor(rule: Rule, base: Engine, head: Engine) -> Check |
     is_same = was_retrained(base.measurement, head.measurement) is False
     if (whole := whole_comparison(new)) and (whole.by_output or whole.lost):
         return _check(rule if is_same else rule.leniently, base, head, whole, None)
+    if new.baseline and new.baseline.untrained == "initialised":
+        raise MissingData(
+            "Some trained weights have given way to a new layer's random values. Check that the checkpoint "
+            "fits the new shape. If that is intended, lower `outputs` to `warn` for this commit."
+        )
     if not (is_same and old.figures and new.figures):
         return None
     if old.operators_hash != new.operators_hash and not new.would_show_a_wrong_export:

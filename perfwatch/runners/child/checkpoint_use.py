@@ -1,48 +1,76 @@
-"""Weights that changed were not trained, if the checkpoint that `prepare` reads still has the old ones."""
+"""Weights that changed were not trained, if `prepare` made them from checkpoints that did not change."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from perfwatch.engine.outputs import Outputs, Untrained
 from perfwatch.engine.tensors.inferred import Array
-from perfwatch.engine.tensors.training import Probe, holds
+from perfwatch.engine.tensors.training import Probe, changed_among, holds
 from perfwatch.readers.checkpoints import tensors_in
-from perfwatch.runners.command.data_files import data_files, own_code
+from perfwatch.runners.command.data_files import data_files, is_data, is_input, own_code, root_of
+from perfwatch.runners.command.data_hash import short_hash
 from perfwatch.runners.command.file_kinds import holds_weights, is_called_weights, is_model
 from perfwatch.runners.protocol import Job
 
+_TRAINS = re.compile(r"\.(backward|fit|apply_gradients)\(|Trainer\b")
 
-def leaves_checkpoint_out(job: Job, old: Sequence[Probe], new: Sequence[Probe]) -> bool:
-    """The new model takes fewer of its tensors than the old one did, and none that the old one did not."""
+
+def hash_ingredients(job: Job) -> tuple[str, ...]:
+    """Of each checkpoint and other data file that `prepare` read. Nothing unless it read a checkpoint."""
+    if not (checkpoints := _checkpoints(job)):
+        return ()
+    root = root_of(job)
+    others = (file for file in job.read_by_prepare if is_data(file, root) and not is_input(file, root))
+    return tuple(sorted(short_hash(file) for file in {*checkpoints, *others} if file.is_file()))
+
+
+def how_remade(
+    job: Job, base: Outputs, head: Outputs, old: Sequence[Probe], new: Sequence[Probe]
+) -> Untrained | None:
+    """None where the new weights may come from training."""
+    if not head.ingredients:
+        return None
     is_left_out = False
     for checkpoint in _checkpoints(job):
         uses = {(holds(tensor, old), holds(tensor, new)) for tensor in _floats_in(checkpoint)}
-        is_new_file = bool(uses) and not any(by_old for by_old, _ in uses)  # such as an adapter to merge
-        if (False, True) in uses or is_new_file:
-            return False
+        if (False, True) in uses:
+            return None
         is_left_out = is_left_out or (True, False) in uses
-    return is_left_out
+    if is_left_out and any(probe.is_initial and probe.is_telling for probe in changed_among(new, old)):
+        return "initialised"
+    if not set(base.ingredients).issuperset(head.ingredients):
+        return None
+    if is_left_out:
+        return "remade"
+    code = own_code(_preparing(job))
+    may_draw = "seed" not in code and any(probe.is_initial for probe in changed_among(old, new))
+    return None if may_draw or _TRAINS.search(code) else "remade"
+
+
+def _preparing(job: Job) -> Job:
+    """With `prepare` as its program."""
+    return replace(job, model=replace(job.model, command=job.model.prepare), used_files=job.read_by_prepare)
 
 
 def _checkpoints(job: Job) -> set[Path]:
     """Python is seen to open them, but for safetensors, which its code or a config beside them names."""
     if not job.read_by_prepare:
         return set()
-    preparing = replace(
-        job, model=replace(job.model, command=job.model.prepare), used_files=job.read_by_prepare
-    )
+    preparing = _preparing(job)
     named = (path for path in data_files(preparing, own_code(preparing)) if path.suffix == ".safetensors")
     return {*filter(_is_checkpoint, job.read_by_prepare), *named}
 
 
 def _is_checkpoint(file: Path) -> bool:
-    return is_model(file) or (holds_weights(file) and is_called_weights(Path(file.name)))
+    is_saved = is_model(file) or (holds_weights(file) and is_called_weights(Path(file.name)))
+    return is_saved and file.suffix != ".onnx"
 
 
 def _floats_in(checkpoint: Path) -> Iterator[Array]:
     with suppress(Exception):  # any file may have any suffix
-        yield from (
-            tensor for _, tensor in tensors_in(checkpoint) if tensor.dtype.kind == "f" and tensor.size
-        )
+        tensors = (tensor for _, tensor in tensors_in(checkpoint))
+        yield from (tensor for tensor in tensors if tensor.dtype.kind == "f" and tensor.size)

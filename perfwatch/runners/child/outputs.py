@@ -13,6 +13,7 @@ from perfwatch.engine.tensors.inferred import Hint, Inferred
 from perfwatch.errors import InputError, UnavailableError, explained
 from perfwatch.runners.build.source import hash_files
 from perfwatch.runners.build.weights import read_weights
+from perfwatch.runners.child.checkpoint_use import hash_ingredients
 from perfwatch.runners.child.hidden_scores import keep_scores
 from perfwatch.runners.child.probes import keep_probes
 from perfwatch.runners.child.programs import with_program
@@ -92,6 +93,7 @@ def _take(
         cache_key=key,
         samples=count if samples.are_made_up else min(count, samples.count),
         unused_samples=max(samples.count - count, 0),
+        ingredients=hash_ingredients(job),
     )
     outputs, hints = _with_model(job, outputs)
     # A program's second call mostly repeats the first, and would make an RMS seem to blend more values.

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from perfwatch.engine.outputs import Outputs, Untrained
 from perfwatch.engine.tensors.training import Probe, how_untrained
-from perfwatch.runners.child.checkpoint_use import leaves_checkpoint_out
+from perfwatch.runners.child.checkpoint_use import how_remade
 from perfwatch.runners.output_store import OutputStore
 from perfwatch.runners.protocol import Job
 from perfwatch.runs.run import digest
@@ -61,7 +61,7 @@ def untrained_change(job: Job, base: Outputs, head: Outputs) -> Untrained | None
     if not (old and new):
         return None
     with np.errstate(all="ignore"):
-        return how_untrained(old, new) or ("unloaded" if leaves_checkpoint_out(job, old, new) else None)
+        return how_untrained(old, new) or how_remade(job, base, head, old, new)
 
 
 def _probes(job: Job, outputs: Outputs) -> list[Probe]:

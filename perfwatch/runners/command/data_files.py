@@ -7,7 +7,7 @@ names counts too.
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence, Set
 from itertools import filterfalse
 from pathlib import Path
 
@@ -28,8 +28,11 @@ from perfwatch.runners.command.file_kinds import (
     is_named,
     is_plan,
     is_sample,
+    is_typed_by_hand,
     is_weights_or_sample,
     may_be_trained,
+    may_list_samples,
+    short_text,
 )
 from perfwatch.runners.command.outside import checkout_around, named_files, words_of
 from perfwatch.runners.command.stamps import has_stamps_name, is_metadata
@@ -38,7 +41,6 @@ from perfwatch.runs.run import digest
 
 _LONGEST_SUFFIX = len(".safetensors")
 _INPUTS, _DERIVED = " samples", " from `prepare`"
-_HASH_DIGITS = 8
 _MOST_HASHED = 1000  # the files of a larger data set count by their sizes
 _LITERAL = re.compile(r"\"([^\"\n]*)\"|'([^'\n]*)'")
 
@@ -118,9 +120,19 @@ def _assets_among(job: Job, files: Iterable[Path]) -> set[Path]:
 
 
 def _handed_tables(job: Job) -> set[Path]:
+    """Those that are samples themselves, and those that list the samples."""
     root = root_of(job)
-    read = (path for path in job.used_files if path not in job.prepared_files and _is_own(path, root))
-    return {root / name for name in tables_handed_over(_from_root(read, root), *_names_by_side(job))}
+    read = [path for path in job.used_files if path not in job.prepared_files and _is_own(path, root)]
+    tables = {root / name for name in tables_handed_over(_from_root(read, root), *_names_by_side(job))}
+    texts = [path for path in read if may_list_samples(path) and path.is_relative_to(root)]
+    samples = {path.name for path in _checkout(job) if is_input(path, root)} if texts else set()
+    return tables.union(path for path in texts if _is_list_of(samples, short_text(path)))
+
+
+def _is_list_of(samples: Set[str], text: str) -> bool:
+    """A file of settings names a sample in a line or two of many."""
+    named = samples.intersection(re.findall(r"[\w.~-]+", text))
+    return bool(named) and (len(named) > 2 or 2 * len(named) >= len(text.strip().splitlines()) > 1)
 
 
 def _from_root(files: Iterable[Path], root: Path) -> list[Path]:
@@ -140,7 +152,7 @@ def _files_read(job: Job, code: str) -> set[Path]:
     root, words = root_of(job), named_words(job, code)
     read = [path for path in job.used_files if path.is_file()]
     tree = [path for path in _checkout(job) if is_weights_or_sample(path)]
-    found = {path for path in read if _is_data(path, root)}
+    found = {path for path in read if is_data(path, root)}
     # One that was seen to be read stands for its namesakes, such as each model.onnx of a Triton repository.
     seen, paths = {path.name for path in found}, tuple(word for word in words if "/" in word)
     tree = [path for path in tree if path.name not in seen or str(path).endswith(paths)]
@@ -158,7 +170,7 @@ def _files_read(job: Job, code: str) -> set[Path]:
 
 def by_suffix(job: Job, read: Collection[Path]) -> dict[str, DataFiles]:
     """Not by name, since that of a sample or of its folder may be private."""
-    from perfwatch.runners.command.data_hash import hash_values  # it needs NumPy
+    from perfwatch.runners.command.data_hash import short_hash  # it needs NumPy
 
     root, hashes = root_of(job), defaultdict(list)
     given = (path for path in read if path not in job.prepared_files)
@@ -168,9 +180,9 @@ def by_suffix(job: Job, read: Collection[Path]) -> dict[str, DataFiles]:
         is_given = path in tables or is_input(path, root)
         is_derived = path in job.prepared_files and not (is_given or may_be_trained(path, has_model))
         pattern = _pattern(path, is_given) + (_DERIVED if is_derived else "")
-        hashes[pattern].append(hash_values(path)[:_HASH_DIGITS])
+        hashes[pattern].append(short_hash(path))
     others = set(_checkout(job)).difference(path.resolve() for path in read)
-    unread = Counter(_pattern(path, is_input(path, root)) for path in others if _is_data(path, root))
+    unread = Counter(_pattern(path, is_input(path, root)) for path in others if is_data(path, root))
     return {
         name: DataFiles(
             tuple(sorted(hashes[name])),
@@ -185,7 +197,7 @@ def by_suffix(job: Job, read: Collection[Path]) -> dict[str, DataFiles]:
 def hash_data_set(job: Job, read: Iterable[Path]) -> str:
     """Of the samples and labels among the files that a command read."""
     root = root_of(job)
-    data = [path for path in read if _is_data(path, root) and not (is_model(path) or is_plan(path))]
+    data = [path for path in read if is_data(path, root) and not (is_model(path) or is_plan(path))]
     is_small = len(data) <= _MOST_HASHED
     return digest(sorted(hash_files([path]) if is_small else str(path.stat().st_size) for path in data))
 
@@ -199,7 +211,7 @@ def _is_own(path: Path, root: Path) -> bool:
     return path.parent.resolve().is_relative_to(root) and "site-packages" not in path.parts
 
 
-def _is_data(path: Path, root: Path) -> bool:
+def is_data(path: Path, root: Path) -> bool:
     name = str(path).removeprefix(str(root))
     if BY_PRODUCT.search(name) or COMPILED_AT_RUN_TIME.search(name):
         return False
@@ -209,7 +221,8 @@ def _is_data(path: Path, root: Path) -> bool:
 
 
 def _holds_settings(own: Path, root: Path) -> bool:
-    return holds_settings(own.parent.resolve().relative_to(root) / own.name)
+    in_project = own.parent.resolve().relative_to(root) / own.name
+    return holds_settings(in_project) or is_typed_by_hand(own, in_project)
 
 
 def _checkout(job: Job) -> Iterator[Path]:

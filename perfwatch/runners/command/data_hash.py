@@ -27,6 +27,11 @@ _PICKLED_VALUES = re.compile(r"INT|LONG\d?$|FLOAT|STRING|UNICODE|BYTE")
 _PICKLES = (".pkl", ".pickle")
 _MOST_VALUES = 2**20  # of a tensor; of a larger one, about as many are picked evenly
 _LARGEST_JSON_BYTES = 2**26
+_HASH_DIGITS = 8
+
+
+def short_hash(path: Path) -> str:
+    return hash_values(path)[:_HASH_DIGITS]
 
 
 def hash_values(path: Path) -> str:

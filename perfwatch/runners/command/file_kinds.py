@@ -1,9 +1,14 @@
-"""What a file that a command uses is, as far as its path tells."""
+"""What a file that a command uses is, mostly as its path tells."""
 
 import re
 from collections.abc import Set
+from contextlib import suppress
 from pathlib import Path
 
+from perfwatch.errors import InputError
+from perfwatch.textfile import read_text
+
+_LONGEST_TEXT_BYTES = 2**16  # of settings, or of a list of samples
 _WEIGHTS = re.compile(
     r"\.(onnx|ort|engine|plan|trt|pt[2h]?|ckpt|safetensors|bin|gguf|pb|tflite|h5|keras|np[yz])$",
     re.IGNORECASE,
@@ -21,6 +26,7 @@ _SETTINGS = re.compile(r"\.(toml|ya?ml|ini|cfg|conf|pbtxt)$")
 # Either settings or data. Only a path that says which may excuse anything.
 _TEXT = re.compile(r"\.(jsonl?|txt|csv|tsv|xml|names)$", re.IGNORECASE)
 _TABLES = re.compile(r"\.(jsonl|csv|tsv)$", re.IGNORECASE)
+_LISTS = re.compile(r"\.(jsonl|csv|tsv|txt)$|(label|annot|manifest|truth).*\.json$", re.IGNORECASE)
 _OF_INPUTS = re.compile(
     r"input|sample|prompt|example|request|quer|sentence|fixture|(?<![a-z])(tests?|val)(?![a-z])|bench|validation"
     # Only as a whole name: imagenet.txt holds labels, and audio/filters.npz is the model's.
@@ -28,6 +34,7 @@ _OF_INPUTS = re.compile(
     r"|(image|picture|frame|clip|signal|review|text|doc|audio|batch|x)s?[\d_-]*\.\w+)$",
     re.IGNORECASE,
 )
+_AMONG_INPUTS = re.compile(r"(^|/)(sample|input|fixture)s?/", re.IGNORECASE)
 _OF_A_MODEL = re.compile(
     r"weight|coef|model|bias|mean|std|stat|scale|norm|calib|vocab|merges|token|embed|index|table|lut|anchor"
     r"|gallery|matrix|kernel|dict|rule|stop|pattern|templat|system",
@@ -86,6 +93,11 @@ def holds_records(in_project: Path) -> bool:
     """A table that is not named as part of a model."""
     is_models = _OF_A_MODEL.search(in_project.stem) or is_called_asset(in_project)
     return bool(_TABLES.search(in_project.name)) and not (is_models or is_named_as_settings(in_project))
+
+
+def may_list_samples(file: Path) -> bool:
+    """With their labels, perhaps, but with no setting of the program's."""
+    return bool(_LISTS.search(file.name))
 
 
 def is_called_input(in_project: Path) -> bool:
@@ -149,3 +161,17 @@ def holds_settings(in_project: Path) -> bool:
     """For a path from the project's root."""
     is_data = _TEXT.search(in_project.name) and _OF_DATA.search(str(in_project))
     return may_hold_settings(in_project) and not (is_data and not is_named_as_settings(in_project))
+
+
+def is_typed_by_hand(file: Path, in_project: Path) -> bool:
+    """A short text of any other suffix, such as `.env` or a template, that is not called weights or input."""
+    is_known = is_weights_or_sample(file) or _ARRAYS.search(file.name) or may_hold_settings(file)
+    is_called_data = _OF_WEIGHTS.search(file.name) or _AMONG_INPUTS.search(str(in_project))
+    return not (is_known or is_code(file) or is_called_data) and bool(short_text(file))
+
+
+def short_text(file: Path) -> str:
+    """Empty for a file that is long, or no text."""
+    with suppress(InputError):
+        return read_text(file, _LONGEST_TEXT_BYTES)
+    return ""

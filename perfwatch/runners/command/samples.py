@@ -10,15 +10,12 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from perfwatch.errors import InputError, UnavailableError
+from perfwatch.errors import UnavailableError
 from perfwatch.runners.command.data_files import assets, is_input, preprocessed, root_of, samples_read
-from perfwatch.runners.command.file_kinds import may_hold_settings
+from perfwatch.runners.command.file_kinds import may_hold_settings, short_text
 from perfwatch.runners.command.picks import Picks
 from perfwatch.runners.command.usage import Survey
 from perfwatch.runners.protocol import Job
-from perfwatch.textfile import read_text
-
-_LONGEST_LIST_BYTES = 2**16  # of a file that names samples; comparing longer ones is slow
 
 
 class Loan(NamedTuple):
@@ -106,10 +103,9 @@ def _with_lists(loan: Loan, head: Job, picks: Picks) -> Loan:
         if not (file.suffix == ".py" or may_hold_settings(file)) or is_given:
             continue
         if file.is_relative_to(root) and _is_inside(root, (name := file.relative_to(root)).parent):
-            with suppress(InputError):  # today's may be gone
-                old, new = (read_text(tree / name, _LONGEST_LIST_BYTES) for tree in (root, loan.todays_root))
-                if (merged := picks.carried_over(old, new)) != old:
-                    lists[name] = merged
+            old, new = (short_text(tree / name) for tree in (root, loan.todays_root))
+            if old and new and (merged := picks.carried_over(old, new)) != old:
+                lists[name] = merged
     command = picks.carried_over(base.model.command or "", head.model.command or "")
     return loan._replace(base=replace(base, model=replace(base.model, command=command)), lists=lists)
 

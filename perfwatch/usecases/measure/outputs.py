@@ -21,6 +21,7 @@ def with_baselines_outputs(
     if not (head.outputs and head.outputs.figures):
         return head
     from perfwatch.runners.child.baseline_outputs import against_baseline
+    from perfwatch.runners.child.probes import untrained_change
 
     outputs = _with_random(job, head.outputs, base.outputs or Outputs(), paired)
     key, failure, head_key = paired.base_outputs if paired else BaseOutputs()
@@ -33,7 +34,10 @@ def with_baselines_outputs(
         differences, failure = None, explained(error).message.partition(". ")[0].rstrip(".")
     if not (differences or failure):
         return replace(head, outputs=outputs)
-    differences = replace(differences or Differences(failure=failure), base=base_name(base))
+    if not differences:
+        untrained = untrained_change(job, base.outputs or Outputs(), outputs)
+        differences = Differences(failure=failure, untrained=untrained)
+    differences = replace(differences, base=base_name(base))
     if paired and key:
         differences = replace(differences, on_same_samples=paired.on_same_samples)
     return replace(head, outputs=replace(outputs, baseline=differences))

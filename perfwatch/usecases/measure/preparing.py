@@ -56,7 +56,10 @@ class Preparer:
         # An old commit's ran with today's packages, so it may not be what its sources stand for.
         if products and not (is_kept or job.old_tree or job.was_left_in_place):
             products.keep(ran.usage, ran.began_ns)
-        return replace(job, prepare_variables=ran.usage.variables, read_by_prepare=ran.usage.files)
+        # A checkpoint that it downloads is an ingredient, but not the model that it reads back.
+        made = {file for file in self.written_among(job, ran.usage.files) if ".onnx" in file.name}
+        read = tuple(file for file in ran.usage.files if file not in made)
+        return replace(job, prepare_variables=ran.usage.variables, read_by_prepare=read)
 
     def written_among(self, job: Job, files: Iterable[Path]) -> list[Path]:
         """Those that its `prepare` wrote."""

@@ -131,7 +131,7 @@ def _handed_tables(job: Job) -> set[Path]:
 
 def _is_list_of(samples: Set[str], text: str) -> bool:
     """A file of settings names a sample in a line or two of many."""
-    named = samples.intersection(re.findall(r"[\w.~-]+", text))
+    named = samples & set(re.findall(r"[\w.~-]+", text))
     return bool(named) and (len(named) > 2 or 2 * len(named) >= len(text.strip().splitlines()) > 1)
 
 

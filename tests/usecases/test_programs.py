@@ -408,6 +408,12 @@ def test_todays_code_is_installed_again_after_an_old_commits(repo, tmp_path):
     assert (tmp_path / "installed").read_text() == frame(infer=21)
 
 
+def test_a_stage_says_when_its_model_is_not_measured(repo):
+    start(repo)
+    measure(repo, {"camera.py": frame(infer=90)})
+    assert "To see its layers, measure a model named" in " ".join(repo.perfwatch("compare").out.split())
+
+
 def test_a_stage_opens_into_its_engines_causes_or_says_that_it_is_not_the_engine(repo):
     dims = (1, 16, 64, 64)
     settings = CAMERA + '[models.net]\nonnx = "model.onnx"\nbackend = "onnxruntime"\n'

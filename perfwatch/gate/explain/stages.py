@@ -60,7 +60,8 @@ def _opened(stage: Change, engines: Sequence[tuple[str, Result]]) -> Change:
     own = (result for model, result in engines if model == stage.model)
     judged = [(share, result) for result in own if (share := _relative_change(result)) is not None]
     if not judged:
-        return stage
+        unknown = f"{stage.advice} To see its layers, measure a model named {stage.model} at both commits."
+        return replace(stage, advice=unknown) if stage.advice else stage
     # Which of its shapes or workloads the stage runs is not known, so take the one that moved most.
     share, result = max(judged, key=lambda pair: sign * pair[0])
     check = latency_check(result)

@@ -11,6 +11,8 @@ from perfwatch.metrics import METRICS, P99_INFERENCES, RISING_UNITS, SCALES, TIM
 _BUILD_JITTER_S = 2.0  # a cold disk cache doubles a build that is shorter
 _START_JITTER_S = 0.5
 
+_NOTABLY_WIDER = 1.5
+
 
 def check_growth(rule: Rule, case: Case, layers: Layers, least: float = 0) -> Check:
     """Growth of `least` passes, whatever share that is."""
@@ -35,6 +37,8 @@ def check_growth(rule: Rule, case: Case, layers: Layers, least: float = 0) -> Ch
     allowed = max(abs(before) * max(rule.threshold, noise - 1), least)
     if rule.unit in ("ms", "s"):
         allowed = (before + allowed) * max(machine_factor(case), 1) - before
+    if before and allowed > _NOTABLY_WIDER * max(abs(before) * rule.threshold, least):
+        note = "the limit allows for the noise of earlier runs, and for the machine"
     # Stored values are of two different days. Where a pair has them too, both must show the growth.
     paired = case.paired_total(total)
     if paired and after > before + allowed and paired[1] <= paired[0] * (1 + rule.threshold):

@@ -209,7 +209,7 @@ def why_no_reference(path: Path) -> str | None:
         with failing("", ""):
             _as_written(path)
     except PerfwatchError:
-        return "ONNX Runtime cannot load it"
+        return "ONNX Runtime cannot load it, so the onnxruntime backend cannot run it either"
     return None
 
 

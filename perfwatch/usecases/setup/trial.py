@@ -116,8 +116,9 @@ def findings_of(trials: Sequence[BackendTrial], threshold: float) -> list[Diagno
 def _finding(trial: BackendTrial, threshold: float) -> Diagnosis:
     if trial.error or trial.paired_ratio is None or trial.visible_slowdown is None:
         return Diagnosis(trial.backend, "fail", str(trial.error))
+    in_layers = f", and {trial.layer_sum_ms:.3f} ms in {trial.layers} layers" if trial.layer_sum_ms else ""
     sentences = [
-        f"{trial.latency_ms:.3f} ms, and {trial.layer_sum_ms or 0:.3f} ms in {trial.layers} layers. "
+        f"{trial.latency_ms:.3f} ms{in_layers}. "
         f"Timed alternately with itself, it differs by {trial.paired_ratio - 1:+.2%}, "
         f"so a slowdown of {max(trial.visible_slowdown, 0.001):.1%} shows."
     ]

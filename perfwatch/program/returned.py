@@ -16,6 +16,7 @@ from typing import Any
 
 _DEEPEST = 8
 _LONGEST_RECORD = 8
+_WIDEST_RANKING = 4  # a wider row may be a detection
 # These say which code ran and how long it took, not what it computed.
 _STAMP = re.compile(
     r"(?i:(^|[\W_])(version|revision|commit)$|^(took|elapsed|latency|timings?)(_|$)|^fps$|^(duration|time)_(m?s|sec)$"
@@ -152,13 +153,27 @@ def _as_columns(value: Any, written: Collection[str]) -> Any:
     records = [_as_plain(item, written) for item in value]
     if _is_table(records):
         return records
-    if isinstance(value, list) and all(map(_has_only_scalars, records)):
+    if _is_ranking(value) or (isinstance(value, list) and all(map(_has_only_scalars, records))):
         records = [{_Field(f"column{at}"): item for at, item in enumerate(record)} for record in records]
     if records and all(
         isinstance(record, Mapping) and record.keys() == records[0].keys() for record in records
     ):
         return {key: [record[key] for record in records] for key in records[0]}
     return value
+
+
+def _is_ranking(value: object) -> bool:
+    """Such as [(45, 0.9), (892, 0.1)]. In one table of floats, the next id would be nearly right."""
+    if not (
+        isinstance(value, list | tuple) and value and all(isinstance(row, list | tuple) for row in value)
+    ):
+        return False
+    if not all(
+        1 < len(row) <= _WIDEST_RANKING and all(isinstance(item, Real) for item in row) for row in value
+    ):
+        return False
+    layouts = {tuple(isinstance(item, Integral) for item in row) for row in value}
+    return len(layouts) == 1 and sum(layouts.pop()) == 1
 
 
 def _has_only_scalars(value: object) -> bool:
@@ -182,7 +197,7 @@ def _shape(value: object, kind: type) -> tuple[int, ...] | None:
     """Of one value of that kind, or of lists of them that are as even as an array."""
     if isinstance(value, kind):
         return ()
-    if not isinstance(value, list | tuple):
+    if not isinstance(value, list | tuple) or _is_ranking(value):
         return None
     shapes = {_shape(item, kind) for item in value} or {()}
     inner = shapes.pop()

@@ -15,9 +15,10 @@ _FILE_NAME = re.compile(r"[^:]*\.[a-zA-Z]\w{1,4}")
 _OF_A_MODEL = (".onnx", ".engine", ".plan", ".trt", ".pt", ".pth", ".safetensors")
 # Paths, addresses and drawn values differ from one launch to the next.
 _UNSTEADY = re.compile(r"/|0x[0-9a-f]{6}|array\(|tensor\(|\.\d{8}")
-_PERSONAL = re.compile(
-    r"\s|^[^:]*@|\d{6}|(\d-?){9}"
-)  # a sentence, an address or a long number; a word is a setting
+# Only a word such as fp16, cuda:0 or org/model stays readable, and not with a long number in it.
+_SETTING = re.compile(r"(?!.*(\d{6}|(\d-?){9}))[\w.:,=+-]{0,48}(/[\w.+-]{1,48})?", re.ASCII)
+_BYTES = re.compile(rf"{re.escape(_OBJECT)}b(['\"])(.*)\1\]", re.DOTALL)
+_PLACE = re.compile(r"(?:\w+:/)?(/[^\s?#]+)\S*")  # an absolute path, or a URL whose query may be a secret
 _LONGEST_VALUE = 200
 _MOST_SIDES = 6
 
@@ -42,9 +43,12 @@ def _respelled(case: str, parameter: str, value: Any) -> str:
         shown = file.name if file.suffix in _OF_A_MODEL else _hash(file.name)
         spellings += map(_as_in_an_id, (str(value), str(file), file.name, file.stem))
     elif isinstance(value, str) and not value.startswith(_OBJECT):
-        if not _PERSONAL.search(value):
+        if _SETTING.fullmatch(value):
             return case
         shown, spellings = _hash(value), [_as_in_an_id(value)]
+    elif isinstance(value, str) and (content := _BYTES.fullmatch(value)):
+        # pytest escapes bytes as their repr does, but for quotes.
+        shown, spellings = _hash(value), [re.escape(content[2].replace("\\'", "'"))]
     elif not (shown := _spelled(value)):
         return case
     return re.sub(
@@ -57,6 +61,8 @@ def _file_in(value: Any) -> PurePath | None:
         return None
     if path := _PATH.fullmatch(value):
         return PurePath(path[1])
+    if place := _PLACE.fullmatch(value):
+        return PurePath(place[1].rpartition("@")[2])
     return PurePath(value) if _FILE_NAME.fullmatch(value) else None
 
 

@@ -47,3 +47,16 @@ def test_a_name_outlasts_a_new_case_and_holds_no_samples_name_or_text(tmp_path, 
         ),
         "test_own_ids[scan=#-1]",
     ]
+
+
+def test_only_a_setting_stays_readable(tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)
+    private = [
+        *("患者王伟确诊糖尿病", b'smith isn\'t "well"\n\xff', '{"name":"smith"}', "/data/patients/smith"),
+        *("https://files.example/smith.jpg?sig=secret", "s3://bucket/smith.jpg"),
+    ]
+    found = names(tmp_path / "tests", repr([*private, "cuda:0", "google/vit-base"]))
+    assert [re.sub(r"[0-9a-f]{8}\]\d?", "#]", name).removeprefix("test_plain") for name in found[:-1]] == [
+        *["[case=#]"] * len(private),
+        *("[cuda:0]", "[google/vit-base]"),
+    ]

@@ -661,3 +661,8 @@ def exported_twice(land, before, after, dtype="f", head_seed=1, last=None):  # n
         }
         result = land(untrained, **files)[2]
     return result
+
+
+def test_a_fix_after_a_botched_one_is_a_repair(land):  # noqa: F811
+    steps = [(False, "Relu"), (False, "Tanh"), (False, "Sigmoid"), (True, "Relu"), (False, "Tanh")]
+    assert [land(network(*step))[1] for step in steps] == [0, 1, 1, 0, 1]

@@ -220,6 +220,11 @@ CHANGES = {
             ("become wrong lists", ROWS, "[[2.5, 3.5], [0.5, 1.5]]", "fail"),
         )
     },
+    "the next id beside each score": (
+        bench("[[(450, 0.7), (892, 0.2)], [[112, 0.6], [700, 0.3]]]"),
+        bench("[[(450, 0.7), (892, 0.2)], [[113, 0.6], [701, 0.3]]]"),
+        "fail",
+    ),
     "dicts become tuples": (
         bench("[{'label': 'cat', 'score': 0.7}, {'label': 'dog', 'score': 0.2}]"),
         bench("[('cat', 0.7), ('dog', 0.2)]"),

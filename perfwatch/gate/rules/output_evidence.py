@@ -161,6 +161,8 @@ def what_changed(base: Measurement, head: Measurement) -> str:
         return f"weights or data that it reads changed: {listed(changed)}"
     if not retrained and new.data_files is not None:
         return "no weights or data that it reads changed"
+    if not retrained and old.operators_hash == new.operators_hash and old.weights_hash != new.weights_hash:
+        return "its constants or the order of its weights changed, but nothing was trained"
     if not retrained:
         return "the graph changed, but not the weights"
     is_explained = new.ingredients or (new.baseline and new.baseline.untrained)

@@ -38,6 +38,7 @@ from perfwatch.settings.accepted import Acceptance
 
 _SAME_RMS = 1e-4  # it is stored to five digits
 _INPUTS_DIGITS = 8
+_MOST_MOVES = 4  # a fault, and the fixes that failed
 
 
 def check_outputs(rule: Rule, case: Case, layers: Layers) -> Check:
@@ -217,12 +218,13 @@ def _restored(earlier: Sequence[Point], head: Point) -> Point | None:
     return None
 
 
-def last_move(rule: Rule, case: Case) -> tuple[str, str] | None:
-    """The runs before and after the latest move that no acceptance covers, which the head may be mending."""
-    for before, after in reversed(list(pairwise(case.since_outputs_accepted))):
-        if (after.run.totals.baseline_error or 0) > rule.threshold:
-            return before.run.run_id, after.run.run_id
-    return None
+def last_moves(rule: Rule, case: Case) -> list[tuple[str, str]]:
+    """The runs before and after each move that the head may be mending, the latest first."""
+    steps = reversed(list(pairwise(point.run for point in case.since_outputs_accepted)))
+    moves = [
+        (old.run_id, new.run_id) for old, new in steps if (new.totals.baseline_error or 0) > rule.threshold
+    ]
+    return moves[:_MOST_MOVES]
 
 
 def _has_rms_of(point: Point, other: Point) -> bool:

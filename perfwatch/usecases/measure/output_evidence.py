@@ -1,6 +1,6 @@
 """What the rules on outputs need beyond the comparison with the baseline."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -67,7 +67,7 @@ class OutputEvidence(NamedTuple):
             return whole_comparison(self._compared(run, run_id))
         return against_baseline(self.head.job, outputs, old, None)
 
-    def noting_a_repair(self, run: Run, partner: str | None, right_id: str, wrong_id: str) -> Run:
+    def noting_a_repair(self, run: Run, partner: str | None, moves: Sequence[tuple[str, str]]) -> Run:
         """A fix moves the outputs as far as the fault did, but back to those from before it."""
         outputs, rule = run.measurement.outputs, RULES["outputs"]
         if not outputs:
@@ -76,17 +76,25 @@ class OutputEvidence(NamedTuple):
         is_revived = bool(base.void - outputs.void)  # NaN is no distance from anything
         if not (is_revived or (outputs.baseline_error or 0) > rule.threshold):
             return run
-        right, wrong = self._load(right_id), self._load(wrong_id)
-        if wrong.outputs and wrong.outputs.restores:
+        if _is_repair(self._load(moves[0][1])):
             return _with_outputs(run, replace(outputs, undoes_repair=True))
-        if was_retrained(right, wrong) or was_retrained(right, run.measurement):
-            return run
-        differences = self._compared(run, right_id).baseline
-        if differences is None or differences.error is None:
-            return run
-        if differences.error <= tolerance(rule, derive(run.measurement)):
-            return _with_outputs(run, replace(outputs, restores=right_id))
-        return _with_outputs(run, replace(outputs, before_fault=differences)) if is_revived else run
+        missed = []
+        for right_id in self._before_faults(run.measurement, moves):
+            differences = self._compared(run, right_id).baseline
+            if differences is None or differences.error is None:
+                break
+            if differences.error <= tolerance(rule, derive(run.measurement)):
+                return _with_outputs(run, replace(outputs, restores=right_id))
+            missed.append(differences)
+        return _with_outputs(run, replace(outputs, before_fault=missed[0])) if missed and is_revived else run
+
+    def _before_faults(self, head: Measurement, moves: Sequence[tuple[str, str]]) -> Iterator[str]:
+        """The run before each move, back to the last repair or retraining."""
+        for right_id, wrong_id in moves:
+            right, wrong = self._load(right_id), self._load(wrong_id)
+            if _is_repair(wrong) or was_retrained(right, wrong) or was_retrained(right, head):
+                return
+            yield right_id
 
     def scored_again(self, run: Run) -> Run:
         assert run.measurement.score is not None
@@ -112,6 +120,10 @@ class OutputEvidence(NamedTuple):
     def _load(self, run_id: str) -> Measurement:
         with self.measurer.workspace.history() as history:
             return history.load(run_id).measurement
+
+
+def _is_repair(measured: Measurement) -> bool:
+    return bool(measured.outputs and measured.outputs.restores)
 
 
 def _with_outputs(run: Run, outputs: Outputs) -> Run:

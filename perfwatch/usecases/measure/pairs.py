@@ -9,7 +9,7 @@ from perfwatch.engine.derive import derive
 from perfwatch.engine.measurement import Health, PairedProfiles
 from perfwatch.errors import PerfwatchError, explained
 from perfwatch.gate.rules.latency import is_beyond_a_slow_day
-from perfwatch.gate.rules.outputs import accepted_tensors, last_move
+from perfwatch.gate.rules.outputs import accepted_tensors, last_moves
 from perfwatch.gate.rules.score import looks_worse
 from perfwatch.gate.rules.series import slowest_replaced
 from perfwatch.gate.series.acceptance import allowed_growth
@@ -42,7 +42,7 @@ class Needs(NamedTuple):
     looks_slower: bool = False  # so that it is measured again, unless a pair settles that
     scores_worse: bool = False
     predecessors: Sequence[str] = ()  # the last runs of the series that gave way to a new one
-    last_move: tuple[str, str] | None = None  # of the outputs: the runs before and after
+    last_moves: Sequence[tuple[str, str]] = ()  # of the outputs: the runs before and after
     parent: str | None = None  # on a branch, the run of the commit before
     accepted: Mapping[str, str | None] = {}  # the keys of outputs that it accepts, and the run of each
 
@@ -72,7 +72,7 @@ def needs_of(workspace: Workspace, run: Run) -> Needs:
     return needs._replace(
         scores_worse=any(looks_worse(rule, past, run.measurement.score) for past in pasts),
         predecessors=[other.run_id for other in gone if other.series.gpu == fresh.series.gpu],
-        last_move=last_move(replay.policy.rules["outputs"], judged.cases[0]) if judged.cases else None,
+        last_moves=last_moves(replay.policy.rules["outputs"], judged.cases[0]) if judged.cases else (),
         parent=parent,
         accepted=accepted,
     )
@@ -118,8 +118,8 @@ def with_evidence(measurer: Measurer, run: Run, head: Side, request: Request, sa
     if needs.parent:
         run = evidence.against_parent(run, needs.parent)
     run = evidence.against_accepted(run, needs.accepted)
-    if needs.last_move:
-        run = evidence.noting_a_repair(run, needs.partner, *needs.last_move)
+    if needs.last_moves:
+        run = evidence.noting_a_repair(run, needs.partner, needs.last_moves)
     if needs.scores_worse:
         run = evidence.scored_again(run)
     if not run.pairs:

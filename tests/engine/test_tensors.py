@@ -86,6 +86,13 @@ def test_the_weakest_of_a_few_sure_detections_is_judged(scores):
         assert worst(rows, wrong).error > FP16_TOLERANCE
 
 
+@pytest.mark.parametrize(("height", "passes"), [(49.95, True), (62.5, False)])
+def test_a_box_at_the_threshold_of_suppression_may_come_or_go(height, passes):
+    rows = np.float32([[100.3, 100, 200.3, 200, 0.93, 1], [400.1, 50, 450.7, 90, 0.62, 2]])
+    inside = np.float32([[100.3, 100, 200.3, 100 + height, 0.81, 1]])  # so its IoU is its height in percent
+    assert (worst(rows, half(np.concatenate([rows, inside]))).error < FP16_TOLERANCE) == passes
+
+
 def test_the_best_few_may_trade_their_last_place():
     scores, labels = np.array([[0.6, 0.2, 0.1, 0.03001]]), np.array([[7, 3, 9, 1]])
     hints = {"p": Hint(None, "picked"), "c": Hint("choice", "picked")}

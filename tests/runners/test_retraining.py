@@ -666,3 +666,25 @@ def exported_twice(land, before, after, dtype="f", head_seed=1, last=None):  # n
 def test_a_fix_after_a_botched_one_is_a_repair(land):  # noqa: F811
     steps = [(False, "Relu"), (False, "Tanh"), (False, "Sigmoid"), (True, "Relu"), (False, "Tanh")]
     assert [land(network(*step))[1] for step in steps] == [0, 1, 1, 0, 1]
+
+
+@pytest.mark.parametrize(("head_seed", "status"), [(1, "fail"), (2, "warn")])
+def test_packing_weights_into_four_bits_is_no_training(land, head_seed, status):  # noqa: F811
+    matrix, last = drawn(0, 32, 16), node("MatMul", ["b", "head"], ["y"])
+    nodes = [node("MatMul", ["x", "w"], ["a"]), node("Relu", ["a"], ["b"]), last]
+    land(serialized(nodes, {"x": [4, 32]}, {"w": matrix, "head": drawn(1, 16, 8)}))
+    blocks = matrix.T.reshape(16, 2, 16)
+    scales = np.abs(blocks).max(axis=2) / 7
+    levels = np.round(blocks / scales[..., None] + 8).astype(np.uint8)
+    weights = {
+        "w": levels[..., ::2] | levels[..., 1::2] << 4,
+        "scales": scales,
+        "head": drawn(head_seed, 16, 8),
+    }
+    sizes = {"K": 32, "N": 16, "bits": 4, "block_size": 16}
+    product = node("MatMulNBits", ["x", "w", "scales"], ["a"], domain="com.microsoft", **sizes)
+    model = onnx.load_from_string(
+        serialized([product, node("Neg", ["a"], ["b"]), last], {"x": [4, 32]}, weights)
+    )
+    model.opset_import.add(domain="com.microsoft", version=1)
+    assert check(land(model.SerializeToString())[2], "outputs")["status"] == status

@@ -17,6 +17,7 @@ _SCORE_SLACK = 0.05  # of a logit: what FP16 may move a score by
 _USUAL_THRESHOLD = 0.5  # few are higher
 _FEWEST_RANKED = 3  # with fewer rows, the last is no cut through a longer ranking
 _RIVAL_OVERLAP = 0.4
+_OVERLAP_SLACK = 0.002, 0.015  # the least and the most that rounding moves an IoU by
 # Rounding picks the other class where two score nearly the same, which is rare.
 _TIED_SHARE, _FEWEST_FOR_A_TIE, _SUREST_TIE = 0.005, 20, 0.55
 
@@ -98,7 +99,8 @@ def _compare(
     if relabelled and allows_ties:
         alone = [np.delete(rows, own) for rows, own in zip(alone, twins, strict=True)]
     if len(alone[0]) or len(alone[1]):
-        unmatched = _of_unmatched(old, new, alone, score, thresholds)
+        moves = np.abs(new.table[matched_new, :4] - old.table[matched_old, :4])
+        unmatched = _of_unmatched(old, new, alone, score, thresholds, float(moves.max(initial=0)))
         gaps[first] = max(unmatched, gaps.get(first, unmatched), key=lambda gap: gap.error)
     return _SampleGaps(gaps, len(old.table), relabelled)
 
@@ -188,6 +190,7 @@ def _of_unmatched(
     alone: list[Array],
     score: int | None,
     thresholds: tuple[float, ...],
+    box_move: float,  # the largest among the rows that matched
 ) -> OutputError:
     """As in an L2 distance, the root of their share. Surer detections weigh more."""
     most = max(len(old.table), len(new.table))
@@ -200,7 +203,12 @@ def _of_unmatched(
         if score is None:
             excused = alone[side][: max(most // 50, 1) if most >= 10 else 0]
         else:
-            at_cut = [row for row in alone[side] if _is_at_cut(row, own, other, score, thresholds)]
+            at_cut = [
+                row
+                for row in alone[side]
+                if _is_at_cut(row, own, other, score, thresholds)
+                or _is_barely_kept(own.table[row], own.table, score, box_move)
+            ]
             excused = np.array(at_cut[: max(most // 10, 2)], int)
         for row in np.setdiff1d(alone[side], excused):
             weight = float(weights[side][row])
@@ -249,13 +257,29 @@ def _has_rival(row: Array, others: Array, score: int) -> bool:
     """Whether suppression may have kept an overlapping box of at least that score in its place."""
     if len(row) < 5 or score < 4 or not len(others):
         return False
+    overlaps = _overlaps(row, others)
+    is_twin = overlaps >= 0.95  # the same box, so its class or its score is what changed
+    is_surer = others[:, score] >= row[score] - _slack(row[score])
+    return bool(((overlaps >= _RIVAL_OVERLAP) & is_surer).any() and not is_twin.any())
+
+
+def _is_barely_kept(row: Array, rows: Array, score: int, box_move: float) -> bool:
+    """Whether rounding may have taken its overlap with a surer box across a usual threshold of NMS."""
+    if len(row) < 5 or score < 4 or not box_move:
+        return False
+    overlaps = _overlaps(row, rows[rows[:, score] > row[score]])
+    slack = np.clip(4 * box_move / np.abs(row[2:4] - row[:2]).min(), *_OVERLAP_SLACK)
+    thresholds = np.arange(6, 17) / 20
+    return bool((np.abs(thresholds - overlaps[:, None]) <= slack).any())
+
+
+def _overlaps(row: Array, others: Array) -> Array:
+    """The IoU with each, for boxes that are two corners."""
     low, high = np.maximum(row[:2], others[:, :2]), np.minimum(row[2:4], others[:, 2:4])
     shared = np.prod(np.maximum(high - low, 0), axis=1)
     areas = np.prod(row[2:4] - row[:2]) + np.prod(others[:, 2:4] - others[:, :2], axis=1)
-    overlaps = (shared > 0) & (shared >= _RIVAL_OVERLAP * (areas - shared))
-    is_twin = shared >= 0.95 * (areas - shared)  # the same box, so its class or its score is what changed
-    is_surer = others[:, score] >= row[score] - _slack(row[score])
-    return bool((overlaps & is_surer).any() and not is_twin.any())
+    overlaps: Array = np.divide(shared, areas - shared, out=np.zeros(len(others)), where=shared > 0)
+    return overlaps
 
 
 def _nearest_text(row: Array, others: Array) -> str:

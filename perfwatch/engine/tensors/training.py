@@ -17,7 +17,7 @@ _BEYOND_FP16 = 2**13 - 1
 _FEWEST_SPARE = 4  # values beyond those that the fit of a scale uses up
 _OF_ROUNDING = 1.5  # the variance that passes, over that of rounding to whole numbers
 _OTHER_STEP = 0.1  # by which a quantiser's scale must change; training moves it less
-_LIKE_INITIAL, _UNLIKE_INITIAL = 4, 12  # standard errors
+_LIKE_INITIAL, _UNLIKE_INITIAL = 4, 6  # standard errors
 _FEWEST_TELLING = 128  # values of a matrix
 _RELATED = 0.4  # a correlation that fine-tuning leaves, and chance does not give
 
@@ -77,7 +77,8 @@ def how_untrained(old: Sequence[Probe], new: Sequence[Probe]) -> Untrained | Non
     for probe in old:
         by_size[probe.matrix_size].append(probe)
     found: set[Untrained | None] = set()
-    initial = []
+    initial, packed = [], []
+    was_float = all(probe.fraction_bits for probe in changed_among(old, new))
     for probe in changed_among(new, old):
         candidates = by_size[probe.matrix_size]
         fits = ((at, how) for at, other in enumerate(candidates) for how in _explanations(other, probe))
@@ -86,10 +87,14 @@ def how_untrained(old: Sequence[Probe], new: Sequence[Probe]) -> Untrained | Non
             found.add(fit[1])
         elif any(_is_resized(other, probe) for other in old):
             found.add("resized")
+        elif was_float and not probe.fraction_bits:
+            packed.append(probe)
         elif probe.is_initial:
             initial.append(probe)
         else:
             return None
+    if packed:  # as INT4 is, or an LSTM's gates are. Training would have moved the other matrices too
+        return "quantised anew" if len(packed) + len(initial) < len(new) else None
     if initial:
         return "initialised" if any(_was_reset(by_size[own.matrix_size], own) for own in initial) else None
     ways: Sequence[Untrained] = ("resized", "quantised anew", "pruned", "rescaled")

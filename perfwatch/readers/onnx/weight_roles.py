@@ -5,7 +5,14 @@ from typing import Any, NamedTuple
 
 _ELEMENTWISE = ("Add", "Sub", "Mul", "Div")
 _PRODUCTS = ("MatMul", "Gemm", "Conv")
-_QUANTIZERS = ("QuantizeLinear", "DequantizeLinear")
+# The input at which each one's scales and zero points start.
+_QUANTIZERS = {
+    "QuantizeLinear": 1,
+    "DequantizeLinear": 1,
+    "MatMulNBits": 2,
+    "GatherBlockQuantized": 2,
+    "DynamicQuantizeLSTM": 8,
+}
 _LOOK_UPS = ("Gather", "Slice", "RotaryEmbedding", "GroupQueryAttention")
 _LARGE_WEIGHT = 256  # values
 
@@ -42,7 +49,8 @@ def _offsets_and_scales(graph: Any) -> set[str]:
 
 def _never_trained(graph: Any) -> set[str]:
     """The scales that calibration finds, the angles of rotary positions, and a change of colour space."""
-    scales = (name for node in graph.node if node.op_type in _QUANTIZERS for name in node.input[1:])
+    quantizers = (node for node in graph.node if node.op_type in _QUANTIZERS)
+    scales = (name for node in quantizers for name in node.input[_QUANTIZERS[node.op_type] :])
     angles = (node.input[0] for node in graph.node if node.op_type in ("Sin", "Cos"))
     return {*scales, *angles, *_colour_matrices(graph)}
 

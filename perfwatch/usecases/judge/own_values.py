@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from perfwatch.engine.outputs import Outputs
 from perfwatch.gate.verdict import Judgement
+from perfwatch.history.origin import in_ci
 from perfwatch.runners.build.cache import cache_folder
 from perfwatch.runners.output_store import OutputStore
 from perfwatch.usecases.workspace import Workspace
@@ -12,7 +13,9 @@ _MOST_LINES = 3  # for each check
 
 
 def own_values(workspace: Workspace, judgement: Judgement) -> Iterator[str]:
-    """For the terminal alone."""
+    """For the terminal alone. A CI job's log may be public."""
+    if in_ci():
+        return
     store = OutputStore(cache_folder(workspace.settings.runner, workspace.settings_dir))
     for comparison in judgement.comparisons:
         if not (head := comparison.head):

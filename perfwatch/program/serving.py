@@ -3,9 +3,10 @@
 import json
 import math
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from pathlib import Path
 
+from perfwatch.program.answers import save_answers
 from perfwatch.program.process import (
     current_core,
     loaded_code,
@@ -13,7 +14,6 @@ from perfwatch.program.process import (
     peak_memory_bytes,
     session_models,
 )
-from perfwatch.program.returned import save_outputs
 from perfwatch.program.schedule import Schedule
 from perfwatch.program.timed import TimedFunction
 
@@ -45,10 +45,7 @@ def _serve(timed: TimedFunction, folder: Path) -> None:
             if kind == "stop":
                 return
             if kind == "outputs":
-                keys = set(request["written_keys"])
-                # Before the next call, which may reuse its buffer.
-                first = _saved(timed.first_result, folder / "first", keys)
-                reply(calls=[first, _saved(timed.call_again(), folder / "second", keys)])
+                reply(calls=save_answers(timed, folder, set(request["written_keys"])))
             elif kind == "schedule":
                 schedule = Schedule(**request)
                 reply()
@@ -64,16 +61,8 @@ def _serve(timed: TimedFunction, folder: Path) -> None:
             elif kind == "code":
                 reply(code=loaded_code())
             elif kind == "files":
-                timed.call_again()  # its answer is judged too, and may be of another file
+                save_answers(timed, folder, ())  # these are judged, and may be of other files
                 reply(files=loaded_code() + session_models())
-
-
-def _saved(returned: object, folder: Path, keys: Collection[str]) -> dict[str, object]:
-    try:
-        folder.mkdir()
-        return {"folder": folder.name, "outputs": save_outputs(returned, folder, keys)}
-    except Exception as error:  # whatever it is, it must not cost the times
-        return {"failure": f"reading what the function returned raised {type(error).__name__}"}
 
 
 def _print_times(timed: TimedFunction) -> None:

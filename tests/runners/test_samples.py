@@ -295,3 +295,12 @@ def test_outputs_do_not_pass_against_a_baseline_that_cannot_be_run(repo, land): 
         3,
         True,
     )
+
+
+def test_a_users_values_stay_out_of_a_jobs_log(repo, land, monkeypatch):  # noqa: F811
+    monkeypatch.setenv("CI", "true")
+    np.savez(repo.path / "samples.npz", x=SAMPLES)
+    np.savez(repo.path / "expected.npz", y=SAMPLES @ WEIGHTS)
+    land(embedder(1.5), SAVED)
+    done = repo.perfwatch("compare")
+    assert (done.code, "from the reference" in done.out, "expected" in done.out) == (1, True, False)

@@ -358,6 +358,31 @@ def test_the_baseline_gets_todays_list_of_samples(repo, count, seconds, failed):
     assert (failed_rules(result), check(result, "outputs")["status"]) == (failed, "pass")
 
 
+CYCLING = """
+import itertools, time, perfwatch
+lengths = itertools.cycle(range(1, 11))
+def answer(length):
+    time.sleep(0.001)
+    return {}
+perfwatch.benchmark(lambda: answer(next(lengths)))
+"""
+WORDS = "[{'start': at / 7} for at in range(length % 4)]"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "status"),
+    [
+        ("length / 7", "length / 7 if length < 9 else 0.0", "fail"),
+        (WORDS, WORDS + " # the same", "pass"),
+        (WORDS, WORDS + " if length != 7 else []", "fail"),
+    ],
+)
+def test_each_sample_of_a_cycle_is_judged(repo, before, after, status):
+    measure(repo, {"perfwatch.toml": CAMERA, "bench.py": CYCLING.format(before)})
+    measure(repo, {"bench.py": CYCLING.format(after)})
+    assert check(verdict(repo)[1], "outputs")["status"] == status
+
+
 def test_a_cache_that_it_writes_itself_excuses_nothing(repo):
     cached = "os.path.exists('index.npy') or open('index.npy', 'w').write('{}'); open('weights.npy')"
     returned = "[float(open('index.npy').read()), 1]"
@@ -418,7 +443,7 @@ def test_a_buffer_that_is_never_cleared_fails(repo):
     )
     measure(repo, {"bench.py": program.replace("return", "result[0] += 0.5; return")})
     outputs = check(verdict(repo)[1], "outputs")
-    assert (outputs["status"], "sample 1" in outputs["note"]) == ("fail", True)
+    assert (outputs["status"], "sample 4" in outputs["note"]) == ("fail", True)
 
 
 @pytest.mark.parametrize(("score", "status"), [(0.5, "pass"), (0.7, "fail")])

@@ -65,7 +65,9 @@ def _is_fault(
 ) -> bool:
     """Retraining may move an output anywhere but to a constant, and a repair must move it."""
     old = base.figures.get(name)
-    if found.was_blank or (old and old.broken_samples) or _is_repair(found, base, head, limit):
+    # A program may rightly give the same answer in every call.
+    was_blank = found.was_blank and (head.data_files is None or bool(old and old.is_constant))
+    if was_blank or (old and old.broken_samples) or _is_repair(found, base, head, limit):
         return False
     new = head.figures.get(name)
     is_emptied = bool(old and new and old.count and not new.count)

@@ -96,7 +96,7 @@ def _take(
         ingredients=hash_ingredients(job),
     )
     outputs, hints = _with_model(job, outputs)
-    # A program's second call mostly repeats the first, and would make an RMS seem to blend more values.
+    # A program's later calls mostly repeat the first, and would make an RMS seem to blend more values.
     described = inferred._replace(batches=inferred.batches[:1]) if job.model.is_program else inferred
     figures = figures_of(described, outputs.is_made_up, hints)
     ignored = tuple(name for name in kinds if kinds[name] == IGNORED)

@@ -36,7 +36,7 @@ class DrivenProgram:
         self.inputs: dict[str, Dims] = {}
         self.fed: dict[str, Any] = {}
         self.mode = rate_mode(job.model)
-        # Those of the first two calls, since a later one depends on how many were timed before it.
+        # Those of the first calls, since a later one depends on how many were timed before it.
         self._calls = self._ask("outputs", written_keys=written_keys(own_code(job)))["calls"]
         loaded = self._ask("code")["code"]
         packages = list(packages_of(loaded))
@@ -84,9 +84,13 @@ class DrivenProgram:
         return self._outputs_of(self._calls[0])
 
     def inferred(self) -> Inferred:
-        """The second call shows what the first left behind, such as a buffer that is never cleared."""
-        first, second = map(self._outputs_of, self._calls)
-        return Inferred.of([first, second] if first.keys() == second.keys() else [first])
+        """Under the first call's names. What a later one lacks, such as its boxes, is empty."""
+        first, *later = map(self._outputs_of, self._calls)
+        empty = {name: None if own is None else np.atleast_1d(own)[:0] for name, own in first.items()}
+        filled = (
+            {name: empty[name] if call.get(name) is None else call[name] for name in first} for call in later
+        )
+        return Inferred.of([first, *filled])
 
     def _outputs_of(self, call: Reply) -> dict[str, NDArray[Any] | None]:
         if failure := call.get("failure"):

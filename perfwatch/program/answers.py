@@ -1,0 +1,47 @@
+"""What a function returns in its first calls. It may take another sample in each."""
+
+import hashlib
+import time
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from perfwatch.program.returned import save_outputs
+from perfwatch.program.timed import TimedFunction
+
+_FEWEST_CALLS = 2  # the second shows what the first left behind, such as a buffer that is never cleared
+_FEWEST_REPEATS = 4  # two samples may well get one label
+_MOST_CALLS, _MOST_SECONDS = 64, 0.5
+
+
+def save_answers(timed: TimedFunction, folder: Path, keys: Collection[str]) -> list[dict[str, object]]:
+    """Until they repeat themselves. Each is saved before the next call, which may reuse its buffer."""
+    calls: list[dict[str, object]] = []
+    hashes: list[bytes] = []
+    returned, give_up = timed.first_result, time.monotonic() + _MOST_SECONDS
+    while True:
+        calls.append(_saved(returned, own := folder / f"call-{len(calls)}", keys))
+        hashes.append(_hash_files(own))
+        is_enough = _have_repeated(hashes) or len(calls) == _MOST_CALLS or time.monotonic() > give_up
+        if len(calls) >= _FEWEST_CALLS and is_enough:
+            return calls
+        returned = timed.call_again()
+
+
+def _saved(returned: object, folder: Path, keys: Collection[str]) -> dict[str, object]:
+    try:
+        folder.mkdir()
+        return {"folder": folder.name, "outputs": save_outputs(returned, folder, keys)}
+    except Exception as error:  # whatever it is, it must not cost the times
+        return {"failure": f"reading what the function returned raised {type(error).__name__}"}
+
+
+def _hash_files(folder: Path) -> bytes:
+    hashed = hashlib.sha256()
+    for file in sorted(folder.glob("*")):
+        hashed.update(file.read_bytes())
+    return hashed.digest()
+
+
+def _have_repeated(hashes: Sequence[bytes]) -> bool:
+    """Whether the last few are the first few again."""
+    return len(hashes) > _FEWEST_REPEATS and hashes[-_FEWEST_REPEATS:] == hashes[:_FEWEST_REPEATS]

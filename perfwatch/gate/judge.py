@@ -187,14 +187,14 @@ def _compare(
             )
         if failure := failure_of(rule, head.measurement):
             (doubts if rule.level == "fail" else mild_failures).append(failure)
-        succeed = _SUCCESSORS_CHECKS.get(rule.name)
-        if not (case or rule in policy.budgets or rule.name == "accuracy" or (predecessor and succeed)):
+        of_successor = _SUCCESSORS_CHECKS.get(rule.name)
+        if not (case or rule in policy.budgets or rule.name == "accuracy" or (predecessor and of_successor)):
             return None
         if rule.unit in TIMED_UNITS and point.run.disturbed:
             return skipped(rule, "the machine was disturbed")
         try:
-            if predecessor and succeed:
-                return succeed(rule, predecessor, head)
+            if predecessor and of_successor:
+                return of_successor(rule, predecessor, head)
             if rule.name == "accuracy":
                 return check_accuracy(rule, head, layers.base if layers else None, judged.standing)
             if not (case and layers) or rule in policy.budgets:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -35,11 +36,11 @@ def how_remade(
     if not head.ingredients:
         return None
     is_left_out = False
-    for checkpoint in _checkpoints(job):
-        uses = {(holds(tensor, old), holds(tensor, new)) for tensor in _floats_in(checkpoint)}
-        if (False, True) in uses:
+    for tensor in chain.from_iterable(map(_floats_in, _checkpoints(job))):
+        was_taken, is_taken = holds(tensor, old), holds(tensor, new)
+        if is_taken and not was_taken:
             return None
-        is_left_out = is_left_out or (True, False) in uses
+        is_left_out = is_left_out or (was_taken and not is_taken)
     if is_left_out and any(probe.is_initial and probe.is_telling for probe in changed_among(new, old)):
         return "initialised"
     if not set(base.ingredients).issuperset(head.ingredients):

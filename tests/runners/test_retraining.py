@@ -688,3 +688,12 @@ def test_packing_weights_into_four_bits_is_no_training(land, head_seed, status):
     )
     model.opset_import.add(domain="com.microsoft", version=1)
     assert check(land(model.SerializeToString())[2], "outputs")["status"] == status
+
+
+@pytest.mark.parametrize(("seed", "status"), [(1, "fail"), (2, "warn")])
+def test_another_scaler_is_no_training_of_a_linear_model(land, seed, status):  # noqa: F811
+    nodes = [node("Div", ["x", "deviation"], ["a"]), node("MatMul", ["a", "w"], ["y"])]
+    for power, w in ((1, drawn(1, 20, 1)), (2, drawn(seed, 20, 1))):
+        weights = {"deviation": (np.abs(drawn(0, 20)) + 2) ** power, "w": w}
+        result = land(serialized(nodes, {"x": [4, 20]}, weights))[2]
+    assert check(result, "outputs")["status"] == status

@@ -14,7 +14,7 @@ _NOT_TRAINED = {
     "rescaled": "they were only rescaled, and not trained: check the batch norms, and the layers' order",
     "resized": "they were only resized, and not trained: check which rows were kept or added",
     "pruned": "they were only pruned, and not trained: fine-tune them",
-    "quantised anew": "they were only quantised anew, and not trained: check the calibration and the graph",
+    "quantised anew": "they were only quantised, and not trained: check the graph and any calibration",
     "initialised": "they have a new layer's random values: check that the checkpoint's keys fit the layers",
     "remade": "`prepare` read no new checkpoint, so its code changed them: check what it loads and merges",
 }

@@ -41,7 +41,7 @@ def _offsets_and_scales(graph: Any) -> set[str]:
             tensors[node.output[0]] = node.attribute[0].t
     vectors = {name for name, tensor in tensors.items() if sum(size > 1 for size in tensor.dims) <= 1}
     others = {name for node in graph.node if node.op_type not in _ELEMENTWISE for name in node.input}
-    if vectors == tensors.keys():
+    if vectors == tensors.keys() and vectors.isdisjoint(_lone_matrix(graph)):
         return set()
     has_other_matrices = not others.isdisjoint(tensors.keys() - vectors)
     return (set(tensors) if has_other_matrices else vectors) - others

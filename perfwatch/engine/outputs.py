@@ -115,6 +115,7 @@ class Outputs(Struct, frozen=True, kw_only=True, omit_defaults=True):
     cache_key: str | None = None  # finds the whole tensors again in a runner's cache
     samples: int | None = None
     unused_samples: int = 0
+    has_more_answers: bool = False  # a program's had not repeated when it was no longer called
     weights_hash: str | None = None
     weights: tuple[Weight, ...] | None = None
     weights_by_output: dict[str, str] = {}  # a hash of those that reach each
@@ -237,6 +238,8 @@ def remarks(outputs: Outputs | None) -> Iterator[str]:
             f"Only the first {outputs.samples:,} samples of `input_data` were inferred, which is the limit. "
             f"{outputs.unused_samples:,} went unused; `evaluate` can score a whole data set."
         )
+    if outputs.has_more_answers:
+        yield "The function gave another answer in each call, so only the first calls' answers are judged."
     remedy = ""
     if outputs.inputs is None or outputs.is_made_up:
         remedy = " Give real inputs with `input_data`, or trtexec's --loadInputs."

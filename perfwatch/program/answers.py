@@ -10,20 +10,22 @@ from perfwatch.program.timed import TimedFunction
 
 _FEWEST_CALLS = 2  # the second shows what the first left behind, such as a buffer that is never cleared
 _FEWEST_REPEATS = 4  # two samples may well get one label
-_MOST_CALLS, _MOST_SECONDS = 64, 0.5
+_MOST_CALLS = 64
+_SECONDS_IF_EQUAL, _SECONDS_IF_VARIED = 0.5, 2
 
 
-def save_answers(timed: TimedFunction, folder: Path, keys: Collection[str]) -> list[dict[str, object]]:
+def save_answers(timed: TimedFunction, folder: Path, keys: Collection[str]) -> dict[str, object]:
     """Until they repeat themselves. Each is saved before the next call, which may reuse its buffer."""
     calls: list[dict[str, object]] = []
     hashes: list[bytes] = []
-    returned, give_up = timed.first_result, time.monotonic() + _MOST_SECONDS
+    returned, began = timed.first_result, time.monotonic()
     while True:
         calls.append(_saved(returned, own := folder / f"call-{len(calls)}", keys))
         hashes.append(_hash_files(own))
-        is_enough = _have_repeated(hashes) or len(calls) == _MOST_CALLS or time.monotonic() > give_up
-        if len(calls) >= _FEWEST_CALLS and is_enough:
-            return calls
+        are_varied, have_repeated = len(set(hashes)) > 1, _have_repeated(hashes)
+        is_late = time.monotonic() - began > (_SECONDS_IF_VARIED if are_varied else _SECONDS_IF_EQUAL)
+        if len(calls) >= _FEWEST_CALLS and (have_repeated or is_late or len(calls) == _MOST_CALLS):
+            return {"calls": calls, "has_more": are_varied and hashes[0] not in hashes[1:]}
         returned = timed.call_again()
 
 

@@ -45,7 +45,7 @@ def _serve(timed: TimedFunction, folder: Path) -> None:
             if kind == "stop":
                 return
             if kind == "outputs":
-                reply(calls=save_answers(timed, folder, set(request["written_keys"])))
+                reply(**save_answers(timed, folder, set(request["written_keys"])))
             elif kind == "schedule":
                 schedule = Schedule(**request)
                 reply()

@@ -383,6 +383,13 @@ def test_each_sample_of_a_cycle_is_judged(repo, before, after, status):
     assert check(verdict(repo)[1], "outputs")["status"] == status
 
 
+@pytest.mark.parametrize(("count", "is_said"), [(3, False), (1000, True)])
+def test_samples_past_the_limit_are_pointed_out(repo, count, is_said):
+    program = CYCLING.format("length / 7").replace("11", str(count))
+    measure(repo, {"perfwatch.toml": CAMERA, "bench.py": program})
+    assert ("only the first calls" in " ".join(verdict(repo)[1]["notes"])) == is_said
+
+
 def test_a_cache_that_it_writes_itself_excuses_nothing(repo):
     cached = "os.path.exists('index.npy') or open('index.npy', 'w').write('{}'); open('weights.npy')"
     returned = "[float(open('index.npy').read()), 1]"

@@ -563,3 +563,12 @@ def test_a_program_that_is_split_into_workloads_is_held_to_the_nearest(repo):
     big = BENCH.replace("camera.frame", "lambda: [camera.frame() for _ in range(10)][0]")
     measure(repo, {"perfwatch.toml": CAMERA + "".join(workloads), "big.py": big})
     assert verdict(repo)[0] == 0
+
+
+def test_the_workload_with_the_old_command_is_the_successor(repo):
+    program = "import sys, time, perfwatch\nperfwatch.benchmark(lambda: time.sleep({} / len(sys.argv) ** 2))"
+    measure(repo, {"perfwatch.toml": CAMERA, "bench.py": program.format(0.002)})
+    split = f'workloads.serial = {{}}\nworkloads.parallel.command = "{PYTHON} bench.py --parallel"'
+    measure(repo, {"perfwatch.toml": CAMERA + split, "bench.py": program.format(0.008)})
+    verdicts = {name: result["verdict"] for name, result in results(repo).items()}
+    assert verdicts == {"camera/serial": "fail", "camera/parallel": "new"}

@@ -18,7 +18,8 @@ _FEWEST_SPARE = 4  # values beyond those that the fit of a scale uses up
 _OF_ROUNDING = 1.5  # the variance that passes, over that of rounding to whole numbers
 _OTHER_STEP = 0.1  # by which a quantiser's scale must change; training moves it less
 _LIKE_INITIAL, _UNLIKE_INITIAL = 4, 6  # standard errors
-_FEWEST_TELLING = 128  # values of a matrix
+_FEWEST_TELLING, _FEWEST_IF_FLAT = 512, 128  # values of a matrix
+_FLAT_PEAK = 2.1  # times the RMS; that of uniform values is 1.73
 _RELATED = 0.4  # a correlation that fine-tuning leaves, and chance does not give
 
 
@@ -39,7 +40,9 @@ class Probe(NamedTuple):
 
     @property
     def is_telling(self) -> bool:
-        return self.matrix_size >= _FEWEST_TELLING
+        """Of few values, a trained matrix's deviation may be a usual one by chance. It is never flat."""
+        is_flat = np.abs(self.values).max() <= _FLAT_PEAK * np.sqrt(np.square(self.values).mean())
+        return self.matrix_size >= (_FEWEST_IF_FLAT if is_flat else _FEWEST_TELLING)
 
 
 def changed_among(ours: Sequence[Probe], theirs: Sequence[Probe]) -> list[Probe]:

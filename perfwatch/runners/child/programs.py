@@ -39,6 +39,7 @@ def with_program(job: Job, program: DrivenProgram, outputs: Outputs, reporter: R
     outputs = replace(
         outputs, random=tuple(sorted(random.difference(job.model.output_kinds))), model_types=types
     )
+    outputs = replace(outputs, has_more_answers=program.has_more_answers and not random)
     return _with_files(
         job, outputs, (path for path in data_files(job, code) if path.stat().st_mtime < began_at)
     )

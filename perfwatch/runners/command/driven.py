@@ -37,7 +37,8 @@ class DrivenProgram:
         self.fed: dict[str, Any] = {}
         self.mode = rate_mode(job.model)
         # Those of the first calls, since a later one depends on how many were timed before it.
-        self._calls = self._ask("outputs", written_keys=written_keys(own_code(job)))["calls"]
+        answers = self._ask("outputs", written_keys=written_keys(own_code(job)))
+        self._calls, self.has_more_answers = answers["calls"], answers["has_more"]
         loaded = self._ask("code")["code"]
         packages = list(packages_of(loaded))
         require_own_code(job, loaded, packages)

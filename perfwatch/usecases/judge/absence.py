@@ -64,7 +64,7 @@ def explain_absence(ancestors: Ancestors, series: Series) -> tuple[Outcome, str]
     ]
     if doubt := _doubt(ancestors, series, runs):
         return "unjudged", doubt
-    why = "This series has no earlier run on the main branch, so nothing was compared."
+    why = "This series has no earlier run on the main branch, so it has no baseline."
     why += "".join(f" The remote {pull.remote} is empty." for pull in history.pulls if pull.was_empty)
     if runs:
         why += f" Its {len(runs)} other run(s) are later, or of other branches or local machines."

@@ -46,10 +46,24 @@ def _gave_way(ancestors: Ancestors, earlier: RunSummary, model: str, newcomers: 
     workloads = [run for run in newcomers if is_within(run.series.model, earlier.series.model)]
     if workloads or is_deleted_test(ancestors, earlier):
         heirs = workloads or _in_its_file(ancestors, earlier, newcomers) or newcomers
+        heirs = _with_its_command(ancestors, earlier, workloads) or heirs
         return min(heirs, key=lambda run: _distance(earlier, run)).series.model == model
     settings = under_current_names(ancestors.workspace.settings, ancestors.history.current_names)
     expected = settings.expected_models
     return bool(expected) and not any(is_within(earlier.series.model, name) for name in expected)
+
+
+def _with_its_command(
+    ancestors: Ancestors, whole: RunSummary, workloads: list[RunSummary]
+) -> list[RunSummary]:
+    """Of the workloads that a program was split into, those that run what it ran."""
+    workspace, name = ancestors.workspace, whole.series.model
+    before = workspace.settings_at(whole.commit.sha) if workloads else None
+    if not (before and (old := before.models.get(name)) and old.command):
+        return []
+    new = (workspace.settings_at(ancestors.head.sha) or workspace.settings).models.get(name, old)
+    same = {f"{name}/{own}" for own in new.workloads if new.for_workload(own).command == old.command}
+    return [run for run in workloads if run.series.model in same]
 
 
 def _in_its_file(ancestors: Ancestors, test: RunSummary, newcomers: list[RunSummary]) -> list[RunSummary]:

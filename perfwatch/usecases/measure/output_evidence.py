@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from perfwatch.engine.derive import derive
 from perfwatch.engine.measurement import Measurement
 from perfwatch.engine.outputs import Differences, Outputs
-from perfwatch.errors import PerfwatchError
+from perfwatch.errors import PerfwatchError, explained
 from perfwatch.gate.rules.accuracy import tolerance
 from perfwatch.gate.rules.output_evidence import has_outputs, is_same_model, was_retrained, whole_comparison
 from perfwatch.gate.rules.retraining import changed_files, has_other_weights
@@ -65,7 +65,11 @@ class OutputEvidence(NamedTuple):
             return None
         if run_id:
             return whole_comparison(self._compared(run, run_id))
-        return against_baseline(self.head.job, outputs, old, None)
+        try:
+            return against_baseline(self.head.job, outputs, old, None)
+        except Exception as error:  # it must not cost the run
+            self.say(f"not compared with the accepted outputs: {explained(error).for_log}")
+            return None
 
     def noting_a_repair(self, run: Run, partner: str | None, moves: Sequence[tuple[str, str]]) -> Run:
         """A fix moves the outputs as far as the fault did, but back to those from before it."""

@@ -37,9 +37,11 @@ def with_program(job: Job, program: DrivenProgram, outputs: Outputs, reporter: R
     # What it computes in is not known, and nearly all inference may be in FP16.
     types = ("FP16", "BF16") if re.search(r"bfloat16|\bbf16", code) else ("FP16",)
     outputs = replace(
-        outputs, random=tuple(sorted(random.difference(job.model.output_kinds))), model_types=types
+        outputs,
+        random=tuple(sorted(random.difference(job.model.output_kinds))),
+        model_types=types,
+        has_more_answers=program.has_more_answers and not random,
     )
-    outputs = replace(outputs, has_more_answers=program.has_more_answers and not random)
     return _with_files(
         job, outputs, (path for path in data_files(job, code) if path.stat().st_mtime < began_at)
     )

@@ -93,13 +93,14 @@ def is_input(path: Path, root: Path) -> bool:
 
 
 def data_files(job: Job, code: str) -> set[Path]:
-    files = _files_read(job, code)
-    return (files - _assets_among(job, files)) | _handed_tables(job)
+    return _without_assets(job, code) | _handed_tables(job)
 
 
 def samples_read(job: Job) -> set[Path]:
     root = root_of(job)
-    return {file for file in data_files(job, own_code(job)) if is_input(file, root)} | _handed_tables(job)
+    return {file for file in _without_assets(job, own_code(job)) if is_input(file, root)} | _handed_tables(
+        job
+    )
 
 
 def assets(job: Job) -> set[Path]:
@@ -112,6 +113,11 @@ def preprocessed(job: Job) -> set[Path]:
     arrays = {path for path in job.prepared_files if path.is_relative_to(root) and not is_sample(path)}
     sources = (path for path in _checkout(job) if path not in job.prepared_files and is_input(path, root))
     return arrays if arrays and any(is_called_input(path.relative_to(root)) for path in sources) else set()
+
+
+def _without_assets(job: Job, code: str) -> set[Path]:
+    files = _files_read(job, code)
+    return files - _assets_among(job, files)
 
 
 def _assets_among(job: Job, files: Iterable[Path]) -> set[Path]:
@@ -132,7 +138,7 @@ def _handed_tables(job: Job) -> set[Path]:
 def _is_list_of(samples: Set[str], text: str) -> bool:
     """A file of settings names a sample in a line or two of many."""
     named = samples & set(re.findall(r"[\w.~-]+", text))
-    return bool(named) and (len(named) > 2 or 2 * len(named) >= len(text.strip().splitlines()) > 1)
+    return len(named) > 2 or 2 * len(named) >= len(text.strip().splitlines()) > 1
 
 
 def _from_root(files: Iterable[Path], root: Path) -> list[Path]:

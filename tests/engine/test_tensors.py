@@ -41,6 +41,23 @@ def padded(rows):
     return np.pad(rows, [(0, 100 - len(rows)), (0, 0)])[None]
 
 
+def test_the_class_of_a_single_flat_detection_is_judged():
+    row = np.array([310.2, 220.9, 480.5, 400.1, 0.91, 16])
+    assert worst(row, changed(row, 5, 17)).error == 1
+    assert worst(row, changed(row, 4, 0.6)).error > 0.3
+    assert worst(row, half(row)).error < FP16_TOLERANCE
+
+
+def test_a_map_of_many_classes_is_told_from_grey_pictures():
+    random = np.random.default_rng(0)
+    classes = random.integers(0, 150, (12, 12), np.uint8).repeat(10, 0).repeat(10, 1)
+    assert (worst(classes, classes + 1).kind, worst(classes, classes + 1).error) == ("labels", 1)
+    radius = np.hypot(*np.mgrid[-200:200, -200:200])
+    depth, matte = (radius / 4).astype(np.uint8), (np.clip(150 - radius, 0, 1) * 254).astype(np.uint8)
+    for picture in (depth, matte):
+        assert worst(picture, picture + (random.random(picture.shape) < 0.3)).error == 0
+
+
 def apart(rows):
     """As TensorRT's EfficientNMS gives them."""
     table = padded(rows)

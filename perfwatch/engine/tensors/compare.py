@@ -14,7 +14,7 @@ from perfwatch.engine.outputs import (
     counterparts,
     shape_text,
 )
-from perfwatch.engine.tensors.detection_outputs import find_detections
+from perfwatch.engine.tensors.detection_outputs import find_detections, is_one_detection
 from perfwatch.engine.tensors.detections import compare_detections
 from perfwatch.engine.tensors.fill import SMALLEST_FILL, fill_of
 from perfwatch.engine.tensors.grouping import grouped_as
@@ -27,14 +27,14 @@ from perfwatch.engine.tensors.inferred import (
     is_constant,
     is_whole,
 )
-from perfwatch.engine.tensors.labels import compare_labels, is_map
+from perfwatch.engine.tensors.labels import compare_labels, has_regions, is_map
 from perfwatch.engine.tensors.ties import NEAR_TIE, are_few, least_move, moves_by_siblings
 from perfwatch.engine.tensors.values import compare_pictures, compare_values
 from perfwatch.metrics import MOST_DIFFERENCES
 
 IGNORED = "ignored"
 _FEWEST_LEVELS = 8  # of a picture
-_MOST_CLASSES = 32  # in a map of one channel; with more levels it is a grey picture
+_MOST_CLASSES = 32  # in a map of one channel; with more levels it may be a grey picture
 _LARGEST_WHOLE_FP16 = 1024  # above this every FP16 value is whole
 _STEADY = 0.0025  # the most that two launches of a program differ by, unless it draws random numbers
 
@@ -183,9 +183,14 @@ def _gaps_of_detections(
     declared = [name for name in hints if kinds.get(name) == "detections"]
     hints = {name: hint._replace(order="fixed") if name in kinds else hint for name, hint in hints.items()}
     gaps: dict[str, OutputError] = {}
-    for outputs in find_detections([*old.batches, *new.batches], hints, declared):
+    flat = {name for name in hints if all(map(is_one_detection, old.of_output(name)))}
+    olds, news = (
+        [{name: np.atleast_2d(own) if name in flat else own for name, own in batch.items()} for batch in side]
+        for side in (old.batches, new.batches)
+    )
+    for outputs in find_detections([*olds, *news], hints, declared):
         gaps |= dict.fromkeys(filter(None, (*outputs.names, outputs.counter)), OutputError(0.0, "detections"))
-        for batch, sample, of_sample in compare_detections(outputs, old.batches, new.batches):
+        for batch, sample, of_sample in compare_detections(outputs, olds, news):
             for name, gap in of_sample.items():
                 if gap.error > gaps[name].error:
                     gaps[name] = gap._replace(sample=batch * new.batch_size + sample)
@@ -260,4 +265,5 @@ def _kind(expected: Array, found: Array, hint: Hint, declared: str | None) -> Ou
     fits_picture = expected.itemsize <= 2 or (is_float and low >= -128 and high <= 255)
     is_coloured = expected.ndim > 3 and not {3, 4}.isdisjoint((expected.shape[-3], expected.shape[-1]))
     enough = _FEWEST_LEVELS if is_coloured else _MOST_CLASSES
-    return "picture" if fits_picture and expected.ndim > 2 and levels > enough else "labels"
+    is_picture = fits_picture and expected.ndim > 2 and levels > enough
+    return "picture" if is_picture and (is_coloured or not has_regions(expected)) else "labels"

@@ -24,6 +24,11 @@ class DetectionOutputs(NamedTuple):
     thresholds: tuple[float, ...]
 
 
+def is_one_detection(tensor: Array) -> bool:
+    """A flat row of a box, a score and a class."""
+    return tensor.shape == (6,) and 0 < tensor[4] < 1 and is_whole(tensor[5:]) and tensor[:4].min() >= 0
+
+
 def find_detections(
     batches: Sequence[Tensors], hints: Mapping[str, Hint], declared: Sequence[str]
 ) -> Iterator[DetectionOutputs]:

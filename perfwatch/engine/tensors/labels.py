@@ -10,10 +10,26 @@ _SMALLEST_SIDE = 8  # of a map
 _EDGE_WEIGHT = 0.1  # rounding moves an object's outline by a pixel here and there
 _SMALLEST_CLASS = 200  # pixels; one stray pixel is not a lost class
 _LONGEST_REACH = 64  # pixels from the part of an object that was kept
+_FLAT_SHARE = 0.7  # of a map's pixels, at the least, have the class of the next
+_SMALL_STEP = 2  # levels
 
 
 def is_map(labels: Array) -> bool:
     return sum(size >= _SMALLEST_SIDE for size in labels.shape[1:]) >= 2
+
+
+def has_regions(tensor: Array) -> bool:
+    """A map's classes have areas, and any numbers. A picture's levels blend, or step by one."""
+    rows = np.squeeze(tensor)
+    left, right = rows[..., :-1], rows[..., 1:]
+    is_flat = left == right
+    steps = np.abs(left[~is_flat].astype(np.int32) - right[~is_flat].astype(np.int32))
+    if is_flat.mean() < _FLAT_SHARE or not steps.size or np.median(steps) <= _SMALL_STEP:
+        return False
+    # An anti-aliased outline has many levels too, and each lies mostly at a step.
+    levels, counts = np.unique(left, return_counts=True)
+    flat_counts = np.bincount(np.searchsorted(levels, left[is_flat]), minlength=len(levels))
+    return bool(np.median(flat_counts / counts) >= _FLAT_SHARE)
 
 
 def compare_labels(expected: Array, found: Array) -> OutputError:

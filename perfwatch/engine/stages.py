@@ -20,14 +20,14 @@ def stages_as_layers(
     calls = min(map(len, times_ms.values()))
     profile = Profile(
         names=tuple(times_ms),
-        mean_ms=tuple(round(_middle_mean(column), 6) for column in times_ms.values()),
+        mean_ms=tuple(round(middle_mean(column), 6) for column in times_ms.values()),
         iterations=calls if calls > 1 else None,  # a lone figure may be the mean of many
     )
     return msgspec.json.encode({"Layers": layers}).decode(), profile
 
 
-def _middle_mean(times_ms: Sequence[float]) -> float:
-    """Without the quickest and the slowest quarter, since the stages are to explain a median."""
+def middle_mean(times_ms: Sequence[float]) -> float:
+    """Without the quickest and the slowest quarter, so that it stands for a median."""
     spare = (len(times_ms) + 1) // 4
     kept = sorted(times_ms)[spare : len(times_ms) - spare]
     return fsum(kept) / len(kept)

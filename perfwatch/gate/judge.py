@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from perfwatch.engine.derive import Engine
 from perfwatch.engine.hints import caveats, layer_caveats
-from perfwatch.engine.outputs import Outputs
 from perfwatch.gate.explain.changes import explain_changes
 from perfwatch.gate.explain.profiles import as_paired, shared_factor, too_far_apart
 from perfwatch.gate.explain.provenance import compare_provenance, notes_on_sameness
@@ -23,14 +22,13 @@ from perfwatch.gate.rules.latency import (
     is_judged_by_pair,
     machine_factor,
     note_on_machine,
-    note_on_samples,
     note_on_tools,
 )
 from perfwatch.gate.rules.layer_latency import check_layer_latency
 from perfwatch.gate.rules.output_evidence import as_held_against, failure_of, notes_on_outputs
 from perfwatch.gate.rules.outputs import check_against_predecessor, check_outputs, since_accepted
 from perfwatch.gate.rules.reformats import check_reformat_count, check_reformat_time
-from perfwatch.gate.rules.retraining import changed_files
+from perfwatch.gate.rules.samples import doubt_on_samples, note_on_samples
 from perfwatch.gate.rules.score import check_score, check_score_of_successor
 from perfwatch.gate.rules.series import check_series
 from perfwatch.gate.rules.stalls import check_stalls
@@ -215,8 +213,10 @@ def _compare(
         acceptance.apply_in(case, check) if case else acceptance.apply(check, accepted) for check in plain
     )
     latency = next((check for check in checks if check.rule == "latency" and check.limit), None)
-    if case and latency and case.latency_rule.level == "fail":
-        doubts += filter(None, [doubt_on_latency(case, latency)])
+    if case and layers and latency and case.latency_rule.level == "fail":
+        doubts += filter(
+            None, [doubt_on_latency(case, latency), doubt_on_samples(case, latency, layers, checks)]
+        )
     if case and not doubts and not _has_evidence(checks, policy):
         doubts.append(_NO_EVIDENCE)
     used = acceptance.not_among(judged.measured.entries, case.accepted) if case else []
@@ -270,8 +270,7 @@ def _is_only_noisy(check: Check, policy: Policy, verdict: Outcome) -> bool:
 
 
 def _notes_on_time(case: Case, latency: Check, layers: Layers) -> list[str | None]:
-    old, new = (engine.measurement.outputs or Outputs() for engine in (layers.base, layers.head))
-    return [note_on_tools(case, latency), note_on_samples(case, latency, changed_files(old, new))]
+    return [note_on_tools(case, latency), note_on_samples(case, latency, layers)]
 
 
 def _are_two(case: Case | None) -> bool:

@@ -53,6 +53,8 @@ def _serve(timed: TimedFunction, folder: Path) -> None:
                 move_to_core(request.pop("core"))
                 samples_ms, wall_s = timed.time(schedule=schedule, **request)
                 reply(samples_ms=samples_ms, wall_s=wall_s, core=current_core())
+            elif kind == "catch_up":
+                reply(calls=timed.catch_up(**request))
             elif kind == "profile":
                 stages = timed.profile(schedule=schedule, **request)
                 reply(stages=stages.times_ms, models=stages.models)

@@ -43,16 +43,18 @@ class Recorder:
         self._open: list[tuple[stage | None, str]] = []
         self._since = 0.0
 
-    def record(self, call: Callable[[], object]) -> None:
+    def record(self, call: Callable[[], object], cycle: int = 1) -> None:
+        """The calls of a cycle of samples count as one, by their mean."""
         global _recorder
         self._seconds, self._open = {}, [(None, NO_STAGE)]
         _recorder, self._since = self, perf_counter()
         try:
-            call()
+            for _ in range(cycle):
+                call()
             self._charge()
         finally:
             _recorder = None
-        self._calls.append(self._seconds)
+        self._calls.append({name: seconds / cycle for name, seconds in self._seconds.items()})
 
     def enter(self, entered: stage) -> None:
         if not (isinstance(entered.name, str) and entered.name and isinstance(entered.model, str | None)):

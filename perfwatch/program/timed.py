@@ -2,6 +2,8 @@
 
 from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
+from math import ceil
+from time import monotonic
 from typing import Any, NamedTuple
 
 from perfwatch.errors import InputError
@@ -10,6 +12,7 @@ from perfwatch.program.schedule import Schedule, time_flat_out
 from perfwatch.program.stages import Recorder
 
 _FEWEST_PROFILED, _MOST_PROFILED = 3, 2000
+_CATCHING_UP_S = 3  # a function that needs longer is so much slower that its samples make no difference
 
 
 class Stages(NamedTuple):
@@ -28,7 +31,7 @@ class TimedFunction:
             )
         self._gpu = GpuWork.find()
         self.first_result = function()
-        self._call = function
+        self._call, self._calls_made = function, 1
         if finish := _finisher(self.first_result):
             self.first_result = finish(self.first_result)
             self._call = lambda: finish(function())
@@ -38,6 +41,7 @@ class TimedFunction:
 
     def call_again(self) -> object:
         result = self._call()
+        self._calls_made += 1
         if self._gpu:
             self._gpu.wait()
         return result
@@ -45,15 +49,26 @@ class TimedFunction:
     def time(
         self, seconds: float, min_count: int, schedule: Schedule | None = None
     ) -> tuple[list[float], float]:
-        return (schedule.time if schedule else time_flat_out)(self._to_its_end(), seconds, min_count)
+        samples_ms, wall_s = (schedule.time if schedule else time_flat_out)(
+            self._to_its_end(), seconds, min_count
+        )
+        self._calls_made += len(samples_ms)
+        return samples_ms, wall_s
 
-    def profile(self, seconds: float, schedule: Schedule | None = None) -> Stages:
+    def catch_up(self, calls: int) -> int:
+        """Call it until it has been called that often in all, and say how often it has."""
+        give_up = monotonic() + _CATCHING_UP_S
+        while self._calls_made < calls and monotonic() < give_up:
+            self.call_again()
+        return self._calls_made
+
+    def profile(self, seconds: float, schedule: Schedule | None = None, cycle: int = 1) -> Stages:
         recorder, call = Recorder(self._gpu.wait if self._gpu else None), self._to_its_end()
-        recorded = partial(recorder.record, call)
+        recorded = partial(recorder.record, call, cycle)
         if schedule:
             schedule.time(recorded, seconds, _FEWEST_PROFILED)
         else:
-            time_flat_out(recorded, seconds, _FEWEST_PROFILED, max_count=_MOST_PROFILED)
+            time_flat_out(recorded, seconds, ceil(_FEWEST_PROFILED / cycle), max_count=_MOST_PROFILED)
         return Stages(recorder.times_ms(), recorder.models)
 
     def _to_its_end(self) -> Callable[[], object]:

@@ -127,6 +127,9 @@ class Pace(NamedTuple):
     profiled_launches: int
     profiles: int = 1  # that each side takes in one process
     min_per_turn: int = 3
+    # A function may take another sample in each call, so both sides of a pair make the same calls.
+    keeps_step: bool = False
+    cycle: int = 1  # calls until it takes the same sample again, where that is known
 
 
 IN_PROCESS_PACE = Pace(rounds=5, turn_s=0.02, turns=20, min_launches=4, max_launches=8, profiled_launches=8)

@@ -383,6 +383,44 @@ def test_each_sample_of_a_cycle_is_judged(repo, before, after, status):
     assert check(verdict(repo)[1], "outputs")["status"] == status
 
 
+UNEQUAL = """
+import itertools, time, perfwatch
+samples = itertools.cycle([1, 4, 16])
+def answer(size):
+    time.sleep(({ms}) / 1000)
+    return {returned}
+perfwatch.benchmark(lambda: answer(next(samples)))
+"""
+
+
+@pytest.mark.parametrize(
+    ("returned", "ms", "ratio"),
+    [
+        ("None", "size + 0", 1),
+        ("None", "3 * size", 3),
+        ("size / 7", "size * (4 if size == 16 else 1)", 69 / 21),
+        ("{'id': time.time_ns() % 999_983, 'y': size / 7}", "size * (4 if size == 16 else 1)", 69 / 21),
+    ],
+)
+def test_both_sides_take_the_same_sample_in_each_turn(repo, returned, ms, ratio):
+    """Out of step, the ratio would be four times too high or too low."""
+    measure(repo, {"perfwatch.toml": CAMERA, "bench.py": UNEQUAL.format(ms="size", returned=returned)})
+    measure(repo, {"bench.py": UNEQUAL.format(ms=ms, returned=returned)})
+    latency = check(verdict(repo)[1], "latency")
+    assert ratio / 1.7 < latency["head"] / latency["base"] < ratio * 1.7
+
+
+def test_fewer_samples_that_the_baseline_cannot_take_are_no_pass(repo):
+    files = {"perfwatch.toml": CAMERA, "samples/a.txt": "2", "samples/b.txt": "3"}
+    measure(repo, files | bench("[sum(float(open(f'samples/{name}.txt').read()) for name in 'ab'), 1]"))
+    repo.git("rm", "-q", "samples/b.txt")
+    measure(repo, bench("[float(open('samples/a.txt').read()), 1]"))
+    code, result = verdict(repo)
+    assert (code, "fewer or quicker samples" in result["reason"]) == (3, True)
+    assert repo.perfwatch("accept", "--reason", "one is enough").code == 0
+    assert verdict(repo)[0] == 0
+
+
 @pytest.mark.parametrize(("count", "is_said"), [(3, False), (1000, True)])
 def test_samples_past_the_limit_are_pointed_out(repo, count, is_said):
     program = CYCLING.format("length / 7").replace("11", str(count))

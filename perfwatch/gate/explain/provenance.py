@@ -26,7 +26,7 @@ def compare_provenance(
         return (), _nothing_changed(base, head, layers)
     model = f"the model ({edits})" if edits else "the model"
     if backend_named(head.backend).is_program:
-        model = "the program's sources or commands"
+        model = "the program's files or commands"
     named = [model if change.what == "model" else _phrase(change) for change in changes[:_MOST_NAMED]]
     if len(changes) > _MOST_NAMED:
         named.append(f"{len(changes) - _MOST_NAMED} more")

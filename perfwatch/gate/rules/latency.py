@@ -1,11 +1,10 @@
 """The rule on end-to-end time, and what it puts down to the machine."""
 
-from collections.abc import Sequence
 from typing import cast
 
 from msgspec.structs import replace
 
-from perfwatch.engine.outputs import listed
+from perfwatch.backends import backend_named
 from perfwatch.gate.rules.case import TIMING_FLAGS, Case, MissingData, against, skipped
 from perfwatch.gate.series.baseline import Band
 from perfwatch.gate.series.ratios import Paired
@@ -115,27 +114,24 @@ def note_on_tools(case: Case, latency: Check) -> str | None:
     )
 
 
-def note_on_samples(case: Case, latency: Check, other_data: Sequence[str]) -> str | None:
-    """Whether a program's two sides had the same work to do."""
-    if other_data and (latency.fails_or_warns or any("samples" in kind for kind in other_data)):
-        return (
-            f"The two sides read other data ({listed(other_data)}). If that is input and not weights, "
-            "have the program read all of a folder `samples/`, and both get today's."
-        )
-    return "The samples changed, and both sides were timed on today's." if case.has_other_samples else None
-
-
 def is_beyond_a_slow_day(case: Case) -> bool:
     total = case.timed_total
-    return bool(
-        case.is_unchanged and total and case.head.times_ms[total] > SLOWEST_DAY * case.baselines[total].ms
-    )
+    if not (case.is_unchanged and total):
+        return False
+    return case.head.times_ms[total] > SLOWEST_DAY * max(case.baselines[total].ms, _programs_mean_ms(case))
+
+
+def _programs_mean_ms(case: Case) -> float:
+    """The baseline's, flat out. Where its calls take small and large samples, the median may be either's."""
+    run = case.base.run
+    is_flat_out = backend_named(run.backend_name).is_program and not run.environment.get("rate_hz")
+    return 1000 / run.throughput_qps if is_flat_out and run.throughput_qps else 0
 
 
 def _todays_baseline(case: Case) -> float:
     """Its time in the pair, over its stored time."""
     total = str(case.timed_total)
-    stored_ms = max(case.baselines[total].ms, case.base.times_ms[total])
+    stored_ms = max(case.baselines[total].ms, case.base.times_ms[total], _programs_mean_ms(case))
     is_same_work = case.paired and case.paired.pair and not case.has_other_samples
     return case.paired.base_ms / stored_ms if case.paired and is_same_work else 1
 

@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from itertools import cycle
 from statistics import fmean, median
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
 from perfwatch.engine.measurement import Health, Measurement, Timing
 from perfwatch.engine.outputs import Outputs
+from perfwatch.engine.stages import middle_mean
 from perfwatch.errors import PerfwatchError, UnavailableError
 from perfwatch.metrics import RULES
 from perfwatch.runners.child.isolation import Child
@@ -35,6 +36,7 @@ _PATIENCE = 3  # times the launches and the budget, while the ratio is too near 
 _LATER_WARM_UP = 0.2  # of `warmup_s`: the device is warm by then, and only the process is new
 _PROFILE_SHARE = 1 / 24  # of `duration_s`, for one of many profiles
 
+T = TypeVar("T")
 LayerTimes = tuple[tuple[float, ...], tuple[float, ...]]  # the base's and the head's, for each profile row
 
 
@@ -167,6 +169,9 @@ class _Alternation:
                 side.start()
             paces = [self._sides[at].load(warm_up_s) for at in order]
             pace = min(paces, key=lambda pace: pace.turns)
+            if all(own.keeps_step for own in paces):
+                pace = pace._replace(cycle=max(own.cycle for own in paces))
+                self._bring_in_step()
             launches.append(self._take_turns(pace, order))
             for side in self._sides:
                 side.mode = side.ask("mode")
@@ -205,32 +210,45 @@ class _Alternation:
                 "replaced them, have it build in its own folder, and install nothing."
             )
 
+    def _bring_in_step(self) -> None:
+        """Or one side would take a small sample in each turn in which the other takes a large one."""
+        base, head = self._sides
+        base.ask("catch_up", head.ask("catch_up", base.ask("catch_up", 0)))
+
     def _take_turns(self, pace: Pace, order: Sequence[int]) -> Launch:
-        seconds = pace.turn_s or self._machine.duration_s / pace.min_launches
+        seconds = 0 if pace.keeps_step else pace.turn_s or self._machine.duration_s / pace.min_launches
         fewest = _inferences_to_show_stalls(self._order.base.measurement, self._order.head.measurement)
         count = max(self._count_per_turn(pace), math.ceil(fewest / pace.turns))
+        # A turn takes whole cycles of samples. Where one is long, the sides alternate within it.
+        steps, count = (pace.cycle, 1) if count < pace.cycle else (1, count - count % pace.cycle)
         give_up = time.monotonic() + self._machine.duration_s
-        times_ms: tuple[list[float], list[float]] = [], []
+        rounds: tuple[list[Round], list[Round]] = [], []
         core = None
-        for number in range(pace.turns):
+        for number in range(1, pace.turns * steps + 1):
             # In this order, a machine that warms up or slows down favours neither.
-            for at in order[::-1] if number % 2 else order:
+            for at in order if number % 2 else order[::-1]:
                 # Left alone, each side would keep to a core of its own, and to that core's neighbours.
-                turn, core = self._sides[at].ask("time", seconds, count, core)
-                self._rounds[at].append(turn)
-                times_ms[at].append(_turn_ms(turn, self._sides[at].side.measurement.streams))
-            if number % 2 and time.monotonic() > give_up and (number + 1) * count >= fewest:
+                timed, core = self._sides[at].ask("time", seconds, count, core)
+                rounds[at].append(timed)
+            if number % (2 * steps) == 0 and time.monotonic() > give_up and number * count >= fewest:
                 break
-        base, head = (timing_of(rounds[-len(times_ms[0]) :]) for rounds in self._rounds)
-        self._mean_ratios.append((base.mean_ratio, head.mean_ratio))
-        return Launch(base_ms=tuple(times_ms[0]), head_ms=tuple(times_ms[1]))
+        for kept, own in zip(self._rounds, rounds, strict=True):
+            kept += own
+        self._mean_ratios.append((timing_of(rounds[0]).mean_ratio, timing_of(rounds[1]).mean_ratio))
+        base_ms, head_ms = (
+            tuple(_turn_ms(turn, side.side, pace) for turn in _batches(own, steps))
+            for side, own in zip(self._sides, rounds, strict=True)
+        )
+        return Launch(base_ms=base_ms, head_ms=head_ms)
 
     def _count_per_turn(self, pace: Pace) -> int:
         """As many as fit when nothing interrupts them. Or an interrupted turn would be all interruption."""
         if not pace.turn_s:
             return math.ceil(FEWEST_SAMPLES / pace.min_launches)
         timings = [side.side.measurement.timing for side in self._sides]
-        if pace.turns == 1 or self._order.head.job.model.rate_hz or not all(timings):
+        if rate_hz := self._order.head.job.model.rate_hz:
+            return max(pace.min_per_turn, math.ceil(pace.turn_s * rate_hz))
+        if pace.turns == 1 or not all(timings):
             return pace.min_per_turn
         slower_ms = max(timing.median_ms for timing in timings if timing)
         return max(pace.min_per_turn, int(1000 * pace.turn_s / slower_ms))
@@ -320,10 +338,20 @@ def _inferences_to_show_stalls(base: Measurement, head: Measurement) -> int:
     return min(math.ceil(2 * from_stall_to_stall), new.count)
 
 
-def _turn_ms(turn: Round, streams: int) -> float:
-    """The median, or where streams overlap the time from one result to the next."""
-    ms = 1000 * turn.wall_s / len(turn.samples_ms) if streams > 1 else median(turn.samples_ms)
+def _turn_ms(turn: Sequence[Round], side: Side, pace: Pace) -> float:
+    """The median, in which a cycle of samples counts by its mean."""
+    samples_ms = [ms for timed in turn for ms in timed.samples_ms]
+    if side.measurement.streams > 1:  # they overlap, so take the time from one result to the next
+        ms = 1000 * sum(timed.wall_s for timed in turn) / len(samples_ms)
+    elif side.job.model.is_program and not pace.keeps_step:  # a median jumps from small samples to large
+        ms = middle_mean(samples_ms)
+    else:
+        ms = median(map(fmean, _batches(samples_ms, pace.cycle)))
     return float(f"{ms:.6g}")
+
+
+def _batches(items: Sequence[T], size: int) -> list[Sequence[T]]:
+    return [items[at : at + size] for at in range(0, len(items), size)]
 
 
 def _is_clear_of(ratio: Ratio, threshold: float) -> bool:

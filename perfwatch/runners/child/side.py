@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from contextlib import ExitStack
 from importlib import import_module
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from perfwatch.engine.measurement import Measurement, Profile
 from perfwatch.errors import UnavailableError
@@ -12,6 +12,9 @@ from perfwatch.runners.backends import open_runner
 from perfwatch.runners.build.cache import CachedEngine
 from perfwatch.runners.build.shapes import DeclaredInput
 from perfwatch.runners.protocol import Job, Pace, Platform, Reporter, Round, Runner, Session, Shapes, tools_of
+
+if TYPE_CHECKING:
+    from perfwatch.runners.command.driven import DrivenProgram
 
 
 class Side(NamedTuple):
@@ -91,7 +94,8 @@ class SideProcess(ExitStack):
 
     def returned(self) -> object:
         """The outputs that a program's function gave in this launch."""
-        from perfwatch.runners.command.driven import DrivenProgram
+        return cast("DrivenProgram", self._session).inferred()
 
-        assert isinstance(self._session, DrivenProgram)
-        return self._session.inferred()
+    def catch_up(self, calls: int) -> int:
+        """Have a program's function called that often in all, and say how often it was."""
+        return cast("DrivenProgram", self._session).catch_up(calls)

@@ -26,7 +26,7 @@ class DrivenProgram:
     """It runs only while it is asked for something."""
 
     # The wall clock sees all that other work does to the machine, so the turns are shorter.
-    pace = IN_PROCESS_PACE._replace(turn_s=0.004, turns=64, profiles=8, min_per_turn=1)
+    pace = IN_PROCESS_PACE._replace(turn_s=0.004, turns=64, profiles=8, min_per_turn=1, keeps_step=True)
     optimization_profile = 0
 
     def __init__(self, job: Job, launch: RunningProgram) -> None:
@@ -39,6 +39,8 @@ class DrivenProgram:
         # Those of the first calls, since a later one depends on how many were timed before it.
         answers = self._ask("outputs", written_keys=written_keys(own_code(job)))
         self._calls, self.has_more_answers = answers["calls"], answers["has_more"]
+        # At a rate it is each answer's own wait that counts.
+        self.pace = self.pace._replace(cycle=1 if job.model.rate_hz else answers["cycle"])
         loaded = self._ask("code")["code"]
         packages = list(packages_of(loaded))
         require_own_code(job, loaded, packages)
@@ -63,20 +65,31 @@ class DrivenProgram:
             self._ask("schedule", rate_hz=rate_hz, arrivals=self._job.model.arrivals)
 
     def warm_up(self, seconds: float) -> None:
-        self.time(seconds, 2)
+        self._time(seconds, 2)
         self._start_schedule()
 
     def time(self, seconds: float, min_count: int) -> Round:
+        """Given seconds, it goes on to the end of a cycle. Or the median would depend on where it stopped."""
+        timed = self._time(seconds, min_count)
+        if seconds and (left := -len(timed.samples_ms) % self.pace.cycle):
+            rest = self._time(0, left)
+            return Round(timed.samples_ms + rest.samples_ms, timed.wall_s + rest.wall_s)
+        return timed
+
+    def _time(self, seconds: float, min_count: int) -> Round:
         reply = self._ask("time", seconds=seconds, min_count=min_count, core=self.core)
         self.core = reply["core"]
         return Round(reply["samples_ms"], reply["wall_s"])
+
+    def catch_up(self, calls: int) -> int:
+        return int(self._ask("catch_up", calls=calls)["calls"])
 
     def process(self) -> Process:
         peak_memory_bytes = self._ask("memory")["peak_memory_bytes"]
         return Process(peak_memory_bytes=peak_memory_bytes, first_answer_s=self._first_answer_s)
 
     def inspect(self) -> Inspection:
-        reply = self._ask("profile", seconds=self._job.machine.duration_s / 2)
+        reply = self._ask("profile", seconds=self._job.machine.duration_s / 2, cycle=self.pace.cycle)
         if len(reply["stages"]) == 1:
             return Inspection(None, None)
         return Inspection(*stages_as_layers(reply["stages"], reply["models"]))

@@ -87,9 +87,10 @@ def commit_range(result: Result) -> str | None:
 
 def check_words(check: Check) -> CheckWords:
     unit = check.unit
-    limit, change = units.with_symbol(check.limit, unit), units.change(check.base, check.head, unit)
-    if check.base and check.limit is not None and check.limit != check.base:
-        limit += f" ({units.change(check.base, check.limit, unit)})"
+    most = check.limit // 1 if check.limit and unit == "count" else check.limit  # 5.6 allows 5, not 6
+    limit, change = units.with_symbol(most, unit), units.change(check.base, check.head, unit)
+    if check.base and most is not None and most != check.base:
+        limit += f" ({units.change(check.base, most, unit)})"
     if check.rule == "reformat_count" and check.base is not None and check.head is not None:
         change = f"{check.head - check.base:+,.0f}"
     if check.accepted:

@@ -239,7 +239,7 @@ def remarks(outputs: Outputs | None) -> Iterator[str]:
             f"{outputs.unused_samples:,} went unused; `evaluate` can score a whole data set."
         )
     if outputs.has_more_answers:
-        yield "The function gave another answer in each call, so only the first calls' answers are judged."
+        yield "The function's answers did not repeat, so only the first calls' answers are judged."
     remedy = ""
     if outputs.inputs is None or outputs.is_made_up:
         remedy = " Give real inputs with `input_data`, or trtexec's --loadInputs."

@@ -45,7 +45,7 @@ def _serve(timed: TimedFunction, folder: Path) -> None:
             if kind == "stop":
                 return
             if kind == "outputs":
-                reply(**save_answers(timed, folder, set(request["written_keys"])))
+                reply(**save_answers(timed, folder, set(request["written_keys"]), request["cycle"]))
             elif kind == "schedule":
                 schedule = Schedule(**request)
                 reply()
@@ -63,7 +63,7 @@ def _serve(timed: TimedFunction, folder: Path) -> None:
             elif kind == "code":
                 reply(code=loaded_code())
             elif kind == "files":
-                save_answers(timed, folder, ())  # these are judged, and may be of other files
+                save_answers(timed, folder)  # these are judged, and may be of other files
                 reply(files=loaded_code() + session_models())
 
 

@@ -60,6 +60,7 @@ class Job(Struct, frozen=True, kw_only=True):
     variables_hash: str = ""
     calls_server: bool = False  # one that an earlier step of the job started
     test_id: str = ""  # by which this commit's pytest knows the `part`
+    cycle: int | None = None  # calls until its answers repeat, once an earlier launch has shown that
     # What a wrapper round the engine adds: see `runners.build.unwrap`.
     part: str | None = None  # which one, where `engine` holds several or `command` has several tests
     plan_span: Span | None = None  # where in `engine` the plan lies, unless it is the whole file

@@ -76,6 +76,11 @@ CHANGES = {
         bench("[0.5, 1.0]", "open('weights.json')") | {"weights.json": '{"date": "Tuesday", "w": 1}'},
         "fail",
     ),
+    "a bug beside a checkpoint in another layout": (
+        bench("[0.5, 1.5]", "open('model.json')") | {"model.json": '{"w":[1,2],"b":3}'},
+        bench("[0.5, 1.0]", "open('model.json')") | {"model.json": '{\n  "b": 3,\n  "w": [1, 2]\n}'},
+        "fail",
+    ),
     "a bug in a picture": (
         bench("Image.linear_gradient('L')", IN_AN_OBJECT),
         bench("Image.linear_gradient('L').rotate(90)", IN_AN_OBJECT),
@@ -161,6 +166,8 @@ CHANGES = {
         for name, status in (
             ("preprocess.json", "fail"),
             ("data/labels.txt", "fail"),
+            ("configs/test.json", "fail"),
+            ("conf/samples/first.json", "pass"),
             ("prompts.txt", "pass"),
             ("data/test.csv", "pass"),
             ("data/X_test.npy", "pass"),
@@ -373,6 +380,8 @@ WORDS = "[{'start': at / 7} for at in range(length % 4)]"
     ("before", "after", "status"),
     [
         ("length / 7", "length / 7 if length < 9 else 0.0", "fail"),
+        ("'spam' if length > 8 else 'ham'", "'ham'", "fail"),
+        ("'ham'", "'spam' if length > 8 else 'ham'", "fail"),
         (WORDS, WORDS + " # the same", "pass"),
         (WORDS, WORDS + " if length != 7 else []", "fail"),
     ],
@@ -426,6 +435,16 @@ def test_samples_past_the_limit_are_pointed_out(repo, count, is_said):
     program = CYCLING.format("length / 7").replace("11", str(count))
     measure(repo, {"perfwatch.toml": CAMERA, "bench.py": program})
     assert ("only the first calls" in " ".join(verdict(repo)[1]["notes"])) == is_said
+
+
+def test_a_stage_does_not_publish_a_samples_name(repo):
+    program = (
+        "import glob, perfwatch\ndef frame():\n    for name in glob.glob('samples/*'):\n"
+        "        with perfwatch.stage(f'read {name}'): open(name).read()\nperfwatch.benchmark(frame)"
+    )
+    measure(repo, {"perfwatch.toml": CAMERA, "bench.py": program, "samples/Jane Doe.txt": "words"})
+    names = repo.perfwatch("sql", "select name from layers").out
+    assert ("read samples/sample-" in names, "Jane" in names) == (True, False)
 
 
 def test_a_cache_that_it_writes_itself_excuses_nothing(repo):
@@ -488,7 +507,7 @@ def test_a_buffer_that_is_never_cleared_fails(repo):
     )
     measure(repo, {"bench.py": program.replace("return", "result[0] += 0.5; return")})
     outputs = check(verdict(repo)[1], "outputs")
-    assert (outputs["status"], "sample 4" in outputs["note"]) == ("fail", True)
+    assert (outputs["status"], "sample 0" in outputs["note"]) == ("fail", False)  # the first is right
 
 
 @pytest.mark.parametrize(("score", "status"), [(0.5, "pass"), (0.7, "fail")])

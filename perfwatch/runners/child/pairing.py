@@ -104,6 +104,8 @@ class _Driven(ExitStack):
             if self.pace.turns > 1:
                 self.ask("first_answer")
                 self.first_answers_s.append(time.monotonic() - began)
+            if self.pace.keeps_step:
+                self.side = self.side._replace(job=self.ask("next_job"))
             self.ask("warm_up", warm_up_s)
         return self.pace
 
@@ -149,6 +151,7 @@ class _Alternation:
     def __init__(self, order: PairOrder, base: _Driven, head: _Driven, reporter: Reporter) -> None:
         self._order, self._sides, self._reporter = order, (base, head), reporter
         self._machine = order.head.job.machine
+        self._base_outputs: BaseOutputs | None = None
 
     def run(self) -> PairOutcome:
         """Launch both again and again, until their ratio is known well enough or time is up."""
@@ -180,11 +183,13 @@ class _Alternation:
             if len(launches) <= pace.profiled_launches:
                 self._profile_alternately(pace, order)
             is_last = self._is_enough(launches, pace, time.monotonic() - began)
-            base_outputs = self._infer_base() if is_last else BaseOutputs()
+            # A program gives all its answers only in its first launch.
+            if self._base_outputs is None and (is_last or pace.keeps_step):
+                self._base_outputs = self._infer_base()
             for side in self._sides:
                 side.end_launch()
             if is_last:
-                return self._outcome(launches, pace)._replace(base_outputs=base_outputs)
+                return self._outcome(launches, pace)
             warm_up_s = self._machine.warmup_s * _LATER_WARM_UP
 
     def _note_returned(self) -> None:
@@ -314,6 +319,7 @@ class _Alternation:
             Health(),
             head_timing=None if pace.turn_s else head,
             layers_ms=typical_layer_times(self._profiles) if self._profiles else None,
+            base_outputs=self._base_outputs or BaseOutputs(),
             varying=self._steadiness.varying,
         )
 

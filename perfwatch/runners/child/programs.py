@@ -28,7 +28,7 @@ def with_program(job: Job, program: DrivenProgram, outputs: Outputs, reporter: R
         with launched(job, launch_variables(job, job.machine.warmup_s)) as launch:
             began_at = launch.began_at
             if launch.receive():
-                again = DrivenProgram(job, launch)
+                again = DrivenProgram(program.next_job, launch)
                 random = varying_outputs(program.inferred(), again.inferred())
                 again.finish()
     except PerfwatchError as error:

@@ -96,6 +96,10 @@ class SideProcess(ExitStack):
         """The outputs that a program's function gave in this launch."""
         return cast("DrivenProgram", self._session).inferred()
 
+    def next_job(self) -> Job:
+        """With what this launch of a program spares the later ones."""
+        return cast("DrivenProgram", self._session).next_job
+
     def catch_up(self, calls: int) -> int:
         """Have a program's function called that often in all, and say how often it was."""
         return cast("DrivenProgram", self._session).catch_up(calls)

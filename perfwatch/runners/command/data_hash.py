@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import json
 import pickletools
 import re
 import zipfile
@@ -22,7 +23,6 @@ _STAMP = re.compile(
     r"|rev(?:ision)?|version|host(?:name)?)(?:_[a-z]+)?",
     re.IGNORECASE,
 )
-_STAMP_IN_JSON = re.compile(rf'"{_STAMP.pattern}"\s*:\s*("[^"]*"|[\d.]+)'.encode(), re.IGNORECASE)
 _PICKLED_VALUES = re.compile(r"INT|LONG\d?$|FLOAT|STRING|UNICODE|BYTE")
 _PICKLES = (".pkl", ".pickle")
 _MOST_VALUES = 2**20  # of a tensor; of a larger one, about as many are picked evenly
@@ -43,7 +43,7 @@ def hash_values(path: Path) -> str:
         if hashes := set(map(_of_tensor, tensors)):
             return digest(sorted(hashes))
         if path.suffix == ".json" and path.stat().st_size <= _LARGEST_JSON_BYTES:
-            return digest(_STAMP_IN_JSON.sub(b"", path.read_bytes()))
+            return digest(json.dumps(json.loads(path.read_bytes(), object_hook=_unstamped), sort_keys=True))
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
                 return digest(sorted(member.CRC for member in archive.infolist()))
@@ -52,6 +52,14 @@ def hash_values(path: Path) -> str:
                 is_pickle = not set(path.suffixes).isdisjoint(_PICKLES)
                 return _of_pickle(file) if is_pickle else _of_stream(file)
     return hash_files([path])
+
+
+def _unstamped(fields: dict[str, object]) -> dict[str, object]:
+    return {
+        key: value
+        for key, value in fields.items()
+        if isinstance(value, dict | list) or not _STAMP.fullmatch(key)
+    }
 
 
 def _of_tensor(tensor: NDArray[Any]) -> str:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from perfwatch.engine.measurement import Process
@@ -17,6 +18,7 @@ from perfwatch.runners.command.launch import Reply, RunningProgram
 from perfwatch.runners.command.outside import tools_of_program
 from perfwatch.runners.command.own_code import require_own_code
 from perfwatch.runners.command.packages import packages_of
+from perfwatch.runners.command.stage_names import StageNames
 from perfwatch.runners.protocol import IN_PROCESS_PACE, Inspection, Job, Round, rate_mode
 
 TIDYING_S = 10.0  # GPU libraries are known to hang as the interpreter shuts down
@@ -36,9 +38,11 @@ class DrivenProgram:
         self.inputs: dict[str, Dims] = {}
         self.fed: dict[str, Any] = {}
         self.mode = rate_mode(job.model)
+        self._names = StageNames(job)
         # Those of the first calls, since a later one depends on how many were timed before it.
-        answers = self._ask("outputs", written_keys=written_keys(own_code(job)))
-        self._calls, self.has_more_answers = answers["calls"], answers["has_more"]
+        answers = self._ask("outputs", written_keys=written_keys(own_code(job)), cycle=job.cycle)
+        self._calls, self.has_more_answers = answers["calls"], not answers["have_repeated"]
+        self.next_job = job if self.has_more_answers else replace(job, cycle=answers["cycle"])
         # At a rate it is each answer's own wait that counts.
         self.pace = self.pace._replace(cycle=1 if job.model.rate_hz else answers["cycle"])
         loaded = self._ask("code")["code"]
@@ -92,7 +96,7 @@ class DrivenProgram:
         reply = self._ask("profile", seconds=self._job.machine.duration_s / 2, cycle=self.pace.cycle)
         if len(reply["stages"]) == 1:
             return Inspection(None, None)
-        return Inspection(*stages_as_layers(reply["stages"], reply["models"]))
+        return Inspection(*stages_as_layers(*map(self._names.published, (reply["stages"], reply["models"]))))
 
     def infer(self, feed: object) -> dict[str, NDArray[Any] | None]:
         return self._outputs_of(self._calls[0])

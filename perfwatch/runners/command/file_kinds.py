@@ -50,7 +50,12 @@ _OF_DATA = re.compile(
     r"|(model|booster|xgb\w*)\.json$",
     re.IGNORECASE,
 )
-_OF_SETTINGS = re.compile(r"config|setting|param|thresh|label|class|process|option", re.IGNORECASE)
+_OF_SETTINGS = re.compile(r"config|setting|param|thresh|label|class|process|option|cfg", re.IGNORECASE)
+_AMONG_SETTINGS = re.compile(
+    r"(^|[/_-])(conf(ig(uration)?)?|cfg|setting|h?param(eter)?|option|preset|profile|env(ironment)?)s?/"
+    rf"(?!(.*/)?(sample|input|fixture)s?/).*{_TEXT.pattern}",
+    re.IGNORECASE,
+)
 
 # What tools leave in a checkout, and what compilers make as a program runs.
 BY_PRODUCT = re.compile(r"__pycache__/|\.egg-info/|(^|/)\.(perfwatch|git|pytest_cache)/")
@@ -153,8 +158,8 @@ def may_hold_settings(file: Path) -> bool:
     return bool(_SETTINGS.search(file.name) or _TEXT.search(file.name))
 
 
-def is_named_as_settings(file: Path) -> bool:
-    return bool(_OF_SETTINGS.search(file.name))
+def is_named_as_settings(in_project: Path) -> bool:
+    return bool(_OF_SETTINGS.search(in_project.name) or _AMONG_SETTINGS.search(str(in_project)))
 
 
 def holds_settings(in_project: Path) -> bool:

@@ -15,6 +15,7 @@ from perfwatch.runners.command.launch import RunningProgram, launched
 from perfwatch.runners.command.outside import tools_of_program
 from perfwatch.runners.command.own_code import require_own_code
 from perfwatch.runners.command.packages import packages_of
+from perfwatch.runners.command.stage_names import StageNames
 from perfwatch.runners.command.usage import listed_code
 from perfwatch.runners.protocol import Inspection, Job, Pace, Round, rate_mode
 from perfwatch.textfile import read_text
@@ -126,7 +127,7 @@ class SelfTimedProgram:
             name: [ms for times in rounds for ms in times.stages_ms.get(name, [0.0])]
             for name in self._last.stages_ms
         }
-        return Inspection(*stages_as_layers(stages_ms))
+        return Inspection(*stages_as_layers(StageNames(self._job).published(stages_ms)))
 
     def infer(self, feed: object) -> dict[str, Any]:
         return {}

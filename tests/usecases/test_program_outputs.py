@@ -392,6 +392,14 @@ def test_each_sample_of_a_cycle_is_judged(repo, before, after, status):
     assert check(verdict(repo)[1], "outputs")["status"] == status
 
 
+@pytest.mark.parametrize(("returned", "status"), [("length / 11", "pass"), ("length % 2", "fail")])
+def test_a_new_warm_up_may_skip_samples_but_labels_may_not_swap(repo, returned, status):
+    program = CYCLING.format(returned)
+    measure(repo, {"perfwatch.toml": CAMERA, "bench.py": program})
+    measure(repo, {"bench.py": program.replace("perfwatch.benchmark", "next(lengths); perfwatch.benchmark")})
+    assert check(verdict(repo)[1], "outputs")["status"] == status
+
+
 UNEQUAL = """
 import itertools, time, perfwatch
 samples = itertools.cycle([1, 4, 16])

@@ -14,6 +14,7 @@ from perfwatch.engine.outputs import (
     counterparts,
     shape_text,
 )
+from perfwatch.engine.tensors.cycles import without_repeats
 from perfwatch.engine.tensors.detection_outputs import find_detections, is_one_detection
 from perfwatch.engine.tensors.detections import compare_detections
 from perfwatch.engine.tensors.fill import SMALLEST_FILL, fill_of
@@ -70,7 +71,7 @@ def compare_outputs(
         batches=[{names[name]: batch[name] for name in names} for batch in expected.batches]
     )
     new = found._replace(batches=[{name: batch[name] for name in names.values()} for batch in found.batches])
-    old, new = _without_repeats(old, new)
+    old, new = without_repeats(old, new)
     hints = {name: hints.get(name, Hint()) for name in names.values()}
     with np.errstate(all="ignore"):
         gaps = _gaps_of_detections(old, new, hints, kinds)
@@ -98,19 +99,6 @@ def compare_outputs(
         non_finite={name: both for name, both in counts.items() if both},
     )
     return Compared(differences, {} if is_made_up else own_values)
-
-
-def _without_repeats(old: Inferred, new: Inferred) -> tuple[Inferred, Inferred]:
-    """A program's later calls may take the first samples again, which are then no more samples."""
-
-    def repeats(later: int, earlier: int) -> bool:
-        both = ((side.batches[later], side.batches[earlier]) for side in (old, new))
-        return all(np.array_equal(ours[name], theirs[name]) for ours, theirs in both for name in ours)
-
-    count = len(new.batches)
-    while any(repeats(count - 1, earlier) for earlier in range(count - 1)):
-        count -= 1
-    return old._replace(batches=old.batches[:count]), new._replace(batches=new.batches[:count])
 
 
 def varying_outputs(first: Inferred, second: Inferred) -> set[str]:

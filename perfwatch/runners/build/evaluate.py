@@ -27,7 +27,7 @@ def evaluate(job: Job, engine: Path, progress: Callable[[str], None]) -> Score:
         tempfile.TemporaryDirectory() as name,
     ):
         scratch = Path(name)
-        variables = listing_into(scratch, job.environment(), is_survey=True)
+        variables = listing_into(scratch, job, is_survey=True)
         began_at = scratch.stat().st_mtime
         try:
             run_command(job, "evaluate", progress, out, log, variables | {"PERFWATCH_ENGINE": str(engine)})

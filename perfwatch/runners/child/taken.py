@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from perfwatch.engine.model_graph import Dims
 from perfwatch.engine.outputs import Differences, Outputs
 from perfwatch.engine.tensors.compare import IGNORED, compare_outputs
+from perfwatch.engine.tensors.cycles import from_same_sample
 from perfwatch.engine.tensors.inferred import Array, Hint, Inferred, Tensors
 from perfwatch.engine.tensors.padding import without_padding
 from perfwatch.runners.build.shapes import DeclaredInput
@@ -56,6 +57,8 @@ def compare_taken(
     samples = partial(Samples, job, taken.fed, taken.shapes)
     if not is_made_up and (paddings := samples().paddings(len(found.batches))):
         expected, found = without_padding(expected, paddings), without_padding(found, paddings)
+    if job.model.is_program:
+        expected = from_same_sample(expected, found)
     scores = partial(scores_behind, job, samples)
     differences, own_values = compare_outputs(expected, found, is_made_up, taken.hints, kinds, scores)
     if not own_values:

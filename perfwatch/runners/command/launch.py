@@ -143,7 +143,7 @@ def _environment(job: Job, folder: Path, is_survey: bool) -> dict[str, str]:
             visible[job.machine.device] if is_listed else str(job.machine.device)
         )
     return inherited | {
-        **listing_into(folder, inherited, is_survey),
+        **listing_into(folder, job, is_survey),
         **(linker_log_in(folder) if is_survey else {}),
         "PERFWATCH_RESULT": str(folder / "result.json"),
         FOLDER_VARIABLE: str(folder),

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import perfwatch
+from perfwatch.runners.protocol import Job
 
 STARTUP = Path(__file__).parent / "startup"
 _OPENED, _LINKED = "opened", "linked"
@@ -27,13 +28,16 @@ class Survey(NamedTuple):
     written_files: tuple[Path, ...]  # those of the used ones that it made itself, such as a cache
 
 
-def listing_into(folder: Path, environment: Mapping[str, str], is_survey: bool) -> dict[str, str]:
+def listing_into(folder: Path, job: Job, is_survey: bool) -> dict[str, str]:
     """The variables that it takes. They also lend the command this perfwatch, whatever it has installed."""
     (folder / "perfwatch").symlink_to(Path(perfwatch.__file__).parent)
     (folder / "sitecustomize.py").symlink_to(STARTUP / "sitecustomize.py")
     if is_survey:
         (folder / _OPENED).touch()
-    return {"PYTHONPATH": os.pathsep.join(filter(None, (str(folder), environment.get("PYTHONPATH"))))}
+    if job.old_tree:
+        (folder / "old-tree").symlink_to(job.old_tree.root.resolve())
+        (folder / "todays-checkout").symlink_to(job.old_tree.checkout.resolve())
+    return {"PYTHONPATH": os.pathsep.join(filter(None, (str(folder), job.environment().get("PYTHONPATH"))))}
 
 
 def linker_log_in(folder: Path) -> dict[str, str]:

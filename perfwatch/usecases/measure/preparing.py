@@ -98,7 +98,7 @@ class Preparer:
             if job.old_tree and _lies_outside(job):
                 job = _prepared_aside(job, job.old_tree.root / _OUTSIDE, scratch, began_ns, say)
             else:
-                prepare(job, say, listing_into(scratch, job.environment(), is_survey=True))
+                prepare(job, say, listing_into(scratch, job, is_survey=True))
                 usage = _usage_of(job, scratch)
             (scratch / "ended").touch()
             ended_ns = (scratch / "ended").stat().st_mtime_ns

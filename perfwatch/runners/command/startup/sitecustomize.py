@@ -43,6 +43,8 @@ def _list_opened_files() -> None:
             write(arguments[0], b"")
         elif event in ("os.listdir", "os.scandir"):
             caller = sys._getframe().f_back
+            if caller and caller.f_globals.get("__name__") == "perfwatch.program.listing_order":
+                caller = caller.f_back
             if not (caller and str(caller.f_globals.get("__name__")).startswith(_SEARCHERS)):
                 write(arguments[0] or ".", b"/")
         elif event == "socket.connect" and isinstance(arguments[1], tuple):
@@ -58,6 +60,10 @@ if sys.version_info >= (3, 10):  # noqa: UP036 - the command may start any Pytho
     atexit.register(_list_code)
     if _IS_SURVEY:
         _list_opened_files()
+    if os.path.islink(_old_tree := os.path.join(_FOLDER, "old-tree")):
+        from perfwatch.program.listing_order import list_as_in
+
+        list_as_in(os.readlink(os.path.join(_FOLDER, "todays-checkout")), os.readlink(_old_tree))
 
 # The environment's own module of this name must still run.
 _this, _path = sys.modules.pop(__name__), sys.path[:]

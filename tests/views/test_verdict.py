@@ -223,6 +223,11 @@ def test_every_view_makes_the_same_remarks_in_the_same_order():
         assert sorted([*remarks, "perfwatch accept"], key=text.index) == [*remarks, "perfwatch accept"]
 
 
+def test_a_counts_limit_is_the_most_that_passes():
+    count = Check(rule="layers", status="fail", base=4, head=6, limit=5.6, unit="count")
+    assert "4 → 6 (+50.0%), limit 5 (+25.0%)" in rendered(replace(FAILED, checks=(count,)))
+
+
 def test_a_budget_has_a_limit_and_no_baseline():
     budget = Check(rule="max_latency_ms", status="fail", head=3, limit=2)
     assert "fail  max_latency_ms  3.0000 ms, limit 2.0000 ms" in rendered(replace(FAILED, checks=(budget,)))

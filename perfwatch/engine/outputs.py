@@ -102,7 +102,7 @@ class DataFiles(Struct, frozen=True, omit_defaults=True):
     read: tuple[str, ...] = ()  # a short hash of each
     unread: int = 0  # how many more the checkout has
     are_inputs: bool = False  # samples, which both sides of a pair can be given
-    made_from: str | None = None  # where `prepare` works them out: a hash of the data that git tracks
+    are_derived: bool = False  # `prepare` or the program works them out
 
 
 class Outputs(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -123,6 +123,7 @@ class Outputs(Struct, frozen=True, kw_only=True, omit_defaults=True):
     was_prepared: bool = False  # a `prepare` command made the weights
     ingredients: tuple[str, ...] = ()  # a short hash of each checkpoint and data file that it read
     data_files: dict[str, DataFiles] | None = None  # a program's other weights and data, by suffix
+    source_data_hash: str | None = None  # of all that the derived ones may be worked out from
     model_types: tuple[str, ...] = ()  # the narrow types that the ONNX file itself rounds to
     reference: Differences | None = None
     baseline: Differences | None = None

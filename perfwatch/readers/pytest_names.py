@@ -9,6 +9,7 @@ from pathlib import PurePath
 from typing import Any
 
 _CREDENTIALS = re.compile(r"://\S*@")
+_FREE_TEXT = re.compile(r"[\s@\\]")  # in an id that the test gives itself
 _OBJECT = "UNSERIALIZABLE["  # and its repr
 _PATH = re.compile(rf"{re.escape(_OBJECT)}\w*Path\(.(.*).\)\]")
 _FILE_NAME = re.compile(r"[^:]*\.[a-zA-Z]\w{1,4}")
@@ -32,7 +33,8 @@ def names_of(tests: Sequence[Mapping[str, Any]]) -> list[str]:
         )
         for parameter, value in (test.get("params") or {}).items():
             case = _respelled(case, parameter, value)
-        names.append(_CREDENTIALS.sub("://", function + bracket + case))  # a parameter may be a URL
+        case = _CREDENTIALS.sub("://", case)  # a parameter may be a URL
+        names.append(function + bracket + (f"{_hash(case)}]" if _FREE_TEXT.search(case) else case))
     return _told_apart(names, [test.get("fullname", test["name"]) for test in tests])
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from perfwatch.backends import BACKENDS, Backend
 from perfwatch.engine.measurement import Device, Process, Profile
@@ -55,7 +56,7 @@ class Job(Struct, frozen=True, kw_only=True):
     used_files: tuple[Path, ...] = ()  # that it was seen to load or read
     shared_files: tuple[Path, ...] = ()  # which count as its tools where they lie outside the checkout
     prepared_files: tuple[Path, ...] = ()  # those that its `prepare` wrote, or it did itself
-    tracked_data_hash: str = ""  # of what it may have made them from
+    source_data_hash: str = ""  # of what it may have made them from
     untracked_files: Mapping[str, str] = {}  # as `Build` has them
     variables_hash: str = ""
     calls_server: bool = False  # one that an earlier step of the job started
@@ -69,6 +70,13 @@ class Job(Struct, frozen=True, kw_only=True):
     # What an experiment adds.
     fresh_build: str | None = None  # a name for a build that uses no cached engine and no cached timings
     wall_clock: bool = False  # even for one thread on a CPU, since it is compared with several
+
+    @property
+    def preparing(self) -> "Job":
+        """With `prepare` as its program."""
+        return replace(
+            self, model=replace(self.model, command=self.model.prepare), used_files=self.read_by_prepare
+        )
 
     @property
     def backend(self) -> Backend:

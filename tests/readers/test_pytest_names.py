@@ -49,6 +49,11 @@ def test_a_name_outlasts_a_new_case_and_holds_no_samples_name_or_text(tmp_path, 
     ]
 
 
+def test_a_tests_own_id_holds_no_address():
+    [name] = names_of([{"name": "test_row[smith@corp.example]", "params": {"row": {"n": 1}}}])
+    assert re.fullmatch(r"test_row\[[0-9a-f]{8}\]", name)
+
+
 def test_only_a_setting_stays_readable(tmp_path, monkeypatch):
     monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)
     private = [

@@ -7,7 +7,7 @@ import pytest
 from perfwatch.usecases.measure.measurer import Measurer
 from tests.runners.test_retraining import HEAD, drawn, network
 from tests.runs import check, failed_rules, verdict
-from tests.usecases.test_programs import CAMERA, _quickly, measure  # noqa: F401
+from tests.usecases.test_programs import CAMERA, PYTHON, _quickly, measure  # noqa: F401
 
 BENCH = """
 import os, random, time, perfwatch
@@ -294,6 +294,39 @@ def test_what_prepare_works_out_excuses_no_change_of_its_code(repo, made, change
     measure(repo, program | files | settings)
     measure(repo, {changed: files[changed] + f"echo more >> build/{made}"})
     assert check(verdict(repo)[1], "outputs")["status"] == status
+
+
+BUILD_INDEX = "import os\n{}\nopen('{}', 'w').write(open(os.environ['CATALOG']).read() * {})"
+
+
+@pytest.mark.parametrize(
+    ("made", "how", "new_catalog", "status"),
+    [
+        ("index.npy", "", False, "fail"),
+        ("index.npy", "fit = True", False, "fail"),
+        ("shoes.npy", "", False, "fail"),
+        ("shoes.npy", "epochs = 1", False, "warn"),
+        ("index.npy", "url = 'https://files.example/1'", False, "warn"),
+        ("index.npy", "", True, "warn"),
+    ],
+)
+def test_an_index_with_no_model_beside_it_is_derived_too(repo, tmp_path, made, how, new_catalog, status):
+    (catalog := tmp_path / "catalog.csv").write_text("shoes")
+    env = {"CATALOG": str(catalog)}
+    settings = {"perfwatch.toml": CAMERA + f"prepare = '{PYTHON} build.py'", ".gitignore": made}
+    program = bench(f"[1.5, len(open({made!r}).read()) / 7]")
+    measure(repo, program | settings | {"build.py": BUILD_INDEX.format(how, made, 1)}, env=env)
+    catalog.write_text("hats" if new_catalog else "shoes")
+    measure(repo, {"build.py": BUILD_INDEX.format(how, made, 2)}, env=env)
+    assert check(verdict(repo)[1], "outputs")["status"] == status
+
+
+def test_an_index_that_is_new_excuses_nothing(repo):
+    files = {"perfwatch.toml": CAMERA, ".gitignore": "index.npy", "data/catalog.npy": "shoes"}
+    measure(repo, files | bench("[1.5, len(open('data/catalog.npy').read()) / 7]"))
+    settings = {"perfwatch.toml": CAMERA + "prepare = 'head -c 2 data/catalog.npy > index.npy'"}
+    measure(repo, settings | bench("[1.5, len(open('index.npy').read()) / 7]"))
+    assert check(verdict(repo)[1], "outputs")["status"] == "fail"
 
 
 def test_a_namesake_that_it_does_not_read_excuses_nothing(repo):

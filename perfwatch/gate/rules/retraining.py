@@ -37,17 +37,15 @@ def has_other_weights(old: Outputs, new: Outputs) -> bool | None:
 def changed_files(old: Outputs, new: Outputs) -> list[str]:
     """The suffixes of a program's data that changed. To start or stop reading a file changes none."""
     had_same_samples = bool(new.baseline and new.baseline.on_same_samples)
+    only_code_derives = old.source_data_hash == new.source_data_hash
     before, after = (
         {
             name: files
             for name, files in (side.data_files or {}).items()
-            if not (files.are_inputs and had_same_samples)
+            if not ((files.are_inputs and had_same_samples) or (files.are_derived and only_code_derives))
         }
         for side in (old, new)
     )
-    for name in before.keys() & after.keys():
-        if after[name].made_from and after[name].made_from == before[name].made_from:
-            del before[name], after[name]  # only code can have changed them
     added, lost = _only_read_by(after, before), _only_read_by(before, after)
     if added and lost:
         return added

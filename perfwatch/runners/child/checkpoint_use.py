@@ -6,8 +6,6 @@ from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from perfwatch.engine.outputs import Outputs, Untrained
 from perfwatch.engine.tensors.inferred import Array
 from perfwatch.engine.tensors.training import Probe, changed_among, holds
@@ -47,21 +45,16 @@ def how_remade(
         return None
     if is_left_out:
         return "remade"
-    code = own_code(_preparing(job))
+    code = own_code(job.preparing)
     may_draw = "seed" not in code and any(probe.is_initial for probe in changed_among(old, new))
     return None if may_draw or _TRAINS.search(code) else "remade"
-
-
-def _preparing(job: Job) -> Job:
-    """With `prepare` as its program."""
-    return replace(job, model=replace(job.model, command=job.model.prepare), used_files=job.read_by_prepare)
 
 
 def _checkpoints(job: Job) -> set[Path]:
     """Python is seen to open them, but for safetensors, which its code or a config beside them names."""
     if not job.read_by_prepare:
         return set()
-    preparing = _preparing(job)
+    preparing = job.preparing
     named = (path for path in data_files(preparing, own_code(preparing)) if path.suffix == ".safetensors")
     return {*filter(_is_checkpoint, job.read_by_prepare), *named}
 

@@ -17,6 +17,7 @@ from perfwatch.runners.command.data_files import by_suffix, data_files, own_code
 from perfwatch.runners.command.driven import DrivenProgram
 from perfwatch.runners.command.launch import launched
 from perfwatch.runners.command.self_timed import launch_variables
+from perfwatch.runners.command.surroundings import shell_code
 from perfwatch.runners.protocol import Job, Reporter
 from perfwatch.runs.run import digest
 
@@ -47,6 +48,13 @@ def with_program(job: Job, program: DrivenProgram, outputs: Outputs, reporter: R
     )
 
 
+def _making_code(job: Job) -> str:
+    """Without `prepare`, the files that it reads and git lacks may be its own caches."""
+    return (
+        shell_code(job, job.model.prepare) + own_code(job.preparing) if job.model.prepare else own_code(job)
+    )
+
+
 def _with_files(job: Job, outputs: Outputs, files: Iterable[Path]) -> Outputs:
     """An ONNX file counts by its weights, so that a wrong graph in it excuses nothing."""
     from perfwatch.readers.onnx.file import load_without_weights
@@ -66,7 +74,8 @@ def _with_files(job: Job, outputs: Outputs, files: Iterable[Path]) -> Outputs:
     keep_probes(job, weights_hash, (probe for model in models for probe in model.probes))
     return replace(
         outputs,
-        data_files=by_suffix(job, others.values()),
+        data_files=by_suffix(job, others.values(), _making_code(job)),
+        source_data_hash=job.source_data_hash,
         weights_hash=weights_hash,
         weights=tuple(weight for model in models for weight in model.each),
         operators_hash=digest(sorted(model.operators_hash for model in models)),

@@ -14,6 +14,7 @@ from pathlib import Path
 from perfwatch.engine.outputs import DataFiles
 from perfwatch.runners.build.source import hash_files
 from perfwatch.runners.command.assets import assets_among, tables_handed_over
+from perfwatch.runners.command.derived import is_derived
 from perfwatch.runners.command.file_kinds import (
     BY_PRODUCT,
     COMPILED_AT_RUN_TIME,
@@ -30,7 +31,6 @@ from perfwatch.runners.command.file_kinds import (
     is_sample,
     is_typed_by_hand,
     is_weights_or_sample,
-    may_be_trained,
     may_list_samples,
     short_text,
 )
@@ -174,7 +174,7 @@ def _files_read(job: Job, code: str) -> set[Path]:
     return {path for path in found if os.path.isfile(path)}
 
 
-def by_suffix(job: Job, read: Collection[Path]) -> dict[str, DataFiles]:
+def by_suffix(job: Job, read: Collection[Path], making_code: str) -> dict[str, DataFiles]:
     """Not by name, since that of a sample or of its folder may be private."""
     from perfwatch.runners.command.data_hash import short_hash  # it needs NumPy
 
@@ -184,8 +184,8 @@ def by_suffix(job: Job, read: Collection[Path]) -> dict[str, DataFiles]:
     tables = _handed_tables(job)
     for path in filterfalse(is_expected_answer, read):
         is_given = path in tables or is_input(path, root)
-        is_derived = path in job.prepared_files and not (is_given or may_be_trained(path, has_model))
-        pattern = _pattern(path, is_given) + (_DERIVED if is_derived else "")
+        is_made = path in job.prepared_files and not is_given and is_derived(path, making_code, has_model)
+        pattern = _pattern(path, is_given) + (_DERIVED if is_made else "")
         hashes[pattern].append(short_hash(path))
     others = set(_checkout(job)).difference(path.resolve() for path in read)
     unread = Counter(_pattern(path, is_input(path, root)) for path in others if is_data(path, root))
@@ -194,7 +194,7 @@ def by_suffix(job: Job, read: Collection[Path]) -> dict[str, DataFiles]:
             tuple(sorted(hashes[name])),
             unread[name],
             are_inputs=name.endswith(_INPUTS),
-            made_from=job.tracked_data_hash if name.endswith(_DERIVED) else None,
+            are_derived=name.endswith(_DERIVED),
         )
         for name in sorted({*hashes, *unread})
     }

@@ -130,13 +130,6 @@ def may_be_data(in_project: Path) -> bool:
     return bool(is_table) or is_weights_or_sample(in_project)
 
 
-def may_be_trained(file: Path, beside_a_model: bool) -> bool:
-    """Of what `prepare` writes. An index or a list of classes is worked out, by code that may be wrong."""
-    if is_model(file) or is_plan(file) or _OF_WEIGHTS.search(file.name):
-        return True
-    return not (beside_a_model or re.search("label|classes|names|config", file.name, re.IGNORECASE))
-
-
 def is_named(file: Path, parts: Set[str]) -> bool:
     """By those parts of paths: its name, its stem, its folder or a pattern."""
     return not parts.isdisjoint((file.name, file.stem, file.parent.name, f"*{file.suffix}"))

@@ -64,7 +64,7 @@ def loan_for(base: Job, head: Job, survey: Callable[[Job], Survey]) -> Loan | No
     samples = _differing(picks.old | picks.new, root_of(base), root_of(head)) if base.old_tree else []
     if samples:  # which may lie beside an asset
         own = {file.relative_to(root_of(job)) for job in (base, head) for file in assets(job)}
-        if base.tracked_data_hash == head.tracked_data_hash:  # so that only code can have changed these
+        if base.source_data_hash == head.source_data_hash:  # so that only code can have changed these
             own.update(file.relative_to(root_of(head)) for file in preprocessed(head))
         samples = [name for name in samples if name not in own]
     plain = Loan(base, root_of(head), samples)

@@ -27,7 +27,7 @@ from perfwatch.usecases.measure.jobs import Request, choose_jobs
 from perfwatch.usecases.measure.old_commit import OldCommit, checked_out, fetch_if_missing
 from perfwatch.usecases.measure.preparing import Preparer
 from perfwatch.usecases.measure.proof import measured_ancestor_to_check, require_own_model
-from perfwatch.usecases.measure.sources import hash_sources, hash_tracked_data, with_used_files
+from perfwatch.usecases.measure.sources import hash_source_data, hash_sources, with_used_files
 from perfwatch.usecases.measure.stored_side import cached_side, rebuilt_side, with_todays_plugins
 from perfwatch.usecases.measure.untracked import hash_untracked, lend_untracked
 from perfwatch.usecases.workspace import Workspace
@@ -107,7 +107,7 @@ class Measurer(ExitStack):
             with_used_files(job, survey.used_files, survey.listed_folders),
             shared_files=(*survey.native_files, *prepared),
             prepared_files=made,
-            tracked_data_hash=hash_tracked_data(job) if made else "",
+            source_data_hash=hash_source_data(job, made),
             untracked_files=hash_untracked(job, set(survey.used_files).difference(survey.written_files)),
             variables_hash=survey.variables_hash,
             calls_server=survey.calls_server,

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -18,6 +18,8 @@ from perfwatch.runners.command.file_kinds import (
     may_hold_settings,
 )
 from perfwatch.runners.command.outside import words_of
+from perfwatch.runners.command.packages import INSTALLED
+from perfwatch.runners.command.stamps import is_metadata
 from perfwatch.runners.command.surroundings import shell_code
 from perfwatch.runners.protocol import Job
 from perfwatch.runs.run import digest
@@ -59,9 +61,19 @@ def _may_be_read(file: Path) -> bool:
     return is_code(file) or may_hold_settings(file) or holds_weights(file)
 
 
-def hash_tracked_data(job: Job) -> str:
+def hash_source_data(job: Job, made: Collection[Path]) -> str:
+    """Of what those files may be made from: the data that git tracks, and any other that `prepare` read."""
     repository = repository_of(job)
-    return hash_named(repository.root, (name for name in repository.files(".") if may_be_data(Path(name))))
+    root, tracked = repository.root, [name for name in repository.files(".") if may_be_data(Path(name))]
+    read = set(job.read_by_prepare).difference(made, (root / name for name in tracked))
+    others = (file for file in read if may_be_data(Path(file.name)) and not _is_installed(file))
+    return digest(
+        (hash_named(root, tracked), sorted(hash_files([file]) for file in others if file.is_file()))
+    )
+
+
+def _is_installed(file: Path) -> bool:
+    return bool(INSTALLED.fullmatch(str(file)) or is_metadata(str(file)))
 
 
 def hash_ignored_sources(job: Job, model_file: Path | None) -> str:

@@ -1,0 +1,26 @@
+"""Which of the files that `prepare` or a program writes are only worked out, by code that may be wrong."""
+
+import re
+from pathlib import Path
+
+from perfwatch.runners.command.file_kinds import is_called_weights, is_model, is_plan
+
+_LISTS_CLASSES = re.compile("label|classes|names|config", re.IGNORECASE)
+_LOOKS_UP = re.compile("index|embed|vector|gallery|vocab|cache|feature|table|lut|stat(?!e)", re.IGNORECASE)
+_FETCHES = re.compile(
+    r"\b(https?|s3|gs|hf)://|urlopen|urlretrieve|download|boto3|\b(curl|wget|scp|rsync|aws|gsutil|dvc|mlflow)\b"
+)
+_LEARNS_OR_DRAWS = re.compile(
+    r"(?<![a-z])(train|backward|epoch|fit|lstsq|solve|pinv|rand|rng|pretrained)", re.IGNORECASE
+)
+
+
+def is_derived(written: Path, making_code: str, beside_a_model: bool) -> bool:
+    """Such as an index or a list of classes. Else it may be new weights, from code alone."""
+    if is_model(written) or is_plan(written) or is_called_weights(Path(written.name)):
+        return False
+    if beside_a_model or _LISTS_CLASSES.search(written.name):
+        return True
+    if _FETCHES.search(making_code):
+        return False
+    return bool(_LOOKS_UP.search(written.name)) or not _LEARNS_OR_DRAWS.search(making_code)

@@ -28,7 +28,7 @@ from perfwatch.runs.run import digest
 _FEW_VALUES = 32  # in one sample of an output
 _CHEAP_VALUES = 2**20  # in a batch of all outputs
 _CAUSE_LENGTH = 500
-_VERSION = 3  # raise it when `_take` works out more, so that no cached entry lacks that
+_VERSION = 4  # raise it when `_take` works out more, so that no cached entry lacks that
 
 
 def cause_of(error: Exception, reporter: Reporter) -> str:

@@ -4,27 +4,27 @@ import math
 import random
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from itertools import cycle
-from statistics import fmean, median
-from typing import Any, NamedTuple, TypeVar
+from statistics import fmean
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from perfwatch.engine.measurement import Health, Measurement, Timing
+from perfwatch.engine.measurement import Health, Timing
 from perfwatch.engine.outputs import Outputs
-from perfwatch.engine.stages import middle_mean
 from perfwatch.errors import PerfwatchError, UnavailableError
-from perfwatch.metrics import RULES
 from perfwatch.runners.child.isolation import Child
-from perfwatch.runners.child.side import Side, SideProcess
+from perfwatch.runners.child.remote_side import RemoteSide
+from perfwatch.runners.child.side import Side
 from perfwatch.runners.child.steadiness import Steadiness, Varying
-from perfwatch.runners.child.timing import FEWEST_SAMPLES, timing_of
+from perfwatch.runners.child.timing import timing_of
+from perfwatch.runners.child.turns import shared_pace, take_turns
 from perfwatch.runners.machine.health import Monitor
 from perfwatch.runners.machine.lock import device_turn
 from perfwatch.runners.machine.nvml import Gpu, with_driver
 from perfwatch.runners.output_store import OutputStore
-from perfwatch.runners.protocol import Pace, Platform, Reporter, Round
+from perfwatch.runners.protocol import Pace, Reporter, Round
 from perfwatch.runs.pair import Launch, Pair, Ratio, estimate
 from perfwatch.runs.setup import differing_parts, environment_of
 
@@ -34,9 +34,7 @@ _ERROR_OF_CHANGE = 0.1  # a large change need not be known as finely
 _BUDGET = 10  # times `duration_s`
 _PATIENCE = 3  # times the launches and the budget, while the ratio is too near the threshold to call
 _LATER_WARM_UP = 0.2  # of `warmup_s`: the device is warm by then, and only the process is new
-_PROFILE_SHARE = 1 / 24  # of `duration_s`, for one of many profiles
 
-T = TypeVar("T")
 LayerTimes = tuple[tuple[float, ...], tuple[float, ...]]  # the base's and the head's, for each profile row
 
 
@@ -66,67 +64,12 @@ class PairOutcome(NamedTuple):
     on_same_samples: bool = False  # for programs, which read their own
 
 
-class _Driven(ExitStack):
-    """A side as the pair sees it, through as many processes as it takes."""
-
-    def __init__(self, side: Side, order: PairOrder, reporter: Reporter) -> None:
-        super().__init__()
-        machine = side.job.machine
-        if side.job.backend.is_in_process:  # a session takes the length of one profile from its job
-            machine = replace(machine, duration_s=machine.duration_s * _PROFILE_SHARE)
-        self.side = side._replace(job=replace(side.job, machine=machine))
-        self._start_child, self._reporter = order.start_child, reporter
-        self._child: Child | None = None
-        self._is_hosted = False
-        self.platform: Platform | None = None
-        self.pace: Pace | None = None
-        self.mode: dict[str, str] = {}
-        self.first_answers_s: list[float] = []
-
-    def start(self) -> None:
-        if self._child is None:
-            job = self.side.job
-            child = self._start_child(job.machine.timeout_s, self._reporter.say, job.environment())
-            self._child = self.enter_context(child)
-        if not self._is_hosted:
-            self._child.host(SideProcess, self.side)
-            self._is_hosted = True
-
-    def open(self) -> Platform:
-        self.platform = self.platform or self.ask("open")
-        return self.platform
-
-    def load(self, warm_up_s: float) -> Pace:
-        if self.pace is None:
-            self.open()
-            began = time.monotonic()
-            self.pace = self.ask("load")
-            if self.pace.turns > 1:
-                self.ask("first_answer")
-                self.first_answers_s.append(time.monotonic() - began)
-            if self.pace.keeps_step:
-                self.side = self.side._replace(job=self.ask("next_job"))
-            self.ask("warm_up", warm_up_s)
-        return self.pace
-
-    def ask(self, method: str, *arguments: object) -> Any:
-        assert self._child is not None
-        return self._child.ask(method, *arguments)
-
-    def end_launch(self) -> None:
-        """Where each turn is a process anyway, the side's own may stay."""
-        if self._child and self.pace and self.pace.turns > 1:
-            try:
-                self._child.dismiss()
-            except UnavailableError:  # the profiler crashed it, after its times were taken
-                self.close()
-                self._child = None
-            self._is_hosted, self.platform, self.pace = False, None, None
-
-
 def time_pair(order: PairOrder, reporter: Reporter) -> Iterator[PairOutcome]:
     job = order.head.job
-    with _Driven(order.base, order, reporter) as base, _Driven(order.head, order, reporter) as head:
+    with (
+        RemoteSide(order.base, order.start_child, reporter) as base,
+        RemoteSide(order.head, order.start_child, reporter) as head,
+    ):
         base.start()
         head.start()
         base_platform, platform = base.open(), head.open()
@@ -148,7 +91,7 @@ def _borrowed(side: Side, tools: dict[str, str], mode: dict[str, str]) -> tuple[
 
 
 class _Alternation:
-    def __init__(self, order: PairOrder, base: _Driven, head: _Driven, reporter: Reporter) -> None:
+    def __init__(self, order: PairOrder, base: RemoteSide, head: RemoteSide, reporter: Reporter) -> None:
         self._order, self._sides, self._reporter = order, (base, head), reporter
         self._machine = order.head.job.machine
         self._base_outputs: BaseOutputs | None = None
@@ -171,11 +114,11 @@ class _Alternation:
             for side in self._sides:
                 side.start()
             paces = [self._sides[at].load(warm_up_s) for at in order]
-            pace = min(paces, key=lambda pace: pace.turns)
-            if all(own.keeps_step for own in paces):
-                pace = pace._replace(cycle=max(own.cycle for own in paces))
-                self._bring_in_step()
-            launches.append(self._take_turns(pace, order))
+            pace = shared_pace(paces)
+            launch, (of_base, of_head) = take_turns(self._sides, pace, order, self._machine.duration_s)
+            launches.append(launch)
+            self._rounds = self._rounds[0] + of_base, self._rounds[1] + of_head
+            self._mean_ratios.append((timing_of(of_base).mean_ratio, timing_of(of_head).mean_ratio))
             for side in self._sides:
                 side.mode = side.ask("mode")
             self._note_returned()
@@ -214,49 +157,6 @@ class _Alternation:
                 "the program now runs other files than when it was measured. If the baseline's `prepare` "
                 "replaced them, have it build in its own folder, and install nothing."
             )
-
-    def _bring_in_step(self) -> None:
-        """Or one side would take a small sample in each turn in which the other takes a large one."""
-        base, head = self._sides
-        base.ask("catch_up", head.ask("catch_up", base.ask("catch_up", 0)))
-
-    def _take_turns(self, pace: Pace, order: Sequence[int]) -> Launch:
-        seconds = 0 if pace.keeps_step else pace.turn_s or self._machine.duration_s / pace.min_launches
-        fewest = _inferences_to_show_stalls(self._order.base.measurement, self._order.head.measurement)
-        count = max(self._count_per_turn(pace), math.ceil(fewest / pace.turns))
-        # A turn takes whole cycles of samples. Where one is long, the sides alternate within it.
-        steps, count = (pace.cycle, 1) if count < pace.cycle else (1, count - count % pace.cycle)
-        give_up = time.monotonic() + self._machine.duration_s
-        rounds: tuple[list[Round], list[Round]] = [], []
-        core = None
-        for number in range(1, pace.turns * steps + 1):
-            # In this order, a machine that warms up or slows down favours neither.
-            for at in order if number % 2 else order[::-1]:
-                # Left alone, each side would keep to a core of its own, and to that core's neighbours.
-                timed, core = self._sides[at].ask("time", seconds, count, core)
-                rounds[at].append(timed)
-            if number % (2 * steps) == 0 and time.monotonic() > give_up and number * count >= fewest:
-                break
-        for kept, own in zip(self._rounds, rounds, strict=True):
-            kept += own
-        self._mean_ratios.append((timing_of(rounds[0]).mean_ratio, timing_of(rounds[1]).mean_ratio))
-        base_ms, head_ms = (
-            tuple(_turn_ms(turn, side.side, pace) for turn in _batches(own, steps))
-            for side, own in zip(self._sides, rounds, strict=True)
-        )
-        return Launch(base_ms=base_ms, head_ms=head_ms)
-
-    def _count_per_turn(self, pace: Pace) -> int:
-        """As many as fit when nothing interrupts them. Or an interrupted turn would be all interruption."""
-        if not pace.turn_s:
-            return math.ceil(FEWEST_SAMPLES / pace.min_launches)
-        timings = [side.side.measurement.timing for side in self._sides]
-        if rate_hz := self._order.head.job.model.rate_hz:
-            return max(pace.min_per_turn, math.ceil(pace.turn_s * rate_hz))
-        if pace.turns == 1 or not all(timings):
-            return pace.min_per_turn
-        slower_ms = max(timing.median_ms for timing in timings if timing)
-        return max(pace.min_per_turn, int(1000 * pace.turn_s / slower_ms))
 
     def _profile_alternately(self, pace: Pace, order: Sequence[int]) -> None:
         give_up = time.monotonic() + self._machine.duration_s
@@ -331,33 +231,6 @@ def _orders_by_chance() -> list[tuple[int, int]]:
 def _is_program_with_outputs(side: Side) -> bool:
     outputs = side.measurement.outputs
     return bool(side.job.model.is_program and outputs and outputs.figures)
-
-
-def _inferences_to_show_stalls(base: Measurement, head: Measurement) -> int:
-    """Where the head's run had more stalls than the base's, each launch must be long enough to meet one."""
-    old, new = base.timing, head.timing
-    if not (old and old.mean_ratio and new and new.mean_ratio and new.mean_ms and new.max_ms and new.count):
-        return 0
-    if new.mean_ratio <= max(old.mean_ratio, 1) * (1 + RULES["stalls"].threshold):
-        return 0
-    from_stall_to_stall = (new.max_ms - new.median_ms) / (new.mean_ms - new.median_ms)
-    return min(math.ceil(2 * from_stall_to_stall), new.count)
-
-
-def _turn_ms(turn: Sequence[Round], side: Side, pace: Pace) -> float:
-    """The median, in which a cycle of samples counts by its mean."""
-    samples_ms = [ms for timed in turn for ms in timed.samples_ms]
-    if side.measurement.streams > 1:  # they overlap, so take the time from one result to the next
-        ms = 1000 * sum(timed.wall_s for timed in turn) / len(samples_ms)
-    elif side.job.model.is_program and not pace.keeps_step:  # a median jumps from small samples to large
-        ms = middle_mean(samples_ms)
-    else:
-        ms = median(map(fmean, _batches(samples_ms, pace.cycle)))
-    return float(f"{ms:.6g}")
-
-
-def _batches(items: Sequence[T], size: int) -> list[Sequence[T]]:
-    return [items[at : at + size] for at in range(0, len(items), size)]
 
 
 def _is_clear_of(ratio: Ratio, threshold: float) -> bool:

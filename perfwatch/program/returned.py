@@ -1,6 +1,7 @@
 """What a benchmarked function returns, as named arrays."""
 
 import hashlib
+import io
 import json
 import re
 import sys
@@ -96,6 +97,8 @@ def _as_plain(value: Any, written: Collection[str]) -> Any:
     if isinstance(value, str | bytes) and value[:1] in ("{", "[", b"{", b"["):  # as a web handler returns
         with suppress(ValueError, RecursionError):
             value = json.loads(value)
+    if isinstance(value, bytes):
+        value = _decoded(value)
     if _is_by_label(value, written):
         ranked = sorted(value, key=lambda label: (-float(value[label]), str(label)))
         return {"labels": list(map(str, ranked)), "scores": [float(value[label]) for label in ranked]}
@@ -115,6 +118,16 @@ def _as_plain(value: Any, written: Collection[str]) -> Any:
     names = (*getattr(value, "__dict__", ()), *slots, *_own_properties(type(value)))
     as_key = str if isinstance(value, SimpleNamespace) else _Field
     return {as_key(name): _attribute(value, name) for name in names if not name.startswith("_")} or value
+
+
+def _decoded(content: bytes) -> Any:
+    """An encoded picture, by the library that the program has anyway. Else as it is."""
+    with suppress(Exception):  # most bytes are none
+        if pillow := sys.modules.get("PIL.Image"):
+            return pillow.open(io.BytesIO(content)).copy()
+        pixels = sys.modules["cv2"].imdecode(sys.modules["numpy"].frombuffer(content, "uint8"), -1)
+        return content if pixels is None else pixels
+    return content
 
 
 def _own_properties(kind: type) -> list[str]:

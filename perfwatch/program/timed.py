@@ -1,6 +1,6 @@
 """A user's function, with all that it takes to time it to its real end."""
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Generator, Iterator
 from functools import partial
 from math import ceil
 from time import monotonic
@@ -92,6 +92,14 @@ def _finisher(result: object) -> Callable[[Any], object] | None:
         return asyncio.new_event_loop().run_until_complete
     if isinstance(result, Iterator):
         return list
+    if isinstance(result, dict) and any(isinstance(part, Generator) for part in result.values()):
+        return lambda parts: {name: _whole(part) for name, part in parts.items()}
+    if isinstance(result, tuple | list) and any(isinstance(part, Generator) for part in result):
+        return lambda parts: tuple(map(_whole, parts))
     if hasattr(result, "add_done_callback"):
         return lambda future: future.result()
     return None
+
+
+def _whole(part: object) -> object:
+    return list(part) if isinstance(part, Generator) else part

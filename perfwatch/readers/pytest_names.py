@@ -9,7 +9,7 @@ from pathlib import PurePath
 from typing import Any
 
 _CREDENTIALS = re.compile(r"://\S*@")
-_FREE_TEXT = re.compile(r"[\s@\\]")  # in an id that the test gives itself
+_FREE_TEXT = re.compile(r"[\s@\\]|(?<![\d.])\d{9}")  # a test's own id, or an account's number
 _OBJECT = "UNSERIALIZABLE["  # and its repr
 _PATH = re.compile(rf"{re.escape(_OBJECT)}\w*Path\(.(.*).\)\]")
 _FILE_NAME = re.compile(r"[^:]*\.[a-zA-Z]\w{1,4}")

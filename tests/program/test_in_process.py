@@ -241,3 +241,8 @@ def test_a_process_knows_its_core_and_keeps_all_cores_when_it_moves():
             os.sched_setaffinity(0, allowed)
         move_to_core(core)
         assert os.sched_getaffinity(0) == allowed
+
+
+def test_a_generator_inside_the_result_is_run_too():
+    assert TimedFunction(lambda: {"frames": (at for at in range(2))}).call_again() == {"frames": [0, 1]}
+    assert TimedFunction(lambda: ((at for at in range(2)), "en")).call_again() == ([0, 1], "en")

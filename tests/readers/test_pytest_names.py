@@ -49,9 +49,10 @@ def test_a_name_outlasts_a_new_case_and_holds_no_samples_name_or_text(tmp_path, 
     ]
 
 
-def test_a_tests_own_id_holds_no_address():
-    [name] = names_of([{"name": "test_row[smith@corp.example]", "params": {"row": {"n": 1}}}])
-    assert re.fullmatch(r"test_row\[[0-9a-f]{8}\]", name)
+def test_a_tests_own_id_holds_no_address_or_account():
+    for case, row in (("smith@corp.example", {"n": 1}), ("4111111111111111", 4111111111111111)):
+        [name] = names_of([{"name": f"test_row[{case}]", "params": {"row": row}}])
+        assert re.fullmatch(r"test_row\[[0-9a-f]{8}\]", name)
 
 
 def test_only_a_setting_stays_readable(tmp_path, monkeypatch):

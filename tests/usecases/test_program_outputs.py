@@ -31,6 +31,7 @@ NORMALISED = bench("[2.0, 3.0 + mean]", "mean = float(open('stats.npz').read())"
 ALL_PICTURES = bench("[float(len(open(name).read())) for name in sorted(glob.glob('*.ppm'))]", "import glob")
 ROWS = "[numpy.array([0.5, 1.5]), numpy.array([2.5, 3.5])]"
 IN_AN_OBJECT = "from types import SimpleNamespace as Result; from PIL import Image"
+AS_PNG = IN_AN_OBJECT + "; import io; Image.linear_gradient('L').rotate({}).save(png := io.BytesIO(), 'PNG')"
 
 
 def ranking(classes, scores):
@@ -79,6 +80,17 @@ CHANGES = {
     "a bug beside a checkpoint in another layout": (
         bench("[0.5, 1.5]", "open('model.json')") | {"model.json": '{"w":[1,2],"b":3}'},
         bench("[0.5, 1.0]", "open('model.json')") | {"model.json": '{\n  "b": 3,\n  "w": [1, 2]\n}'},
+        "fail",
+    ),
+    "other trees in a text": (
+        bench("json.load(open('models/trees.json'))", "import json")
+        | {"models/trees.json": json.dumps([at / 7 for at in range(20)])},
+        {"models/trees.json": json.dumps([at / 3 for at in range(20)])},
+        "warn",
+    ),
+    "a bug in an encoded picture": (
+        bench("png.getvalue()", AS_PNG.format(0)),
+        bench("png.getvalue()", AS_PNG.format(90)),
         "fail",
     ),
     "a bug in a picture": (
@@ -167,6 +179,8 @@ CHANGES = {
             ("preprocess.json", "fail"),
             ("data/labels.txt", "fail"),
             ("configs/test.json", "fail"),
+            ("model/metadata.json", "fail"),
+            ("weights/latest.json", "fail"),
             ("conf/samples/first.json", "pass"),
             ("prompts.txt", "pass"),
             ("data/test.csv", "pass"),

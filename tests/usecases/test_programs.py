@@ -83,6 +83,12 @@ def test_only_its_sources_decide_whether_it_is_paired(repo):
     assert check(verdict(repo)[1], "latency")["measure"] == "paired_ms"
 
 
+def test_a_file_that_its_code_names_counts_whatever_the_sources(repo):
+    start(repo, CAMERA + 'sources = ["bench.py"]', **{"bench.py": "TOOL = 'cli.py'\n" + BENCH, "cli.py": ""})
+    measure(repo, {"cli.py": "# changed"})
+    assert check(verdict(repo)[1], "latency")["measure"] == "paired_ms"
+
+
 def test_a_baseline_that_fails_is_named_as_the_old_commits_copy(repo):
     (repo.path / ".git/info/exclude").write_text("labels.txt")
     (repo.path / "labels.txt").touch()

@@ -26,6 +26,7 @@ from perfwatch.runners.command.file_kinds import (
     is_code,
     is_expected_answer,
     is_model,
+    is_model_as_text,
     is_named,
     is_plan,
     is_sample,
@@ -228,7 +229,8 @@ def is_data(path: Path, root: Path) -> bool:
 
 def _holds_settings(own: Path, root: Path) -> bool:
     in_project = own.parent.resolve().relative_to(root) / own.name
-    return holds_settings(in_project) or is_typed_by_hand(own, in_project)
+    may_be_settings = holds_settings(in_project) or is_typed_by_hand(own, in_project)
+    return may_be_settings and not (own.is_file() and is_model_as_text(own, in_project))
 
 
 def _checkout(job: Job) -> Iterator[Path]:

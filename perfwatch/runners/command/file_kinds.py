@@ -9,6 +9,7 @@ from perfwatch.errors import InputError
 from perfwatch.textfile import read_text
 
 _LONGEST_TEXT_BYTES = 2**16  # of settings, or of a list of samples
+_FEWEST_WEIGHTS = 8
 _WEIGHTS = re.compile(
     r"\.(onnx|ort|engine|plan|trt|pt[2h]?|ckpt|safetensors|bin|gguf|pb|tflite|h5|keras|np[yz])$",
     re.IGNORECASE,
@@ -46,11 +47,15 @@ _OF_AN_ASSET = re.compile(
 )
 _OF_WEIGHTS = re.compile(r"weight|coef|model|clf|classifier|regressor|head", re.IGNORECASE)
 _OF_DATA = re.compile(
-    rf"{_OF_INPUTS.pattern}|text|data|test|weight|coef|annotation|truth"
+    rf"{_OF_INPUTS.pattern}|(?<![a-z])(text|test)|(?<!meta)data|(weight|coef)[^/]*$|annotation|truth"
     r"|(model|booster|xgb\w*)\.json$",
     re.IGNORECASE,
 )
-_OF_SETTINGS = re.compile(r"config|setting|param|thresh|label|class|process|option|cfg", re.IGNORECASE)
+_OF_SETTINGS = re.compile(
+    r"config|setting|param|thresh|label|class|process|option|cfg"
+    r"|(?<![a-z])(meta(data)?|info|model.?card|manifest)\.(json|txt|xml)$",
+    re.IGNORECASE,
+)
 _AMONG_SETTINGS = re.compile(
     r"(^|[/_-])(conf(ig(uration)?)?|cfg|setting|h?param(eter)?|option|preset|profile|env(ironment)?)s?/"
     rf"(?!(.*/)?(sample|input|fixture)s?/).*{_TEXT.pattern}",
@@ -166,6 +171,14 @@ def is_typed_by_hand(file: Path, in_project: Path) -> bool:
     is_known = is_weights_or_sample(file) or _ARRAYS.search(file.name) or may_hold_settings(file)
     is_called_data = _OF_WEIGHTS.search(file.name) or _AMONG_INPUTS.search(str(in_project))
     return not (is_known or is_code(file) or is_called_data) and bool(short_text(file))
+
+
+def is_model_as_text(file: Path, in_project: Path) -> bool:
+    """Such as `models/trees.json`. Beside it may lie a threshold, which has far fewer fractions."""
+    if not (is_text(file) and is_called_weights(in_project)) or is_named_as_settings(in_project):
+        return False
+    with file.open("rb") as content:
+        return len(re.findall(rb"\d\.\d{4}", content.read(_LONGEST_TEXT_BYTES))) >= _FEWEST_WEIGHTS
 
 
 def short_text(file: Path) -> str:

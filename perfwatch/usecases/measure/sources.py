@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from perfwatch.errors import InputError
 from perfwatch.history.git import Repository
 from perfwatch.runners.build.source import hash_files
+from perfwatch.runners.command.data_files import own_code, string_literals
 from perfwatch.runners.command.file_kinds import (
     BY_PRODUCT,
     holds_weights,
@@ -99,6 +100,9 @@ def with_used_files(program: Job, used: tuple[Path, ...], listed: Iterable[Path]
     repository = repository_of(program)
     weights = (file for file in used if holds_weights(file) and file.is_relative_to(repository.root))
     names = {*tracked_among(repository, used), *(str(file.relative_to(repository.root)) for file in weights)}
+    # Native code is not seen to read a file, and nor is a Python that it starts with -S.
+    written = {word.rpartition("/")[2] for word in string_literals(own_code(program))}
+    names.update(name for name in repository.files(".") if Path(name).name in written)
     entries = tracked_entries(repository, listed)
     hashes = program.sources_hash, hash_named(repository.root, names), *entries
     return replace(program, sources_hash=digest(hashes))

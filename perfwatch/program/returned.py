@@ -8,6 +8,8 @@ import sys
 import sysconfig
 from collections.abc import Collection, Iterator, Mapping, Set
 from contextlib import suppress
+from datetime import date
+from decimal import Decimal
 from enum import Enum
 from functools import cached_property
 from numbers import Integral, Real
@@ -58,7 +60,9 @@ def _save(value: Any, path: Path) -> str | None:
 
         array = _on_host(value, np)
         if array.dtype.kind == "O":
-            return _save(array.tolist(), path) if array.ndim else None
+            return _save(_as_columns(array.tolist(), ()), path) if array.ndim else None
+        if array.dtype.kind == "M":
+            array = array.astype(str)
         if array.dtype.kind not in "biufU":
             return None
         np.save(path := path.with_suffix(".npy"), array)
@@ -94,9 +98,11 @@ def _is_array(value: object) -> bool:
 
 def _as_plain(value: Any, written: Collection[str]) -> Any:
     """An object is its public fields."""
-    if isinstance(value, str | bytes) and value[:1] in ("{", "[", b"{", b"["):  # as a web handler returns
-        with suppress(ValueError, RecursionError):
+    with suppress(ValueError, RecursionError):  # as a web handler returns
+        if _may_be_json(value):
             value = json.loads(value)
+        elif isinstance(value, list | tuple) and value and all(map(_may_be_json, value)):
+            value = [json.loads(text) for text in value]
     if isinstance(value, bytes):
         value = _decoded(value)
     if _is_by_label(value, written):
@@ -104,12 +110,16 @@ def _as_plain(value: Any, written: Collection[str]) -> Any:
         return {"labels": list(map(str, ranked)), "scores": [float(value[label]) for label in ranked]}
     if isinstance(value, Enum):
         return value.name
-    if isinstance(value, PurePath):
+    if isinstance(value, PurePath | date):
         return str(value)
+    if isinstance(value, Decimal):
+        return float(value)
     if isinstance(value, Set):
         return sorted(value, key=repr)
     if hasattr(type(value), "columns") and hasattr(value, "to_dict"):  # a data frame
-        return {column: value[column] for column in value.columns}
+        return _row_labels(value) | {column: value[column].to_numpy() for column in value.columns}
+    if labels := _row_labels(value):  # a series
+        return labels | {_Field("values"): value.to_numpy()}
     if hasattr(type(value), "_asdict"):
         return {_Field(name): item for name, item in value._asdict().items()}
     if isinstance(value, Mapping | list | tuple | str | Real) or _is_array(value) or _is_machinery(value):
@@ -118,6 +128,19 @@ def _as_plain(value: Any, written: Collection[str]) -> Any:
     names = (*getattr(value, "__dict__", ()), *slots, *_own_properties(type(value)))
     as_key = str if isinstance(value, SimpleNamespace) else _Field
     return {as_key(name): _attribute(value, name) for name in names if not name.startswith("_")} or value
+
+
+def _may_be_json(value: object) -> bool:
+    return isinstance(value, str | bytes) and value[:1] in ("{", "[", b"{", b"[")
+
+
+def _row_labels(table: Any) -> dict[Any, Any]:
+    """Those of pandas, unless they only number the rows. In a series, numbers out of order are classes."""
+    if not hasattr(type(table), "reset_index") or type(index := table.index).__name__ == "RangeIndex":
+        return {}
+    if index.dtype.kind in "iu" and table.ndim > 1 and index.name is None:
+        return {}
+    return {_Field("index"): [str(label) for label in index]}
 
 
 def _decoded(content: bytes) -> Any:

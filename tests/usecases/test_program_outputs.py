@@ -88,6 +88,29 @@ CHANGES = {
         {"models/trees.json": json.dumps([at / 3 for at in range(20)])},
         "warn",
     ),
+    **{
+        f"other labels in {table}": (
+            bench(f"pandas.{table}([0.7, 0.2], index=['owl', 'ant'])", "import pandas"),
+            bench(f"pandas.{table}([0.7, 0.2], index=['ant', 'owl'])", "import pandas"),
+            "fail",
+        )
+        for table in ("Series", "DataFrame")
+    },
+    "a bug beside a request's id in a list of JSON": (
+        bench("[json.dumps({'id': os.urandom(8).hex(), 'y': 0.5})] * 2", "import json"),
+        bench("[json.dumps({'id': os.urandom(8).hex(), 'y': 0.7})] * 2", "import json"),
+        "fail",
+    ),
+    "another price": (
+        bench("{'price': [Decimal('1.5')]}", "from decimal import Decimal"),
+        bench("{'price': [Decimal('3.0')]}", "from decimal import Decimal"),
+        "fail",
+    ),
+    "a file that only native code reads": (
+        bench("[os.path.getsize('data/catalog.db') / 7]") | {"data/catalog.db": b"\xff" + bytes(64)},
+        {"data/catalog.db": b"\xff" + bytes(99)},
+        "warn",
+    ),
     "a bug in an encoded picture": (
         bench("png.getvalue()", AS_PNG.format(0)),
         bench("png.getvalue()", AS_PNG.format(90)),
@@ -332,6 +355,25 @@ def test_an_index_with_no_model_beside_it_is_derived_too(repo, tmp_path, made, h
     measure(repo, program | settings | {"build.py": BUILD_INDEX.format(how, made, 1)}, env=env)
     catalog.write_text("hats" if new_catalog else "shoes")
     measure(repo, {"build.py": BUILD_INDEX.format(how, made, 2)}, env=env)
+    assert check(verdict(repo)[1], "outputs")["status"] == status
+
+
+MAKE_DATABASE = """
+import sqlite3
+with sqlite3.connect('shop.db') as db:
+    db.execute('drop table if exists price')
+    db.execute('create table price as select ? as value', [float(open('data/price.csv').read()) * {}])
+"""
+
+
+@pytest.mark.parametrize(
+    ("change", "status"), [({"data/price.csv": "3"}, "warn"), ({"make.py": MAKE_DATABASE.format(2)}, "fail")]
+)
+def test_a_database_that_prepare_fills_is_derived(repo, change, status):
+    program = bench("list(sqlite3.connect('shop.db').execute('select * from price'))", "import sqlite3")
+    settings = {"perfwatch.toml": CAMERA + f"prepare = '{PYTHON} make.py'", ".gitignore": "shop.db"}
+    measure(repo, program | settings | {"make.py": MAKE_DATABASE.format(1), "data/price.csv": "1.5"})
+    measure(repo, change)
     assert check(verdict(repo)[1], "outputs")["status"] == status
 
 

@@ -159,6 +159,7 @@ def _files_read(job: Job, code: str) -> set[Path]:
     root, words = root_of(job), named_words(job, code)
     read = [path for path in job.used_files if path.is_file()]
     tree = [path for path in _checkout(job) if is_weights_or_sample(path)]
+    tree += (path for path in job.named_files if _is_other_data(path, root))
     found = {path for path in read if is_data(path, root)}
     # One that was seen to be read stands for its namesakes, such as each model.onnx of a Triton repository.
     seen, paths = {path.name for path in found}, tuple(word for word in words if "/" in word)
@@ -173,6 +174,11 @@ def _files_read(job: Job, code: str) -> set[Path]:
     if any(path.suffix == ".onnx" for path in found):
         found = {path for path in found if not is_plan(path)}
     return {path for path in found if os.path.isfile(path)}
+
+
+def _is_other_data(path: Path, root: Path) -> bool:
+    """Such as a database or OpenCV's XML. Not a tool, nor a text of inputs that it may pass over."""
+    return is_data(path, root) and not (is_input(path, root) or os.access(path, os.X_OK))
 
 
 def by_suffix(job: Job, read: Collection[Path], making_code: str) -> dict[str, DataFiles]:

@@ -93,16 +93,17 @@ def hash_ignored_sources(job: Job, model_file: Path | None) -> str:
 
 
 def with_used_files(program: Job, used: tuple[Path, ...], listed: Iterable[Path]) -> Job:
-    """Whatever `sources` says, the project's files that it was seen to use or to list count."""
-    program = replace(program, used_files=used)
-    if not program.model.sources:
-        return program
-    repository = repository_of(program)
-    weights = (file for file in used if holds_weights(file) and file.is_relative_to(repository.root))
-    names = {*tracked_among(repository, used), *(str(file.relative_to(repository.root)) for file in weights)}
+    """Whatever `sources` says, the project's files that it was seen to use, list or name count."""
+    program, repository = replace(program, used_files=used), repository_of(program)
     # Native code is not seen to read a file, and nor is a Python that it starts with -S.
     written = {word.rpartition("/")[2] for word in string_literals(own_code(program))}
-    names.update(name for name in repository.files(".") if Path(name).name in written)
+    named = [name for name in repository.files(".") if Path(name).name in written]
+    program = replace(program, named_files=tuple(repository.root / name for name in named))
+    if not program.model.sources:
+        return program
+    weights = (file for file in used if holds_weights(file) and file.is_relative_to(repository.root))
+    names = {*tracked_among(repository, used), *(str(file.relative_to(repository.root)) for file in weights)}
+    names.update(named)
     entries = tracked_entries(repository, listed)
     hashes = program.sources_hash, hash_named(repository.root, names), *entries
     return replace(program, sources_hash=digest(hashes))

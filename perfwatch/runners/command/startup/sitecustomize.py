@@ -41,6 +41,8 @@ def _list_opened_files() -> None:
     def note(event: str, arguments: tuple) -> None:  # type: ignore[type-arg]
         if event == "open" and arguments[2] & os.O_ACCMODE == os.O_RDONLY:
             write(arguments[0], b"")
+        elif event == "sqlite3.connect":
+            write(os.fsdecode(arguments[0]).removeprefix("file:").partition("?")[0], b"")
         elif event in ("os.listdir", "os.scandir"):
             caller = sys._getframe().f_back
             if caller and caller.f_globals.get("__name__") == "perfwatch.program.listing_order":

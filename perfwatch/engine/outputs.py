@@ -6,6 +6,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from perfwatch.program.returned import HASHED_KEY
+
 OutputKind = Literal[
     "values", "probabilities", "scores beside coordinates", "masked logits", "detections", "picture", "labels"
 ]
@@ -194,10 +196,17 @@ def counterparts(expected: Mapping[str, Shape], found: Mapping[str, Shape]) -> d
     names = {name: name for name in expected if name in found}
     lost, added = ([name for name in side if name not in names] for side in (expected, found))
     for old in lost:
-        if new := next((name for name in added if are_alike(expected[old], found[name])), None):
+        # A key that the code does not write is part of the answer, as the class in {"owl": boxes} is.
+        others = (name for name in added if not _have_other_keys(old, name))
+        if new := next((name for name in others if are_alike(expected[old], found[name])), None):
             names[old] = new
             added.remove(new)
     return names
+
+
+def _have_other_keys(old: str, new: str) -> bool:
+    before, after = HASHED_KEY.findall(old), HASHED_KEY.findall(new)
+    return bool(before and after) and before != after
 
 
 def shape_text(shape: Shape) -> str:

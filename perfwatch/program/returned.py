@@ -6,7 +6,8 @@ import json
 import re
 import sys
 import sysconfig
-from collections.abc import Collection, Iterator, Mapping, Set
+from collections import deque
+from collections.abc import Collection, Iterator, Mapping, Set, ValuesView
 from contextlib import suppress
 from datetime import date
 from decimal import Decimal
@@ -31,6 +32,7 @@ _USUAL_KEY = re.compile(
     r"((pred|start|end|last|generated)_)?(logit|score|label|class|box|mask|keypoint|embedding|hidden_state"
     r"|prob|probabilitie|prediction|output|text|token|answer|segment|depth|[xy]m(in|ax)|start|end)(e?s)?"
 )
+HASHED_KEY = re.compile("key-[0-9a-f]{8}")
 
 
 class _Field(str):
@@ -61,6 +63,8 @@ def _save(value: Any, path: Path) -> str | None:
         array = _on_host(value, np)
         if array.dtype.kind == "O":
             return _save(_as_columns(array.tolist(), ()), path) if array.ndim else None
+        if array.dtype.kind == "c":
+            array = np.stack((array.real, array.imag), axis=-1)
         if array.dtype.kind == "M":
             array = array.astype(str)
         if array.dtype.kind not in "biufU":
@@ -114,6 +118,10 @@ def _as_plain(value: Any, written: Collection[str]) -> Any:
         return str(value)
     if isinstance(value, Decimal):
         return float(value)
+    if isinstance(value, deque | range | ValuesView):
+        return list(value)
+    if _is_array(value) and (fields := getattr(getattr(value, "dtype", None), "names", None)):
+        return {_Field(field): value[field] for field in fields}
     if isinstance(value, Set):
         return sorted(value, key=repr)
     if hasattr(type(value), "columns") and hasattr(value, "to_dict"):  # a data frame

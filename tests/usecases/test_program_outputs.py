@@ -101,6 +101,16 @@ CHANGES = {
         bench("[json.dumps({'id': os.urandom(8).hex(), 'y': 0.7})] * 2", "import json"),
         "fail",
     ),
+    "its boxes under another class": (
+        bench("{name: [[1.5, 2.5]] for name in ['owl']}"),
+        bench("{name: [[1.5, 2.5]] for name in ['ant']}"),
+        "fail",
+    ),
+    "a bug in a structured array": (
+        bench("numpy.array([(1, 0.5j)], [('id', int), ('wave', complex)])", "import numpy"),
+        bench("numpy.array([(1, 0.9j)], [('id', int), ('wave', complex)])", "import numpy"),
+        "fail",
+    ),
     "another price": (
         bench("{'price': [Decimal('1.5')]}", "from decimal import Decimal"),
         bench("{'price': [Decimal('3.0')]}", "from decimal import Decimal"),
@@ -463,6 +473,7 @@ def answer(length):
 perfwatch.benchmark(lambda: answer(next(lengths)))
 """
 WORDS = "[{'start': at / 7} for at in range(length % 4)]"
+LATE_BOXES = "[{{'label': 'car', 'left': length / {}}}] * (length // 4)"
 
 
 @pytest.mark.parametrize(
@@ -471,6 +482,10 @@ WORDS = "[{'start': at / 7} for at in range(length % 4)]"
         ("length / 7", "length / 7 if length < 9 else 0.0", "fail"),
         ("'spam' if length > 8 else 'ham'", "'ham'", "fail"),
         ("'ham'", "'spam' if length > 8 else 'ham'", "fail"),
+        (LATE_BOXES.format(7), LATE_BOXES.format(7) + " # the same", "pass"),
+        (LATE_BOXES.format(7), LATE_BOXES.format(5), "fail"),
+        (LATE_BOXES.format(7), "[]", "fail"),
+        ("{'y': length / 7} if length > 3 else None", "{'y': length / 5} if length > 3 else None", "fail"),
         (WORDS, WORDS + " # the same", "pass"),
         (WORDS, WORDS + " if length != 7 else []", "fail"),
     ],

@@ -14,7 +14,7 @@ from perfwatch.engine.outputs import (
     counterparts,
     shape_text,
 )
-from perfwatch.engine.tensors.cycles import without_repeats
+from perfwatch.engine.tensors.cycles import first_calls, without_repeats
 from perfwatch.engine.tensors.detection_outputs import find_detections, is_one_detection
 from perfwatch.engine.tensors.detections import compare_detections
 from perfwatch.engine.tensors.fill import SMALLEST_FILL, fill_of
@@ -58,7 +58,7 @@ def compare_outputs(
 ) -> Compared:
     """On the batches that both have. `hints` and `kinds`, the settings' overrides, go by `found`'s names."""
     shared = min(len(expected.batches), len(found.batches))
-    expected, found = (side._replace(batches=side.batches[:shared]) for side in (expected, found))
+    expected, found = (first_calls(side, shared) for side in (expected, found))
     expected = grouped_as(found, expected)
     left_out = {*expected.unread, *found.unread, *(name for name, kind in kinds.items() if kind == IGNORED)}
     left_out.update(name for name, hint in hints.items() if hint.is_random and name not in kinds)

@@ -1,8 +1,40 @@
 """A program's calls, which may go round and round its samples."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from perfwatch.engine.tensors.inferred import Inferred, Tensors, is_whole
+from perfwatch.engine.tensors.inferred import Array, Inferred, Returned, Tensors, is_whole
+
+
+def from_calls(calls: Sequence[Returned]) -> Inferred:
+    """What a call lacks, such as the boxes of an empty scene, is empty there."""
+    empty: dict[str, Array | None] = {}
+    for name in dict.fromkeys(name for call in calls for name in call):
+        given = [tensor for call in calls if (tensor := call.get(name)) is not None]
+        # An empty list has a name of its own, where a list of records has one for each field.
+        if not given or len(given) == len(calls) or any(tensor.size for tensor in given):
+            empty[name] = np.atleast_1d(max(given, key=np.size))[:0] if given else None
+    return Inferred.of(
+        [{name: empty[name] if call.get(name) is None else call[name] for name in empty} for call in calls]
+    )
+
+
+def first_calls(inferred: Inferred, count: int) -> Inferred:
+    """Without the outputs that only later calls have."""
+    kept, later = inferred.batches[:count], inferred.batches[count:]
+
+    def is_given(name: str, calls: Sequence[Tensors]) -> bool:
+        return any(call[name].size for call in calls)
+
+    names = [name for name in inferred.shapes if is_given(name, kept) or not is_given(name, later)]
+    return inferred._replace(batches=[{name: call[name] for name in names} for call in kept])
+
+
+def fullest_call(inferred: Inferred) -> Inferred:
+    """The first of those with the most outputs."""
+    fullest = max(inferred.batches, key=lambda call: sum(bool(tensor.size) for tensor in call.values()))
+    return inferred._replace(batches=[fullest])
 
 
 def without_repeats(old: Inferred, new: Inferred) -> tuple[Inferred, Inferred]:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from perfwatch.engine.measurement import Measurement
 from perfwatch.engine.outputs import MADE_UP, OWN_MODEL, Differences, Outputs
 from perfwatch.engine.tensors.compare import IGNORED
+from perfwatch.engine.tensors.cycles import fullest_call
 from perfwatch.engine.tensors.figures import figures_of
 from perfwatch.engine.tensors.inferred import Hint, Inferred
 from perfwatch.errors import InputError, UnavailableError, explained
@@ -97,7 +98,7 @@ def _take(
     )
     outputs, hints = _with_model(job, outputs)
     # A program's later calls mostly repeat the first, and would make an RMS seem to blend more values.
-    described = inferred._replace(batches=inferred.batches[:1]) if job.model.is_program else inferred
+    described = fullest_call(inferred) if job.model.is_program else inferred
     figures = figures_of(described, outputs.is_made_up, hints)
     ignored = tuple(name for name in kinds if kinds[name] == IGNORED)
     judged = {name: figures[name] for name in figures if name not in ignored}

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from perfwatch.engine.measurement import Process
 from perfwatch.engine.model_graph import Dims
 from perfwatch.engine.stages import stages_as_layers
+from perfwatch.engine.tensors.cycles import from_calls
 from perfwatch.engine.tensors.inferred import Inferred, as_labels
 from perfwatch.errors import UnavailableError
 from perfwatch.runners.command.data_files import own_code, root_of, written_keys
@@ -102,13 +103,7 @@ class DrivenProgram:
         return self._outputs_of(self._calls[0])
 
     def inferred(self) -> Inferred:
-        """Under the first call's names. What a later one lacks, such as its boxes, is empty."""
-        first, *later = map(self._outputs_of, self._calls)
-        empty = {name: None if own is None else np.atleast_1d(own)[:0] for name, own in first.items()}
-        filled = (
-            {name: empty[name] if call.get(name) is None else call[name] for name in first} for call in later
-        )
-        return Inferred.of([first, *filled])
+        return from_calls([self._outputs_of(call) for call in self._calls])
 
     def _outputs_of(self, call: Reply) -> dict[str, NDArray[Any] | None]:
         if failure := call.get("failure"):

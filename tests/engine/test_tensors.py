@@ -41,6 +41,11 @@ def padded(rows):
     return np.pad(rows, [(0, 100 - len(rows)), (0, 0)])[None]
 
 
+def test_scores_beside_a_timestamp_are_judged():
+    rows = np.array([(1.7e9 + at + 0.5, 0.9 - at / 10) for at in range(5)])
+    assert worst(rows, changed(rows, (slice(None), 1), rows[::-1, 1])).error > 0.3
+
+
 def test_the_class_of_a_single_flat_detection_is_judged():
     row = np.array([310.2, 220.9, 480.5, 400.1, 0.91, 16])
     assert worst(row, changed(row, 5, 17)).error == 1

@@ -134,6 +134,15 @@ CHANGES = {
     "a file that it no longer reads": (NORMALISED, bench("[2.0, 3.0]"), "fail"),
     "a file that it did not read": (bench("[2.0, 3.0]") | {"stats.npz": "1"}, NORMALISED, "fail"),
     "a new file": (bench("[2.0, 3.0]"), NORMALISED, "warn"),
+    **{
+        f"one more of its {folder}": (
+            bench(f"[len(open(name).read()) / 7 for name in sorted(glob.glob('{folder}/*'))]", "import glob")
+            | {f"{folder}/a.html": "a", f"{folder}/b.html": "bb"},
+            {f"{folder}/c.html": "ccc"},
+            status,
+        )
+        for folder, status in (("pages", "pass"), ("templates", "fail"))
+    },
     "one picture more": (ALL_PICTURES | {"a.ppm": "a", "b.ppm": "bb"}, {"c.ppm": "ccc"}, "pass"),
     "a bug beside a random output": (
         bench("{'id': os.urandom(8).hex(), 'y': 0.5}"),
@@ -212,6 +221,10 @@ CHANGES = {
             ("preprocess.json", "fail"),
             ("data/labels.txt", "fail"),
             ("configs/test.json", "fail"),
+            ("samples/index.html", "pass"),
+            ("tests/fixtures/scan.xyz", "pass"),
+            ("tests/data/letter.md", "pass"),
+            ("web/page.html", "fail"),
             ("model/metadata.json", "fail"),
             ("weights/latest.json", "fail"),
             ("conf/samples/first.json", "pass"),
@@ -552,11 +565,12 @@ def test_samples_past_the_limit_are_pointed_out(repo, count, is_said):
 def test_a_stage_does_not_publish_a_samples_name(repo):
     program = (
         "import glob, perfwatch\ndef frame():\n    for name in glob.glob('samples/*'):\n"
-        "        with perfwatch.stage(f'read {name}'): open(name).read()\nperfwatch.benchmark(frame)"
+        "        with perfwatch.stage(f'read {name} of ' + open(name).read()): pass\n"
+        "perfwatch.benchmark(frame)"
     )
-    measure(repo, {"perfwatch.toml": CAMERA, "bench.py": program, "samples/Jane Doe.txt": "words"})
+    measure(repo, {"perfwatch.toml": CAMERA, "bench.py": program, "samples/Jane Doe.eml": "Smith"})
     names = repo.perfwatch("sql", "select name from layers").out
-    assert ("read samples/sample-" in names, "Jane" in names) == (True, False)
+    assert ("read samples/#" in names, "Jane" in names, "Smith" in names) == (True, False, False)
 
 
 def test_a_cache_that_it_writes_itself_excuses_nothing(repo):

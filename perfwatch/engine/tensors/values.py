@@ -19,6 +19,7 @@ _SCALE_STEP = 8  # channels this many times smaller than the next are another qu
 _SMALLEST_COORDINATES = 8
 _COORDINATE_SPREAD = 32
 _SHIFT_WEIGHT = 5  # a box is seldom more than a fifth of the picture
+_BEYOND_ANY_LAYER = 1e6
 _MOST_CHANNELS = 2048
 _PICTURE_FLOOR = 8  # levels
 _UNKNOWN = Hint()
@@ -150,6 +151,7 @@ def _split(old: Array, is_concat: bool) -> tuple[int, list[Array]] | None:
         are_coordinates = cuts[0] > 1 and ranked[cuts[0] - 1] >= _SMALLEST_COORDINATES
         if per_channel == 1 and not is_concat:  # one of a few plain values may be near zero by chance
             are_coordinates = are_coordinates and old.min() >= 0
-        if are_coordinates or (is_concat and per_channel >= _SCALE_STEP):
+        is_time_or_id = ranked[cuts[0] - 1] >= _BEYOND_ANY_LAYER
+        if are_coordinates or is_time_or_id or (is_concat and per_channel >= _SCALE_STEP):
             return axis, [order[start:end] for start, end in pairwise([0, *cuts, len(order)])]
     return None

@@ -1,5 +1,6 @@
 """Tell a benchmark's samples from the files that ship with the program, by which code names them."""
 
+from collections import Counter
 from collections.abc import Iterable, Set
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from perfwatch.runners.command.file_kinds import (
     is_named,
     is_sample,
     is_text,
+    may_be_document,
 )
 
 
@@ -29,9 +31,21 @@ def assets_among(files: Iterable[Path], in_benchmark: Set[str], in_product: Set[
 
 
 def tables_handed_over(files: Iterable[Path], in_benchmark: Set[str], in_product: Set[str]) -> set[Path]:
-    """Whatever it is called, a table that only the benchmark names is its input, unless it has another."""
+    """Whatever they are called, a table or a folder of texts that only the benchmark names is its input.
+
+    Unless it has another.
+    """
     given = [path for path in files if is_named(path, in_benchmark) and path.name not in in_product]
-    return set() if any(map(holds_inputs, given)) else set(filter(holds_records, given))
+    if any(map(holds_inputs, given)):
+        return set()
+    searched = [
+        path for path in given if may_be_document(path) and in_benchmark.isdisjoint((path.name, path.stem))
+    ]
+    kinds = Counter((path.parent, path.suffix) for path in searched if path.parent.name not in in_product)
+    return {
+        *filter(holds_records, given),
+        *(path for path in searched if kinds[path.parent, path.suffix] > 1),
+    }
 
 
 def _is_products_text(path: Path, in_benchmark: Set[str], in_product: Set[str]) -> bool:

@@ -22,6 +22,9 @@ _SAMPLES = re.compile(
 )
 _ARRAYS = re.compile(r"\.(np[yz]|pkl|pickle)$", re.IGNORECASE)
 _RAW_INPUTS = re.compile(r"(^|/)(sample|input)s?/.*\.(bin|dat|pt)$", re.IGNORECASE)  # elsewhere, weights
+_DOCUMENTS = re.compile(
+    r"\.(html?|md|rst|eml|msg|rtf|docx?|xlsx?|pptx?|odt|epub|log|srt|vtt)$", re.IGNORECASE
+)
 _CODE = re.compile(r"\.(py[cix]?|so[\d.]*|c|cc|cpp|cuh?|h|hpp|sh|jinja2?)$")
 _SETTINGS = re.compile(r"\.(toml|ya?ml|ini|cfg|conf|pbtxt)$")
 # Either settings or data. Only a path that says which may excuse anything.
@@ -35,7 +38,7 @@ _OF_INPUTS = re.compile(
     r"|(image|picture|frame|clip|signal|review|text|doc|audio|batch|x)s?[\d_-]*\.\w+)$",
     re.IGNORECASE,
 )
-_AMONG_INPUTS = re.compile(r"(^|/)(sample|input|fixture)s?/", re.IGNORECASE)
+_AMONG_INPUTS = re.compile(r"(^|/)(sample|input|fixture|test_?data)s?/", re.IGNORECASE)
 _OF_A_MODEL = re.compile(
     r"weight|coef|model|bias|mean|std|stat|scale|norm|calib|vocab|merges|token|embed|index|table|lut|anchor"
     r"|gallery|matrix|kernel|dict|rule|stop|pattern|templat|system",
@@ -90,13 +93,35 @@ def is_sample(file: Path) -> bool:
 def holds_inputs(in_project: Path) -> bool:
     """Arrays and texts may be the model's, so they count only if their path calls them inputs or tests."""
     if _OF_A_MODEL.search(in_project.stem) or is_named_as_settings(in_project):
-        return is_sample(in_project)
+        return is_sample(in_project) or _is_document_among_inputs(in_project)
     if _RAW_INPUTS.search(str(in_project)):
         return True
-    is_array_or_text = _ARRAYS.search(in_project.name) or (
-        is_text(in_project) and not holds_settings(in_project)
-    )
+    if _AMONG_INPUTS.search(str(in_project)) and in_project.suffix and not _has_known_suffix(in_project):
+        return True
+    is_prose = _DOCUMENTS.search(in_project.name) or (is_text(in_project) and not holds_settings(in_project))
+    is_array_or_text = is_prose or _ARRAYS.search(in_project.name)
     return is_sample(in_project) or bool(is_array_or_text and _OF_INPUTS.search(str(in_project)))
+
+
+def _is_document_among_inputs(in_project: Path) -> bool:
+    """Such as samples/index.html or samples/bank_statement.eml."""
+    is_template = "templat" in in_project.stem.lower()
+    return (
+        bool(_AMONG_INPUTS.search(str(in_project)) and _DOCUMENTS.search(in_project.name)) and not is_template
+    )
+
+
+def _has_known_suffix(file: Path) -> bool:
+    return bool(
+        is_weights_or_sample(file) or _ARRAYS.search(file.name) or may_hold_settings(file) or is_code(file)
+    )
+
+
+def may_be_document(in_project: Path) -> bool:
+    """A text that neither its name nor its folder gives to the model or to the settings."""
+    is_models = _OF_A_MODEL.search(str(in_project.with_suffix(""))) or is_called_asset(in_project)
+    is_prose = is_text(in_project) or _DOCUMENTS.search(in_project.name)
+    return bool(is_prose) and not (is_models or is_named_as_settings(in_project))
 
 
 def holds_records(in_project: Path) -> bool:
@@ -168,9 +193,10 @@ def holds_settings(in_project: Path) -> bool:
 
 def is_typed_by_hand(file: Path, in_project: Path) -> bool:
     """A short text of any other suffix, such as `.env` or a template, that is not called weights or input."""
-    is_known = is_weights_or_sample(file) or _ARRAYS.search(file.name) or may_hold_settings(file)
     is_called_data = _OF_WEIGHTS.search(file.name) or _AMONG_INPUTS.search(str(in_project))
-    return not (is_known or is_code(file) or is_called_data) and bool(short_text(file))
+    return not (_has_known_suffix(file) or is_called_data or holds_inputs(in_project)) and bool(
+        short_text(file)
+    )
 
 
 def is_model_as_text(file: Path, in_project: Path) -> bool:

@@ -1,30 +1,44 @@
-"""Stages' names are stored and published, and one may be made from the name of a private sample."""
+"""Stages' names are stored and published, and one may be made from a private sample."""
 
 import re
 from collections.abc import Mapping
+from functools import cached_property
 from typing import TypeVar
 
-from perfwatch.runners.command.data_files import is_input, own_code, root_of
+from perfwatch.program.stages import NO_STAGE
+from perfwatch.runners.command.data_files import own_code, samples_read
+from perfwatch.runners.command.file_kinds import is_weights_or_sample, short_text
 from perfwatch.runners.protocol import Job
 from perfwatch.runs.run import digest
 
-_HASH_DIGITS = 8
+_WORD = re.compile(r"[^\W_]{3,}")  # a shorter one is more likely a count
+_HASH_DIGITS = 6
+_MOST_READ = 100
 T = TypeVar("T")
 
 
 class StageNames:
-    """A hash stands for the name of each sample, unless the program's own code writes it."""
+    """A hash stands for each word of a sample's name or text, unless the program's own code writes it."""
 
     def __init__(self, job: Job) -> None:
-        root, code = root_of(job), own_code(job)
-        stems = {file.stem for file in job.used_files if file.suffix != ".py" and is_input(file, root)}
-        self._private = sorted((stem for stem in stems if stem not in code), key=len, reverse=True)
+        self._job = job
 
     def published(self, by_stage: Mapping[str, T]) -> dict[str, T]:
-        return {self._hidden(name): value for name, value in by_stage.items()}
+        return {
+            name if name == NO_STAGE else _WORD.sub(self._hidden, name): value
+            for name, value in by_stage.items()
+        }
 
-    def _hidden(self, name: str) -> str:
-        for stem in filter(name.__contains__, self._private):
-            whole = rf"(?<![^\W_]){re.escape(stem)}(?![^\W_])"
-            name = re.sub(whole, f"sample-{digest(stem)[:_HASH_DIGITS]}", name)
-        return name
+    def _hidden(self, found: re.Match[str]) -> str:
+        is_private = found[0] not in self._written and found[0] in self._of_samples
+        return f"#{digest(found[0])[:_HASH_DIGITS]}" if is_private else found[0]
+
+    @cached_property
+    def _written(self) -> set[str]:
+        return set(_WORD.findall(own_code(self._job)))
+
+    @cached_property
+    def _of_samples(self) -> set[str]:
+        samples = sorted(samples_read(self._job))
+        texts = (short_text(file) for file in samples[:_MOST_READ] if not is_weights_or_sample(file))
+        return set(_WORD.findall(" ".join((*(file.stem for file in samples), *texts))))

@@ -1,5 +1,7 @@
 """Histories of small models on the onnxruntime backend, on a machine whose times the test decides."""
 
+from types import SimpleNamespace
+
 import onnx
 import pytest
 
@@ -49,6 +51,8 @@ def machine(tmp_path, monkeypatch):
     monkeypatch.setattr(OnnxRuntimeSession, "pace", QUICK_PACE)
     monkeypatch.setattr(OnnxRuntimeSession, "time", lambda session, *_: made.time(session))
     monkeypatch.setattr(SideProcess, "first_answer", lambda side: None)  # it is no turn
+    # Or a busy machine would cut the turns short.
+    monkeypatch.setattr("perfwatch.runners.child.turns.time", SimpleNamespace(monotonic=lambda: 0))
     without_children(monkeypatch)
     return made
 

@@ -17,7 +17,7 @@ _WEIGHTS = re.compile(
 _PLANS = re.compile(r"\.(engine|plan|trt)$", re.IGNORECASE)
 _SAMPLES = re.compile(
     r"\.(npy|npz|jpe?g|png|bmp|tiff?|webp|gif|p[gp]m|exr|dcm|nii(\.gz)?|raw|yuv|pcd|ply|wav|flac|mp3|ogg"
-    r"|mp4|avi|mkv|mov|webm|h26[45]|parquet|arrow|pdf)$",
+    r"|mp4|avi|mkv|mov|webm|h26[45]|heic|avif|m4a|aac|opus|la[sz]|parquet|arrow|pdf)$",
     re.IGNORECASE,
 )
 _ARRAYS = re.compile(r"\.(np[yz]|pkl|pickle)$", re.IGNORECASE)
@@ -40,8 +40,14 @@ _OF_INPUTS = re.compile(
 )
 _AMONG_INPUTS = re.compile(r"(^|/)(sample|input|fixture|test_?data)s?/", re.IGNORECASE)
 _OF_A_MODEL = re.compile(
-    r"weight|coef|model|bias|mean|std|stat|scale|norm|calib|vocab|merges|token|embed|index|table|lut|anchor"
-    r"|gallery|matrix|kernel|dict|rule|stop|pattern|templat|system",
+    r"weight|coef|model|calib|vocab|merges|token|embed|index|anchor|gallery|matrix|kernel|pattern|templat|system"
+    r"|stopword|scaler|normali[sz]ation|statistic|dictionar"
+    r"|(?<![a-z])(bias|mean|std(dev)?|state?|scale|norm|table|lut|dict|rule|stop)(e?s)?(?![a-z])",
+    re.IGNORECASE,
+)
+_NEVER_AN_INPUT = re.compile(
+    r"(?<![a-z])(weights|coef\w*|model|mean|std|stats|scaler|calib\w*|vocab\w*|tokenizer|anchors|templates?"
+    r"|config\w*|cfg|settings|param(eter)?s|options|thresholds?|labels|classes|meta(data)?|manifest)(?![a-z])",
     re.IGNORECASE,
 )
 _OF_AN_ASSET = re.compile(
@@ -92,23 +98,25 @@ def is_sample(file: Path) -> bool:
 
 def holds_inputs(in_project: Path) -> bool:
     """Arrays and texts may be the model's, so they count only if their path calls them inputs or tests."""
+    if is_sample(in_project) or _lies_among_inputs(in_project):
+        return True
     if _OF_A_MODEL.search(in_project.stem) or is_named_as_settings(in_project):
-        return is_sample(in_project) or _is_document_among_inputs(in_project)
-    if _RAW_INPUTS.search(str(in_project)):
-        return True
-    if _AMONG_INPUTS.search(str(in_project)) and in_project.suffix and not _has_known_suffix(in_project):
-        return True
-    is_prose = _DOCUMENTS.search(in_project.name) or (is_text(in_project) and not holds_settings(in_project))
-    is_array_or_text = is_prose or _ARRAYS.search(in_project.name)
-    return is_sample(in_project) or bool(is_array_or_text and _OF_INPUTS.search(str(in_project)))
-
-
-def _is_document_among_inputs(in_project: Path) -> bool:
-    """Such as samples/index.html or samples/bank_statement.eml."""
-    is_template = "templat" in in_project.stem.lower()
-    return (
-        bool(_AMONG_INPUTS.search(str(in_project)) and _DOCUMENTS.search(in_project.name)) and not is_template
+        return False
+    is_array_or_text = (
+        is_text(in_project) or _DOCUMENTS.search(in_project.name) or _ARRAYS.search(in_project.name)
     )
+    return bool(is_array_or_text and _OF_INPUTS.search(str(in_project)))
+
+
+def _lies_among_inputs(in_project: Path) -> bool:
+    """There a file may have any suffix, and a name such as bank_statement or class_0."""
+    if not (_AMONG_INPUTS.search(str(in_project)) and in_project.suffix):
+        return False
+    is_models = is_model(in_project) and not _RAW_INPUTS.search(str(in_project))
+    is_typed = (
+        is_code(in_project) or _SETTINGS.search(in_project.name) or _AMONG_SETTINGS.search(str(in_project))
+    )
+    return not (is_models or is_plan(in_project) or is_typed or _NEVER_AN_INPUT.search(in_project.stem))
 
 
 def _has_known_suffix(file: Path) -> bool:
@@ -187,8 +195,9 @@ def is_named_as_settings(in_project: Path) -> bool:
 
 def holds_settings(in_project: Path) -> bool:
     """For a path from the project's root."""
-    is_data = _TEXT.search(in_project.name) and _OF_DATA.search(str(in_project))
-    return may_hold_settings(in_project) and not (is_data and not is_named_as_settings(in_project))
+    is_called_data = is_text(in_project) and _OF_DATA.search(str(in_project))
+    is_data = _lies_among_inputs(in_project) or (is_called_data and not is_named_as_settings(in_project))
+    return may_hold_settings(in_project) and not is_data
 
 
 def is_typed_by_hand(file: Path, in_project: Path) -> bool:

@@ -9,7 +9,7 @@ from perfwatch.program.returned import save_outputs
 from perfwatch.program.timed import TimedFunction
 
 _FEWEST_CALLS = 2  # the second shows what the first left behind, such as a buffer that is never cleared
-_FEWEST_REPEATS = 4  # two samples may well get one label
+_FEWEST_REPEATS, _SURE_REPEATS = 4, 24  # two samples may well get one label
 _MOST_CALLS, _MOST_SECONDS = 64, 2
 _MOST_EQUAL_BYTES = 32 * 2**20
 
@@ -62,7 +62,8 @@ def _bytes_in(folder: Path) -> int:
 
 def _period(answers: Sequence[bytes | None]) -> int | None:
     for length in range(1, len(answers)):
-        is_no_chance = len(answers) - length >= _FEWEST_REPEATS or len(set(answers)) == length
+        enough = min(max(length, _FEWEST_REPEATS), _SURE_REPEATS)
+        is_no_chance = len(answers) - length >= enough or len(set(answers)) == length
         if is_no_chance and answers[length:] == answers[:-length]:
             return length
     return None

@@ -23,7 +23,7 @@ _LONGEST_RECORD = 8
 _WIDEST_RANKING = 4  # a wider row may be a detection
 # These say which code ran and how long it took, not what it computed.
 _STAMP = re.compile(
-    r"(?i:(^|[\W_])(version|revision|commit)$|^(took|elapsed|latency|timings?)(_|$)"
+    r"(?i:(^|[\W_])(version|revision|commit|sha|(git|commit|build)_(hash|id))$|^(took|elapsed|latency|timings?)(_|$)"
     r"|^fps$|^(duration|time)_(m?s|sec)$"
     r"|^(processing|inference|response|execution)_?(time|duration|ms))|[a-z]Version$"
 )

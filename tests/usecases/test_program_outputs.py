@@ -48,6 +48,7 @@ CHANGES = {
     "labels turned random": (bench("['cat', 'dog']"), bench("['cat', os.urandom(4).hex()]"), "fail"),
     "a renamed field": (bench("{'y': 0.5, 'z': 0.2}"), bench("{'p': 0.5, 'z': 0.2}"), "warn"),
     "a new version": (bench("{'y': 0.5, 'version': '1.4'}"), bench("{'y': 0.5, 'version': '1.5'}"), "pass"),
+    "a new commit": (bench("{'y': 0.5, 'git_sha': 'a1'}"), bench("{'y': 0.5, 'git_sha': 'b2'}"), "pass"),
     "a bug beside a time": (bench("(0, 0.6, random.random())"), bench("(3, 0.1, random.random())"), "fail"),
     "labels swapped between sure samples": (
         ranking(["cat", "dog"], [0.99, 0.98]),

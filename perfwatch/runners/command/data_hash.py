@@ -3,28 +3,29 @@
 import gzip
 import hashlib
 import json
-import pickletools
 import re
 import zipfile
 from contextlib import suppress
 from io import BufferedIOBase
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from perfwatch.readers.checkpoints import tensors_in
+from perfwatch.readers.pickles import Inert, load_inert
 from perfwatch.runners.build.source import hash_files
 from perfwatch.runs.run import digest
 
 _STAMP = re.compile(
-    r"(?:[a-z]+_)?(?:date(?:time)?|time(?:stamp)?|(?:creat|export|sav|generat|train)ed|built|commit|sha|git"
-    r"|rev(?:ision)?|version|host(?:name)?)(?:_[a-z]+)?",
+    r"(?:[a-z]+_){0,2}(?:date(?:time)?|time(?:stamp)?|(?:creat|export|sav|generat|train)ed|built|commit|sha|git"
+    r"|rev(?:ision)?|version|host(?:name)?|uuid|seconds|duration|elapsed)(?:_[a-z]*)?"
+    r"|run_?id|_\w+_id",  # scikit-learn keeps an address under such a name
     re.IGNORECASE,
 )
-_PICKLED_VALUES = re.compile(r"INT|LONG\d?$|FLOAT|STRING|UNICODE|BYTE")
-_PICKLES = (".pkl", ".pickle")
+_STAMPS_TYPES = ("datetime", "date", "timedelta", "UUID", "scalar", "_unpickle_timestamp")
+_PICKLES = (".pkl", ".pickle", ".joblib", ".sav")
 _MOST_VALUES = 2**20  # of a tensor; of a larger one, about as many are picked evenly
 _LARGEST_JSON_BYTES = 2**26
 _HASH_DIGITS = 8
@@ -47,19 +48,16 @@ def hash_values(path: Path) -> str:
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
                 return digest(sorted(member.CRC for member in archive.infolist()))
-        if path.suffix in (".gz", *_PICKLES):
-            with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
-                is_pickle = not set(path.suffixes).isdisjoint(_PICKLES)
-                return _of_pickle(file) if is_pickle else _of_stream(file)
+        if not set(path.suffixes).isdisjoint(_PICKLES):
+            return _of_pickle(path)
+        if path.suffix == ".gz":
+            with gzip.open(path) as file:
+                return _of_stream(file)
     return hash_files([path])
 
 
 def _unstamped(fields: dict[str, object]) -> dict[str, object]:
-    return {
-        key: value
-        for key, value in fields.items()
-        if isinstance(value, dict | list) or not _STAMP.fullmatch(key)
-    }
+    return {key: value for key, value in fields.items() if not _is_stamp(key, value)}
 
 
 def _of_tensor(tensor: NDArray[Any]) -> str:
@@ -73,21 +71,38 @@ def _of_tensor(tensor: NDArray[Any]) -> str:
     return hashlib.sha256(values.view(np.uint8).data).hexdigest()
 
 
-def _of_pickle(file: IO[bytes] | BufferedIOBase) -> str:
-    """Its numbers and texts, but for each that follows a key such as `date`."""
-    hashed, follows_stamp = hashlib.sha256(), False
-    for operation, value, _ in pickletools.genops(file):  # type: ignore[arg-type]
-        if _PICKLED_VALUES.search(operation.name):
-            is_stamp = isinstance(value, str) and bool(_STAMP.fullmatch(value))
-            if not (is_stamp or follows_stamp):
-                hashed.update(value if isinstance(value, bytes | bytearray) else ascii(value).encode())
-            follows_stamp = is_stamp
-    if file.read(1):
-        raise ValueError("more follows the pickle")
+def _of_pickle(path: Path) -> str:
+    """Its numbers, texts and arrays, without those under a key such as `date` or `mean_fit_time`."""
+    whole = load_inert(path)
+    hashed, seen, pending = hashlib.sha256(), set(), [whole]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, Inert | dict | list):  # which may hold themselves
+            if id(value) in seen:
+                continue
+            seen.add(id(value))
+        if isinstance(value, Inert):
+            pending += value.parts
+        elif isinstance(value, dict):
+            pending += (entry for entry in value.items() if not _is_stamp(*entry))
+        elif isinstance(value, list | tuple):
+            pending += value
+        elif isinstance(value, set | frozenset):
+            pending += sorted(value, key=ascii)
+        else:
+            hashed.update(value if isinstance(value, bytes | bytearray) else ascii(value).encode())
     return hashed.hexdigest()
 
 
-def _of_stream(file: IO[bytes] | BufferedIOBase) -> str:
+def _is_stamp(key: object, value: object) -> bool:
+    """Under a key such as `trained` may also lie the model itself."""
+    if not (isinstance(key, str) and _STAMP.fullmatch(key)):
+        return False
+    is_small = not isinstance(value, Inert | dict | list) or type(value).__name__ in _STAMPS_TYPES
+    return is_small or key.rstrip("_").endswith("_time")
+
+
+def _of_stream(file: BufferedIOBase) -> str:
     hashed = hashlib.sha256()
     while block := file.read(2**20):
         hashed.update(block)

@@ -8,6 +8,7 @@ from typing import TypeVar
 from perfwatch.program.stages import NO_STAGE
 from perfwatch.runners.command.data_files import own_code, samples_read
 from perfwatch.runners.command.file_kinds import is_weights_or_sample, short_text
+from perfwatch.runners.command.surroundings import secret_values
 from perfwatch.runners.protocol import Job
 from perfwatch.runs.run import digest
 
@@ -18,7 +19,7 @@ T = TypeVar("T")
 
 
 class StageNames:
-    """A hash stands for each word of a sample's name or text, unless the program's own code writes it."""
+    """A hash stands for each word of a secret or of a sample's name or text, unless the code writes it."""
 
     def __init__(self, job: Job) -> None:
         self._job = job
@@ -30,7 +31,7 @@ class StageNames:
         }
 
     def _hidden(self, found: re.Match[str]) -> str:
-        is_private = found[0] not in self._written and found[0] in self._of_samples
+        is_private = found[0] not in self._written and found[0] in self._private
         return f"#{digest(found[0])[:_HASH_DIGITS]}" if is_private else found[0]
 
     @cached_property
@@ -38,7 +39,9 @@ class StageNames:
         return set(_WORD.findall(own_code(self._job)))
 
     @cached_property
-    def _of_samples(self) -> set[str]:
+    def _private(self) -> set[str]:
         samples = sorted(samples_read(self._job))
         texts = (short_text(file) for file in samples[:_MOST_READ] if not is_weights_or_sample(file))
-        return set(_WORD.findall(" ".join((*(file.stem for file in samples), *texts))))
+        return set(
+            _WORD.findall(" ".join((*(file.stem for file in samples), *texts, *secret_values(self._job))))
+        )

@@ -78,6 +78,13 @@ def named_variables(job: Job, command: str | None) -> set[str]:
     }
 
 
+def secret_values(job: Job) -> list[str]:
+    """Of the variables that its code names. An address may hold a password."""
+    named = named_variables(job, job.model.command)
+    variables = job.environment().items()
+    return [value for name, value in variables if name in named and (_SECRET.search(name) or "://" in value)]
+
+
 def hash_variables(job: Job) -> str:
     """Of a program's and its `prepare`'s, where the value looks like a setting."""
     named = named_variables(job, job.model.command).union(job.prepare_variables)

@@ -11,6 +11,8 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from perfwatch.readers.pickles import Inert
+
 _FLOATS = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "Double": "<f8", "Float": "<f4", "Half": "<f2"}
 _STORAGE = re.compile(r"[^/]*/data/(\d+)")
 
@@ -52,22 +54,6 @@ def _typed(content: NDArray[np.uint8], dtype: str) -> NDArray[Any]:
     return content.view(_FLOATS.get(dtype, "u1"))
 
 
-class _Inert(dict[object, object]):
-    """Stands for each class and function that a pickle names."""
-
-    def __init__(self, *arguments: object, **keywords: object) -> None:
-        pass
-
-    def __setstate__(self, state: object) -> None:
-        pass
-
-    def extend(self, items: object) -> None:
-        pass
-
-    def __hash__(self) -> int:  # type: ignore[override]
-        return id(self)
-
-
 class _StorageTypes(pickle.Unpickler):
     def __init__(self, file: IO[bytes]) -> None:
         super().__init__(file)
@@ -79,7 +65,7 @@ class _StorageTypes(pickle.Unpickler):
         return self._types
 
     def find_class(self, module: str, name: str) -> type:
-        return type(name, (_Inert,), {})
+        return type(name, (Inert,), {})
 
     def persistent_load(self, storage: Any) -> None:
         _, kind, key, *_ = storage

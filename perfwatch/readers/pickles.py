@@ -58,7 +58,7 @@ class _Unpickler(pickle._Unpickler):
 
     def _build(self) -> None:
         state = self.stack[-1]
-        pickle._Unpickler.dispatch[pickle.BUILD[0]](self)
+        self.load_build()  # type: ignore[attr-defined]
         if type(self.stack[-1]).__name__ == "NumpyArrayWrapper":
             self.stack[-1].append(self._array_of(state))
 

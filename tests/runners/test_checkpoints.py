@@ -8,6 +8,7 @@ import zipfile
 from collections import OrderedDict
 from datetime import datetime
 
+import joblib
 import ml_dtypes
 import numpy as np
 import pytest
@@ -40,6 +41,11 @@ SAVERS = {
     "net.pkl": lambda path, weights, day: path.write_bytes(
         pickle.dumps({"exported": datetime(2026, 1, day), "w": weights, "git_sha": str(day)})
     ),
+    "net.joblib": lambda path, weights, day: joblib.dump(
+        {"trained": {"w": weights, "classes": np.array(["a"], object)}, "mean_fit_time": np.ones(2) * day},
+        path,
+    ),
+    "packed.joblib": lambda path, weights, day: joblib.dump({"w": weights, "run_id": day}, path, compress=3),
     "net.pkl.gz": lambda path, weights, day: path.write_bytes(
         gzip.compress(pickle.dumps(weights.tolist()), mtime=day)
     ),
@@ -77,7 +83,9 @@ def test_nothing_in_a_checkpoint_is_run(tmp_path):
 
     with zipfile.ZipFile(tmp_path / "net.pt", "w") as archive:
         archive.writestr("net/data.pkl", pickle.dumps(Marker()))
-    hash_values(tmp_path / "net.pt")
+    (tmp_path / "net.pkl").write_bytes(pickle.dumps(Marker()))
+    for name in ("net.pt", "net.pkl"):
+        hash_values(tmp_path / name)
     assert not (tmp_path / "ran").exists()
 
 

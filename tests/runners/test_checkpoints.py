@@ -52,6 +52,7 @@ SAVERS = {
     "net.csv.gz": lambda path, weights, day: path.write_bytes(
         gzip.compress(str(weights).encode(), mtime=day)
     ),
+    "net.txt": lambda path, weights, day: path.write_text(f"{weights}\n", newline=("\n", "\r\n")[day - 1]),
     "net.json": lambda path, weights, day: path.write_text(
         json.dumps({"timestamp": day, "w": weights.tolist()})
     ),

@@ -195,6 +195,15 @@ CHANGES = {
             ("data/coefficients.txt", "warn"),
         )
     },
+    **{
+        f"another {name} that is its only text": (
+            bench("[app.FACTOR, 1]", "import app")
+            | {name: "1", "app.py": f"FACTOR = float(open({name!r}).read())"},
+            {name: "45"},
+            status,
+        )
+        for name, status in (("prompts/few_shot_examples.txt", "fail"), ("samples/first.txt", "pass"))
+    },
     "another prompt that its settings name": (
         bench(PIXELS + " + [float(open(open('config.txt').read()).read())]")
         | {"pictures/cat.ppm": "abc", "config.txt": "prompts/summarize.txt", "prompts/summarize.txt": "1"},

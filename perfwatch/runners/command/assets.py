@@ -14,6 +14,7 @@ from perfwatch.runners.command.file_kinds import (
     is_sample,
     is_text,
     may_be_document,
+    may_ship,
 )
 
 
@@ -26,8 +27,9 @@ def assets_among(files: Iterable[Path], in_benchmark: Set[str], in_product: Set[
     certain = given | set(filter(is_called_input, inputs))
     pictures = set(filter(is_sample, inputs - certain)) if certain else set()
     texts = {path for path in files if _is_products_text(path, in_benchmark, in_product)}
-    # Where nothing else is the input, a text that is called so is.
-    return by_name | pictures | (texts if given - texts else texts - inputs)
+    # Where nothing else is the input, a text that is called so is. But examples and prompts ship too.
+    called_so = set() if given - texts else {path for path in inputs if not may_ship(path)}
+    return by_name | pictures | (texts - called_so)
 
 
 def tables_handed_over(files: Iterable[Path], in_benchmark: Set[str], in_product: Set[str]) -> set[Path]:

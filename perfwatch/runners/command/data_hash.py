@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from perfwatch.readers.checkpoints import tensors_in
 from perfwatch.readers.pickles import Inert, load_inert
 from perfwatch.runners.build.source import hash_files
+from perfwatch.runners.command.file_kinds import is_text
 from perfwatch.runs.run import digest
 
 _STAMP = re.compile(
@@ -27,7 +28,7 @@ _STAMP = re.compile(
 _STAMPS_TYPES = ("datetime", "date", "timedelta", "UUID", "scalar", "_unpickle_timestamp")
 _PICKLES = (".pkl", ".pickle", ".joblib", ".sav")
 _MOST_VALUES = 2**20  # of a tensor; of a larger one, about as many are picked evenly
-_LARGEST_JSON_BYTES = 2**26
+_LARGEST_TEXT_BYTES = 2**26
 _HASH_DIGITS = 8
 
 
@@ -43,8 +44,10 @@ def hash_values(path: Path) -> str:
         )
         if hashes := set(map(_of_tensor, tensors)):
             return digest(sorted(hashes))
-        if path.suffix == ".json" and path.stat().st_size <= _LARGEST_JSON_BYTES:
+        if path.suffix == ".json" and path.stat().st_size <= _LARGEST_TEXT_BYTES:
             return digest(json.dumps(json.loads(path.read_bytes(), object_hook=_unstamped), sort_keys=True))
+        if is_text(path) and path.stat().st_size <= _LARGEST_TEXT_BYTES:
+            return hashlib.sha256(b"\n".join(path.read_bytes().splitlines())).hexdigest()
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
                 return digest(sorted(member.CRC for member in archive.infolist()))

@@ -38,6 +38,7 @@ _OF_INPUTS = re.compile(
     r"|(image|picture|frame|clip|signal|review|text|doc|audio|batch|x)s?[\d_-]*\.\w+)$",
     re.IGNORECASE,
 )
+_ALSO_SHIPPED = re.compile("example|prompt|sentence", re.IGNORECASE)
 _AMONG_INPUTS = re.compile(r"(^|/)(sample|input|fixture|test_?data)s?/", re.IGNORECASE)
 _OF_A_MODEL = re.compile(
     r"weight|coef|model|calib|vocab|merges|token|embed|index|anchor|gallery|matrix|kernel|pattern|templat|system"
@@ -145,6 +146,11 @@ def may_list_samples(file: Path) -> bool:
 
 def is_called_input(in_project: Path) -> bool:
     return bool(_OF_INPUTS.search(str(in_project)))
+
+
+def may_ship(in_project: Path) -> bool:
+    """Only a word such as `examples` or `prompts` calls it an input."""
+    return not _OF_INPUTS.search(_ALSO_SHIPPED.sub("", str(in_project)))
 
 
 def is_called_asset(in_project: Path) -> bool:

@@ -14,6 +14,8 @@ _SEARCHERS = (
     *("pkg_resources", "_pytest"),
 )
 _THIS_MACHINE = ("localhost", "127.0.0.1", "0.0.0.0", "::1", "")
+# Without this, one side's arrays would be better aligned than the other's in every launch.
+_SHIFT_OF_THE_HEAP = bytearray(2**15 + 16 * os.urandom(1)[0])
 
 
 def _list_code() -> None:

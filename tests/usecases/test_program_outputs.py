@@ -197,7 +197,7 @@ CHANGES = {
     },
     **{
         f"another {name} that is its only text": (
-            bench("[app.FACTOR, 1]", "import app")
+            bench("[app.FACTOR, 7]", "import app")
             | {name: "1", "app.py": f"FACTOR = float(open({name!r}).read())"},
             {name: "45"},
             status,

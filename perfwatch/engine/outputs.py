@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from perfwatch.program.returned import HASHED_KEY
+from perfwatch.program.hashed_key import HASHED_KEY
 
 OutputKind = Literal[
     "values", "probabilities", "scores beside coordinates", "masked logits", "detections", "picture", "labels"

@@ -1,6 +1,5 @@
 """What a benchmarked function returns, as named arrays."""
 
-import hashlib
 import io
 import json
 import re
@@ -18,6 +17,8 @@ from pathlib import Path, PurePath
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
+from perfwatch.program.hashed_key import hash_key
+
 _DEEPEST = 8
 _LONGEST_RECORD = 8
 _WIDEST_RANKING = 4  # a wider row may be a detection
@@ -32,7 +33,6 @@ _USUAL_KEY = re.compile(
     r"((pred|start|end|last|generated)_)?(logit|score|label|class|box|mask|keypoint|embedding|hidden_state"
     r"|prob|probabilitie|prediction|output|text|token|answer|segment|depth|[xy]m(in|ax)|start|end)(e?s)?"
 )
-HASHED_KEY = re.compile("key-[0-9a-f]{8}")
 
 
 class _Field(str):
@@ -44,7 +44,7 @@ def _name_of(key: object, written: Collection[str]) -> str:
     text = str(key)
     if isinstance(key, _Field) or text in written or _USUAL_KEY.fullmatch(text):
         return text
-    return f"key-{hashlib.sha256(ascii(text).encode()).hexdigest()[:8]}"
+    return hash_key(text)
 
 
 def save_outputs(returned: object, folder: Path, written: Collection[str]) -> dict[str, str | None]:

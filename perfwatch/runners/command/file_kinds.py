@@ -103,9 +103,7 @@ def holds_inputs(in_project: Path) -> bool:
         return True
     if _OF_A_MODEL.search(in_project.stem) or is_named_as_settings(in_project):
         return False
-    is_array_or_text = (
-        is_text(in_project) or _DOCUMENTS.search(in_project.name) or _ARRAYS.search(in_project.name)
-    )
+    is_array_or_text = _is_text_or_document(in_project) or _ARRAYS.search(in_project.name)
     return bool(is_array_or_text and _OF_INPUTS.search(str(in_project)))
 
 
@@ -120,6 +118,10 @@ def _lies_among_inputs(in_project: Path) -> bool:
     return not (is_models or is_plan(in_project) or is_typed or _NEVER_AN_INPUT.search(in_project.stem))
 
 
+def _is_text_or_document(file: Path) -> bool:
+    return is_text(file) or bool(_DOCUMENTS.search(file.name))
+
+
 def _has_known_suffix(file: Path) -> bool:
     return bool(
         is_weights_or_sample(file) or _ARRAYS.search(file.name) or may_hold_settings(file) or is_code(file)
@@ -129,8 +131,7 @@ def _has_known_suffix(file: Path) -> bool:
 def may_be_document(in_project: Path) -> bool:
     """A text that neither its name nor its folder gives to the model or to the settings."""
     is_models = _OF_A_MODEL.search(str(in_project.with_suffix(""))) or is_called_asset(in_project)
-    is_prose = is_text(in_project) or _DOCUMENTS.search(in_project.name)
-    return bool(is_prose) and not (is_models or is_named_as_settings(in_project))
+    return _is_text_or_document(in_project) and not (is_models or is_named_as_settings(in_project))
 
 
 def holds_records(in_project: Path) -> bool:

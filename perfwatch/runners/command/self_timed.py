@@ -64,6 +64,7 @@ class SelfTimedProgram:
         self.inputs: dict[str, Dims] = {}
         self.fed: dict[str, Any] = {}
         self.mode = rate_mode(job.model)
+        self._names = StageNames(job)
         self._peaks_bytes: list[int] = []
         self._unprofiled: list[Times] = []
         loaded = listed_code(first.folder)
@@ -127,7 +128,7 @@ class SelfTimedProgram:
             name: [ms for times in rounds for ms in times.stages_ms.get(name, [0.0])]
             for name in self._last.stages_ms
         }
-        return Inspection(*stages_as_layers(StageNames(self._job).published(stages_ms)))
+        return Inspection(*stages_as_layers(self._names.published(stages_ms)))
 
     def infer(self, feed: object) -> dict[str, Any]:
         return {}

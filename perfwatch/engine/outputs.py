@@ -76,6 +76,7 @@ class Differences(Struct, frozen=True, kw_only=True, omit_defaults=True):
     base: str | None = None  # names what was compared
     failure: str | None = None  # why there was no comparison
     on_same_samples: bool = False  # a program's baseline read today's
+    by_data: float | None = None  # the error of a program's baseline when it gets today's weights and data
     has_seen_scores: bool = False  # those behind outputs that are only labels
     untrained: Untrained | None = None
 

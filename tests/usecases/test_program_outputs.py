@@ -324,6 +324,40 @@ def test_only_evidence_excuses_what_a_program_returns(repo, change):
     assert check(verdict(repo)[1], "outputs")["status"] == status
 
 
+PRICED = "prices = dict(line.split() for line in open('data/prices.txt'))"
+PRICE = "[float(prices['tea']) * {}, 1]"
+
+
+@pytest.mark.parametrize(
+    ("prices", "factor", "status"),
+    [
+        ("tea 2\nrum 9", 1, "pass"),
+        ("tea 2\nrum 9", 3, "fail"),
+        ("tea 5", 1, "warn"),
+        ("tea 5", 3, "warn"),
+    ],
+)
+def test_new_data_excuses_nothing_if_the_old_code_answers_as_before_on_it(repo, prices, factor, status):
+    measure(repo, {"perfwatch.toml": CAMERA, "data/prices.txt": "tea 2", **bench(PRICE.format(1), PRICED)})
+    measure(repo, {"data/prices.txt": prices, **bench(PRICE.format(factor), PRICED)})
+    assert check(verdict(repo)[1], "outputs")["status"] == status
+
+
+def test_the_fix_of_a_bug_that_came_with_new_data_is_a_repair(repo):
+    measure(repo, {"perfwatch.toml": CAMERA, "data/prices.txt": "tea 2", **bench(PRICE.format(1), PRICED)})
+    measure(repo, {"data/prices.txt": "tea 2\nrum 9", **bench(PRICE.format(3), PRICED)})
+    assert "answers as before" in check(verdict(repo)[1], "outputs")["note"]
+    measure(repo, bench(PRICE.format(1), PRICED))
+    assert verdict(repo)[0] == 0
+
+
+def test_the_baseline_is_tried_on_weights_that_only_native_code_reads(repo):
+    program = bench("[os.path.getsize('net.' + 'extra') / 7, 1]", "open('net.pt')")
+    measure(repo, {"perfwatch.toml": CAMERA, "net.pt": "1", "net.extra": b"\xff", **program})
+    measure(repo, {"net.pt": "2", "net.extra": b"\xff" * 9})
+    assert check(verdict(repo)[1], "outputs")["status"] == "warn"
+
+
 def test_a_sample_may_be_deleted(repo):
     measure(repo, {"perfwatch.toml": CAMERA, **ALL_PICTURES, "a.ppm": "a", "b.ppm": "bb", "c.ppm": "ccc"})
     repo.git("rm", "-q", "b.ppm")

@@ -10,7 +10,7 @@ from perfwatch.engine.measurement import Measurement
 from perfwatch.engine.outputs import Differences, Outputs, listed, remarks
 from perfwatch.gate.rules.retraining import changed_files, has_other_weights, may_be_redrawn
 from perfwatch.gate.verdict import OutputFinding
-from perfwatch.metrics import Rule
+from perfwatch.metrics import RULES, Rule
 from perfwatch.runs.setup import fingerprint_of
 
 _PASSING_SHOWN = 5
@@ -144,10 +144,18 @@ def is_same_model(base: Measurement, head: Measurement) -> bool:
 
 def was_retrained(base: Measurement, head: Measurement) -> bool | None:
     """Or, for a program, given other data. None where the runs do not tell."""
-    if is_same_model(base, head):
+    if is_same_model(base, head) or _is_moved_by_code_alone(base, head):
         return False
     old, new = base.outputs or Outputs(), head.outputs or Outputs()
     return bool(changed_files(old, new)) or has_other_weights(old, new)
+
+
+def _is_moved_by_code_alone(base: Measurement, head: Measurement) -> bool:
+    """A program's outputs moved, but today's weights and data leave the baseline's as they were."""
+    whole = whole_comparison(head.outputs or Outputs())
+    if not (whole and whole.base == base_name(base)) or whole.by_data is None:
+        return False
+    return whole.by_data <= RULES["outputs"].threshold < (whole.error or 0) - whole.by_data
 
 
 def what_changed(base: Measurement, head: Measurement) -> str:
@@ -157,6 +165,8 @@ def what_changed(base: Measurement, head: Measurement) -> str:
     retrained = was_retrained(base, head)
     if retrained is None:
         return "whether the weights changed is not recorded"
+    if _is_moved_by_code_alone(base, head):
+        return "its weights or data changed too, but the baseline's code answers as before on them"
     if changed := changed_files(old, new):
         return f"weights or data that it reads changed: {listed(changed)}"
     if not retrained and new.data_files is not None:

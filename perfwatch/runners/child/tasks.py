@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from uuid import uuid4
 
 from msgspec.structs import replace
 
@@ -94,6 +95,18 @@ def survey(job: Job, reporter: Reporter) -> Iterator[Survey]:
     with open_bench(job, reporter):
         reporter.say("starting the program")
         yield runner.survey(job)
+
+
+def keep_returned(job: Job, reporter: Reporter) -> Iterator[str]:
+    """Launch a program, and say where the cache has what its function returned."""
+    from perfwatch.runners.child.bench import open_bench
+    from perfwatch.runners.command.driven import DrivenProgram
+    from perfwatch.runners.output_store import OutputStore, Packed
+
+    with open_bench(job, reporter) as bench, bench.runner.load(job, job.folder, {}) as program:
+        if isinstance(program, DrivenProgram):
+            OutputStore(job.cache_dir).keep(key := uuid4().hex, Packed.of(program.inferred()))
+            yield key
 
 
 def build(job: Job, reporter: Reporter) -> Iterator[CachedEngine]:

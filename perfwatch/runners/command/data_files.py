@@ -112,7 +112,9 @@ def preprocessed(job: Job) -> set[Path]:
     """Arrays that its `prepare` wrote, in a checkout that has samples to make them from."""
     root = root_of(job)
     arrays = {path for path in job.prepared_files if path.is_relative_to(root) and not is_sample(path)}
-    sources = (path for path in _checkout(job) if path not in job.prepared_files and is_input(path, root))
+    sources = (
+        path for path in checkout_files(job) if path not in job.prepared_files and is_input(path, root)
+    )
     return arrays if arrays and any(is_called_input(path.relative_to(root)) for path in sources) else set()
 
 
@@ -132,7 +134,7 @@ def _handed_tables(job: Job) -> set[Path]:
     read = [path for path in job.used_files if path not in job.prepared_files and _is_own(path, root)]
     tables = {root / name for name in tables_handed_over(_from_root(read, root), *_names_by_side(job))}
     texts = [path for path in read if may_list_samples(path) and path.is_relative_to(root)]
-    samples = {path.name for path in _checkout(job) if is_input(path, root)} if texts else set()
+    samples = {path.name for path in checkout_files(job) if is_input(path, root)} if texts else set()
     return tables.union(path for path in texts if _is_list_of(samples, short_text(path)))
 
 
@@ -158,7 +160,7 @@ def _names_by_side(job: Job) -> tuple[set[str], set[str]]:
 def _files_read(job: Job, code: str) -> set[Path]:
     root, words = root_of(job), named_words(job, code)
     read = [path for path in job.used_files if path.is_file()]
-    tree = [path for path in _checkout(job) if is_weights_or_sample(path)]
+    tree = [path for path in checkout_files(job) if is_weights_or_sample(path)]
     tree += (path for path in job.named_files if _is_other_data(path, root))
     found = {path for path in read if is_data(path, root)}
     # One that was seen to be read stands for its namesakes, such as each model.onnx of a Triton repository.
@@ -194,7 +196,7 @@ def by_suffix(job: Job, read: Collection[Path], making_code: str) -> dict[str, D
         is_made = path in job.prepared_files and not is_given and is_derived(path, making_code, has_model)
         pattern = _pattern(path, is_given) + (_DERIVED if is_made else "")
         hashes[pattern].append(short_hash(path))
-    others = set(_checkout(job)).difference(path.resolve() for path in read)
+    others = set(checkout_files(job)).difference(path.resolve() for path in read)
     unread = Counter(_pattern(path, is_input(path, root)) for path in others if is_data(path, root))
     return {
         name: DataFiles(
@@ -239,7 +241,7 @@ def _holds_settings(own: Path, root: Path) -> bool:
     return may_be_settings and not (own.is_file() and is_model_as_text(own, in_project))
 
 
-def _checkout(job: Job) -> Iterator[Path]:
+def checkout_files(job: Job) -> Iterator[Path]:
     cache_dir = job.cache_dir.resolve()
     for folder, inner, names in os.walk(root_of(job)):
         if "pyvenv.cfg" in names or Path(folder) == cache_dir:

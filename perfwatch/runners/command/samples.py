@@ -23,7 +23,7 @@ class Loan(NamedTuple):
 
     base: Job  # its command may name them too
     todays_root: Path
-    samples: Sequence[Path] = ()  # those that differ
+    files: Sequence[Path] = ()  # those that differ
     lists: Mapping[Path, str] = {}  # its code and settings that name them, as they then read
     is_empty: bool = False
 
@@ -31,7 +31,7 @@ class Loan(NamedTuple):
     def lent(self) -> Iterator[None]:
         """The old commit gets its own back, since it may be measured or paired again."""
         with ExitStack() as undo:
-            for name in self.samples:
+            for name in self.files:
                 place = self._cleared(name, undo)
                 if (self.todays_root / name).is_file():
                     shutil.copy(self.todays_root / name, place)
@@ -102,7 +102,7 @@ def _with_lists(loan: Loan, head: Job, picks: Picks) -> Loan:
         is_given = is_input(file, root) or file in given
         if not (file.suffix == ".py" or may_hold_settings(file)) or is_given:
             continue
-        if file.is_relative_to(root) and _is_inside(root, (name := file.relative_to(root)).parent):
+        if file.is_relative_to(root) and is_inside(root, (name := file.relative_to(root)).parent):
             old, new = (short_text(tree / name) for tree in (root, loan.todays_root))
             if old and new and (merged := picks.carried_over(old, new)) != old:
                 lists[name] = merged
@@ -117,20 +117,20 @@ def _differing(read: Set[Path], old_root: Path, new_root: Path) -> list[Path]:
         file.relative_to(root)
         for root in (old_root, new_root)
         for folder, suffix in kinds
-        if (root / folder).is_dir() and _is_inside(old_root, folder) and _is_inside(new_root, folder)
+        if (root / folder).is_dir() and is_inside(old_root, folder) and is_inside(new_root, folder)
         for file in (root / folder).iterdir()
         if file.suffix == suffix
         and file.is_file()
         and (is_input(file, root) or file.relative_to(root) in read)
     }
-    return sorted(name for name in names if not _are_same(old_root / name, new_root / name))
+    return sorted(name for name in names if not are_same(old_root / name, new_root / name))
 
 
-def _are_same(old: Path, new: Path) -> bool:
+def are_same(old: Path, new: Path) -> bool:
     return old.is_file() and new.is_file() and filecmp.cmp(old, new, shallow=False)
 
 
-def _is_inside(root: Path, folder: Path) -> bool:
+def is_inside(root: Path, folder: Path) -> bool:
     """Not one that a link leads to, which may be the user's own."""
     return (root / folder).resolve().is_relative_to(root)
 

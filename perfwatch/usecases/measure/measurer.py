@@ -8,7 +8,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from perfwatch.engine.measurement import Process
-from perfwatch.errors import PerfwatchError, UnavailableError
+from perfwatch.errors import PerfwatchError, UnavailableError, explained
 from perfwatch.metrics import P99_INFERENCES
 from perfwatch.runners.build.cache import CachedEngine, EngineCache, cache_folder
 from perfwatch.runners.build.prepare import prepare
@@ -17,7 +17,8 @@ from perfwatch.runners.child import checkup, tasks
 from perfwatch.runners.child.isolation import Child
 from perfwatch.runners.child.pairing import PairOrder, PairOutcome, time_pair
 from perfwatch.runners.child.side import Side
-from perfwatch.runners.command.samples import loan_for
+from perfwatch.runners.command.samples import Loan, loan_for
+from perfwatch.runners.command.todays_data import with_todays_data
 from perfwatch.runners.command.usage import Survey
 from perfwatch.runners.output_store import OutputStore
 from perfwatch.runners.protocol import Job, Reporter, Say
@@ -241,7 +242,20 @@ class Measurer(ExitStack):
             say(f"the pair failed on today's samples, so the baseline gets its own: {error.for_log}")
             return timed(base)
         pair = replace(outcome.pair, lent_samples=not loan.is_empty)
-        return outcome._replace(pair=pair, on_same_samples=True)
+        key = self._on_todays_data(loan, head.job, say) if outcome.base_outputs.key else None
+        return outcome._replace(pair=pair, on_same_samples=True, on_todays_data=key)
+
+    def _on_todays_data(self, samples: Loan, head: Job, say: Say) -> str | None:
+        """Where the cache has the baseline's outputs on them, if it can take them."""
+        try:
+            if not (loan := with_todays_data(samples, head)):
+                return None
+            say("trying the baseline on today's weights and data")
+            with loan.lent():
+                return "".join(self._run(tasks.keep_returned, loan.base, loan.base, say)) or None
+        except (PerfwatchError, OSError) as error:  # it must not cost the pair
+            say(f"the baseline cannot take them: {explained(error).for_log}")
+            return None
 
     def pair_with(self, run: Run, request: Request, head: Side, say: Say, threshold: float) -> PairOutcome:
         """Bring a stored run's setup back as wholly as can be, and pair it with the head."""

@@ -96,7 +96,7 @@ class OutputEvidence(NamedTuple):
         """The run before each move, back to the last repair or retraining."""
         for right_id, wrong_id in moves:
             right, wrong = self._load(right_id), self._load(wrong_id)
-            if _is_repair(wrong) or was_retrained(right, wrong) or was_retrained(right, head):
+            if _is_repair(wrong) or was_retrained(right, wrong) or was_retrained(wrong, head):
                 return
             yield right_id
 

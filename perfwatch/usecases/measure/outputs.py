@@ -29,6 +29,9 @@ def with_baselines_outputs(
         key = head_key = None
     try:
         differences = against_baseline(job, outputs, base.outputs, key, head_key)
+        if differences and differences.error and paired and paired.on_todays_data:
+            by_data = against_baseline(job, outputs, base.outputs, key, paired.on_todays_data)
+            differences = replace(differences, by_data=by_data.error if by_data else None)
     except Exception as error:
         say(f"the outputs were not compared whole: {explained(error).for_log}")
         differences, failure = None, explained(error).message.partition(". ")[0].rstrip(".")

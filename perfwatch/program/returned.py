@@ -28,6 +28,8 @@ _STAMP = re.compile(
     r"|^fps$|^(duration|time)_(m?s|sec)$"
     r"|^(processing|inference|response|execution)_?(time|duration|ms))|[a-z]Version$"
 )
+_NAMES_SOFTWARE = re.compile("model(_?(name|id))?|service|server|app|build|release", re.IGNORECASE)
+_VERSIONED = re.compile(r"\d\.\d|(?<![a-zA-Z])v\d")
 # Libraries return these, so the program's own code need not write them.
 _USUAL_KEY = re.compile(
     r"((pred|start|end|last|generated)_)?(logit|score|label|class|box|mask|keypoint|embedding|hidden_state"
@@ -86,7 +88,7 @@ def _named(
     has_parts = len(holders) <= _DEEPEST and (_is_record(plain) or not _is_table(plain))
     if has_parts and isinstance(plain, Mapping):
         for key, item in plain.items():
-            if not _STAMP.search(str(key)):
+            if not _is_stamp(str(key), item):
                 field = _name_of(key, written)
                 yield from _named(item, f"{name}.{field}" if name else field, holders, written)
     elif has_parts and isinstance(plain, list | tuple):
@@ -94,6 +96,13 @@ def _named(
             yield from _named(item, f"{name or 'output'}.{index}", holders, written)
     else:
         yield name or "output", plain
+
+
+def _is_stamp(key: str, value: object) -> bool:
+    """Without a version, `model` may be that of a car."""
+    if isinstance(value, str) and _NAMES_SOFTWARE.fullmatch(key):
+        return bool(_VERSIONED.search(value))
+    return bool(_STAMP.search(key))
 
 
 def _is_array(value: object) -> bool:

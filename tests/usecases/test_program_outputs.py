@@ -48,6 +48,12 @@ CHANGES = {
     "labels turned random": (bench("['cat', 'dog']"), bench("['cat', os.urandom(4).hex()]"), "fail"),
     "a renamed field": (bench("{'y': 0.5, 'z': 0.2}"), bench("{'p': 0.5, 'z': 0.2}"), "warn"),
     "a new version": (bench("{'y': 0.5, 'version': '1.4'}"), bench("{'y': 0.5, 'version': '1.5'}"), "pass"),
+    "a new model's name": (
+        bench("{'y': 0.5, 'model': 'net-1.4', 'modelName': 'v1'}"),
+        bench("{'y': 0.5, 'model': 'net-v2', 'modelName': 'v2'}"),
+        "pass",
+    ),
+    "another car": (bench("{'y': 0.5, 'model': 'A4'}"), bench("{'y': 0.5, 'model': 'A6'}"), "fail"),
     "a new commit": (bench("{'y': 0.5, 'git_sha': 'a1'}"), bench("{'y': 0.5, 'git_sha': 'b2'}"), "pass"),
     "a bug beside a time": (bench("(0, 0.6, random.random())"), bench("(3, 0.1, random.random())"), "fail"),
     "labels swapped between sure samples": (
@@ -425,6 +431,25 @@ def test_an_index_with_no_model_beside_it_is_derived_too(repo, tmp_path, made, h
     assert check(verdict(repo)[1], "outputs")["status"] == status
 
 
+EXPORT = "{}\nopen('model.npz', 'w').write(open('checkpoint.pt').read() * {})"
+
+
+@pytest.mark.parametrize(
+    ("change", "status"),
+    [
+        ({"export.py": EXPORT.format("", 2)}, "fail"),
+        ({"export.py": EXPORT.format("lambda loss: loss.backward()", 2)}, "warn"),
+        ({"checkpoint.pt": "123"}, "warn"),
+    ],
+)
+def test_an_export_of_the_same_checkpoint_is_no_retraining(repo, change, status):
+    settings = {"perfwatch.toml": CAMERA + f"prepare = '{PYTHON} export.py'", ".gitignore": "model.npz"}
+    program = bench("[1.5, len(open('model.npz').read()) / 7]")
+    measure(repo, program | settings | {"export.py": EXPORT.format("", 1), "checkpoint.pt": "1"})
+    measure(repo, change)
+    assert check(verdict(repo)[1], "outputs")["status"] == status
+
+
 MAKE_DATABASE = """
 import sqlite3
 with sqlite3.connect('shop.db') as db:
@@ -615,6 +640,18 @@ def test_a_stage_does_not_publish_a_samples_name(repo):
     measure(repo, {"perfwatch.toml": CAMERA, "bench.py": program, "samples/Jane Doe.eml": "Smith"})
     names = repo.perfwatch("sql", "select name from layers").out
     assert ("read samples/#" in names, "Jane" in names, "Smith" in names) == (True, False, False)
+
+
+@pytest.mark.parametrize("file", ["data/users.db", "samples/users.csv"])
+def test_a_stage_does_not_publish_a_word_of_its_data(repo, file):
+    program = (
+        f"import perfwatch\nuser = open({file!r}, 'rb').read()[-5:].decode()\ndef frame():\n"
+        "    with perfwatch.stage(f'greet {user} by {type(frame).__name__}'): pass\n"
+        "perfwatch.benchmark(frame)"
+    )
+    measure(repo, {"perfwatch.toml": CAMERA, "bench.py": program, file: b"\xff" * 2**17 + b"Smith"})
+    names = repo.perfwatch("sql", "select name from layers").out
+    assert ("by function" in names, "Smith" in names) == (True, False)
 
 
 def test_a_cache_that_it_writes_itself_excuses_nothing(repo):

@@ -37,7 +37,7 @@ def has_other_weights(old: Outputs, new: Outputs) -> bool | None:
 def changed_files(old: Outputs, new: Outputs) -> list[str]:
     """The suffixes of a program's data that changed. To start or stop reading a file changes none."""
     had_same_samples = bool(new.baseline and new.baseline.on_same_samples)
-    only_code_derives = old.source_data_hash == new.source_data_hash
+    only_code_derives = (old.source_data_hash, old.ingredients) == (new.source_data_hash, new.ingredients)
     before, after = (
         {
             name: files

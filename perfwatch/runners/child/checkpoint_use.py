@@ -1,6 +1,5 @@
 """Weights that changed were not trained, if `prepare` made them from checkpoints that did not change."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
@@ -12,10 +11,9 @@ from perfwatch.engine.tensors.training import Probe, changed_among, holds
 from perfwatch.readers.checkpoints import tensors_in
 from perfwatch.runners.command.data_files import data_files, is_data, is_input, own_code, root_of
 from perfwatch.runners.command.data_hash import short_hash
+from perfwatch.runners.command.derived import trains
 from perfwatch.runners.command.file_kinds import holds_weights, is_called_weights, is_model
 from perfwatch.runners.protocol import Job
-
-_TRAINS = re.compile(r"\.(backward|fit|apply_gradients)\(|Trainer\b")
 
 
 def hash_ingredients(job: Job) -> tuple[str, ...]:
@@ -47,7 +45,7 @@ def how_remade(
         return "remade"
     code = own_code(job.preparing)
     may_draw = "seed" not in code and any(probe.is_initial for probe in changed_among(old, new))
-    return None if may_draw or _TRAINS.search(code) else "remade"
+    return None if may_draw or trains(code) else "remade"
 
 
 def _checkpoints(job: Job) -> set[Path]:

@@ -14,6 +14,7 @@ from perfwatch.runners.build.source import read_source
 from perfwatch.runners.build.weights import read_weights
 from perfwatch.runners.child.probes import keep_probes
 from perfwatch.runners.command.data_files import by_suffix, data_files, own_code
+from perfwatch.runners.command.derived import Maker
 from perfwatch.runners.command.driven import DrivenProgram
 from perfwatch.runners.command.launch import launched
 from perfwatch.runners.command.self_timed import launch_variables
@@ -74,7 +75,7 @@ def _with_files(job: Job, outputs: Outputs, files: Iterable[Path]) -> Outputs:
     keep_probes(job, weights_hash, (probe for model in models for probe in model.probes))
     return replace(
         outputs,
-        data_files=by_suffix(job, others.values(), _making_code(job)),
+        data_files=by_suffix(job, others.values(), Maker(_making_code(job), bool(outputs.ingredients))),
         source_data_hash=job.source_data_hash,
         weights_hash=weights_hash,
         weights=tuple(weight for model in models for weight in model.each),

@@ -14,7 +14,7 @@ from pathlib import Path
 from perfwatch.engine.outputs import DataFiles
 from perfwatch.runners.build.source import hash_files
 from perfwatch.runners.command.assets import assets_among, tables_handed_over
-from perfwatch.runners.command.derived import is_derived
+from perfwatch.runners.command.derived import Maker, is_derived
 from perfwatch.runners.command.file_kinds import (
     BY_PRODUCT,
     COMPILED_AT_RUN_TIME,
@@ -183,7 +183,7 @@ def _is_other_data(path: Path, root: Path) -> bool:
     return is_data(path, root) and not (is_input(path, root) or os.access(path, os.X_OK))
 
 
-def by_suffix(job: Job, read: Collection[Path], making_code: str) -> dict[str, DataFiles]:
+def by_suffix(job: Job, read: Collection[Path], maker: Maker) -> dict[str, DataFiles]:
     """Not by name, since that of a sample or of its folder may be private."""
     from perfwatch.runners.command.data_hash import short_hash  # it needs NumPy
 
@@ -193,7 +193,7 @@ def by_suffix(job: Job, read: Collection[Path], making_code: str) -> dict[str, D
     tables = _handed_tables(job)
     for path in filterfalse(is_expected_answer, read):
         is_given = path in tables or is_input(path, root)
-        is_made = path in job.prepared_files and not is_given and is_derived(path, making_code, has_model)
+        is_made = path in job.prepared_files and not is_given and is_derived(path, maker, has_model)
         pattern = _pattern(path, is_given) + (_DERIVED if is_made else "")
         hashes[pattern].append(short_hash(path))
     others = set(checkout_files(job)).difference(path.resolve() for path in read)

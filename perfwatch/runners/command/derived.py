@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 from perfwatch.runners.command.file_kinds import is_called_weights, is_model, is_plan
 
@@ -13,14 +14,25 @@ _FETCHES = re.compile(
 _LEARNS_OR_DRAWS = re.compile(
     r"(?<![a-z])(train|backward|epoch|fit|lstsq|solve|pinv|rand|rng|pretrained)", re.IGNORECASE
 )
+_TRAINS = re.compile(r"\.(backward|fit|fit_transform|apply_gradients|lstsq|solve)\(|Trainer\b")
 
 
-def is_derived(written: Path, making_code: str, beside_a_model: bool) -> bool:
-    """Such as an index or a list of classes. Else it may be new weights, from code alone."""
+class Maker(NamedTuple):
+    """What writes the files: `prepare`, or else the program itself."""
+
+    code: str
+    reads_checkpoint: bool
+
+
+def trains(code: str) -> bool:
+    return bool(_TRAINS.search(code))
+
+
+def is_derived(written: Path, maker: Maker, beside_a_model: bool) -> bool:
+    """Such as an index, a list of classes or an export. Else it may be new weights, from code alone."""
+    fetches = _FETCHES.search(maker.code)
     if is_model(written) or is_plan(written) or is_called_weights(Path(written.name)):
-        return False
+        return maker.reads_checkpoint and not (fetches or trains(maker.code))
     if beside_a_model or _LISTS_CLASSES.search(written.name):
         return True
-    if _FETCHES.search(making_code):
-        return False
-    return bool(_LOOKS_UP.search(written.name)) or not _LEARNS_OR_DRAWS.search(making_code)
+    return not fetches and bool(_LOOKS_UP.search(written.name) or not _LEARNS_OR_DRAWS.search(maker.code))

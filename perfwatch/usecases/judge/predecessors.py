@@ -14,6 +14,7 @@ from perfwatch.runners.command.file_kinds import is_called_input, may_be_data, m
 from perfwatch.runs.stored import RunSummary
 from perfwatch.settings.project import is_within
 from perfwatch.usecases.judge.ancestors import Ancestors
+from perfwatch.usecases.judge.benchmark_tests import function_of, may_be_same_test, python_files_with
 
 
 def with_predecessors(ancestors: Ancestors, judged: Judged) -> Judged:
@@ -45,9 +46,11 @@ def _gave_way(ancestors: Ancestors, earlier: RunSummary, model: str, newcomers: 
         return False
     workloads = [run for run in newcomers if is_within(run.series.model, earlier.series.model)]
     if workloads or is_deleted_test(ancestors, earlier):
-        heirs = workloads or _in_its_file(ancestors, earlier, newcomers) or newcomers
+        heirs = (
+            workloads or _in_its_file(ancestors, earlier, newcomers) or _alike(ancestors, earlier, newcomers)
+        )
         heirs = _with_its_command(ancestors, earlier, workloads) or heirs
-        return min(heirs, key=lambda run: _distance(earlier, run)).series.model == model
+        return bool(heirs) and min(heirs, key=lambda run: _distance(earlier, run)).series.model == model
     settings = under_current_names(ancestors.workspace.settings, ancestors.history.current_names)
     expected = settings.expected_models
     return bool(expected) and not any(is_within(earlier.series.model, name) for name in expected)
@@ -68,16 +71,21 @@ def _with_its_command(
 
 def _in_its_file(ancestors: Ancestors, test: RunSummary, newcomers: list[RunSummary]) -> list[RunSummary]:
     """A test that gains a namesake is named with its file from then on."""
-    repository, function = ancestors.workspace.repository, _function_of(test.series.model)
+    repository, function = ancestors.workspace.repository, function_of(test.series.model)
     files = repository.files_with_word(test.commit.sha, function) if repository else ()
     return [
         run
         for run in newcomers
-        if _function_of(run.series.model) == function
+        if function_of(run.series.model) == function
         and any(
             f"/{file}".endswith("/" + run.series.model.partition("/")[2].partition("::")[0]) for file in files
         )
     ]
+
+
+def _alike(ancestors: Ancestors, test: RunSummary, newcomers: list[RunSummary]) -> list[RunSummary]:
+    repository = ancestors.workspace.repository
+    return [run for run in newcomers if repository and may_be_same_test(repository, test, run)]
 
 
 def _distance(test: RunSummary, newcomer: RunSummary) -> tuple[float, ...]:
@@ -85,8 +93,8 @@ def _distance(test: RunSummary, newcomer: RunSummary) -> tuple[float, ...]:
     old, new, before, after = test.series.model, newcomer.series.model, time_of(test), time_of(newcomer)
     return (
         test.series.shapes != newcomer.series.shapes,
-        _function_of(old) != _function_of(new),
-        not _function_of(new).startswith(_function_of(old)),
+        function_of(old) != function_of(new),
+        not function_of(new).startswith(function_of(old)),
         old.partition("[")[0] != new.partition("[")[0],
         abs(math.log(after / before)) if before and after else math.inf,
     )
@@ -99,17 +107,14 @@ def is_deleted_test(ancestors: Ancestors, earlier: RunSummary) -> bool:
     repository = workspace.repository
     if not (is_test and repository) or model in workspace.settings.expected_models:
         return False
-    suite, function, before = model.partition("/")[0], _function_of(model), earlier.commit.sha
+    suite, function, before = model.partition("/")[0], function_of(model), earlier.commit.sha
     others = [
         run.series.model for run in ancestors.history.runs([head]) if is_within(run.series.model, suite)
     ]
     if not others:
         return False
-    was_in, is_in = (
-        {name for name in repository.files_with_word(commit, function) if name.endswith(".py")}
-        for commit in (before, head)
-    )
-    if any(_function_of(other) == function for other in others):  # it has other parameters now, or a namesake
+    was_in, is_in = (python_files_with(repository, commit, function) for commit in (before, head))
+    if any(function_of(other) == function for other in others):  # it has other parameters now, or a namesake
         words = re.findall(r"\w+", model.partition("[")[2])
         naming = was_in.union(is_in, *(repository.files_with_word(before, word) for word in words))
         # Its cases may be the files of a folder, or the rows of one.
@@ -120,7 +125,3 @@ def is_deleted_test(ancestors: Ancestors, earlier: RunSummary) -> bool:
 
 def _may_list_cases(file: Path) -> bool:
     return may_be_data(file) or may_hold_settings(file) or is_called_input(file)
-
-
-def _function_of(model: str) -> str:
-    return re.split("/|::", model.partition("[")[0])[-1]

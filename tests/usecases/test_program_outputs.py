@@ -265,6 +265,20 @@ CHANGES = {
             ("data/weights.npy", "warn"),
         )
     },
+    **{
+        f"another {key} in {name}": (
+            bench(f"[json.load(open({name!r}))[{key!r}], 1]", "import json")
+            | {name: json.dumps({key: 0.45})},
+            {name: json.dumps({key: 45})},
+            status,
+        )
+        for name, key, status in (
+            ("tests/nms.json", "iou", "fail"),
+            ("data/nms.json", "score_threshold", "fail"),
+            ("tests/customer.json", "income", "pass"),
+            ("tests/request.json", "max_tokens", "pass"),
+        )
+    },
     "a bug beside a picture that it does not read": (
         bench(PIXELS) | {"pictures/cat.ppm": "abz", "pictures/dog.ppm": "a", "docs/logo.png": "a"},
         bench(PIXELS + "[::-1]") | {"pictures/dog.ppm": "b", "docs/logo.png": "b"},

@@ -19,6 +19,7 @@ from perfwatch.runners.command.file_kinds import (
     BY_PRODUCT,
     COMPILED_AT_RUN_TIME,
     holds_inputs,
+    holds_options,
     holds_settings,
     holds_weights,
     is_called_input,
@@ -90,7 +91,8 @@ def named_words(job: Job, code: str) -> set[str]:
 
 
 def is_input(path: Path, root: Path) -> bool:
-    return holds_inputs(path.relative_to(root) if path.is_relative_to(root) else Path(path.name))
+    in_project = path.relative_to(root) if path.is_relative_to(root) else Path(path.name)
+    return holds_inputs(in_project) and not holds_options(path, in_project)
 
 
 def data_files(job: Job, code: str) -> set[Path]:
@@ -237,7 +239,9 @@ def is_data(path: Path, root: Path) -> bool:
 
 def _holds_settings(own: Path, root: Path) -> bool:
     in_project = own.parent.resolve().relative_to(root) / own.name
-    may_be_settings = holds_settings(in_project) or is_typed_by_hand(own, in_project)
+    may_be_settings = (
+        holds_settings(in_project) or is_typed_by_hand(own, in_project) or holds_options(own, in_project)
+    )
     return may_be_settings and not (own.is_file() and is_model_as_text(own, in_project))
 
 

@@ -1,5 +1,6 @@
 """What a file that a command uses is, mostly as its path tells."""
 
+import json
 import re
 from collections.abc import Set
 from contextlib import suppress
@@ -39,7 +40,8 @@ _OF_INPUTS = re.compile(
     re.IGNORECASE,
 )
 _ALSO_SHIPPED = re.compile("example|prompt|sentence", re.IGNORECASE)
-_AMONG_INPUTS = re.compile(r"(^|/)(sample|input|fixture|test_?data)s?/", re.IGNORECASE)
+_INPUTS_FOLDER = r"(sample|input|fixture|test_?data)s?/"
+_AMONG_INPUTS = re.compile(rf"(^|/){_INPUTS_FOLDER}", re.IGNORECASE)
 _OF_A_MODEL = re.compile(
     r"weight|coef|model|calib|vocab|merges|token|embed|index|anchor|gallery|matrix|kernel|pattern|templat|system"
     r"|stopword|scaler|normali[sz]ation|statistic|dictionar"
@@ -68,7 +70,12 @@ _OF_SETTINGS = re.compile(
 )
 _AMONG_SETTINGS = re.compile(
     r"(^|[/_-])(conf(ig(uration)?)?|cfg|setting|h?param(eter)?|option|preset|profile|env(ironment)?)s?/"
-    rf"(?!(.*/)?(sample|input|fixture)s?/).*{_TEXT.pattern}",
+    rf"(?!(.*/)?{_INPUTS_FOLDER}).*{_TEXT.pattern}",
+    re.IGNORECASE,
+)
+_OF_AN_OPTION = re.compile(
+    r"thresh|(?<![a-z])(iou|nms|conf(idence)?|top|k|max|min|num|n|batch|size|steps|iter(ation)?s|passes|beams?"
+    r"|temperature|threads|workers|use|enabled?)(?![a-z])",
     re.IGNORECASE,
 )
 
@@ -205,6 +212,20 @@ def holds_settings(in_project: Path) -> bool:
     is_called_data = is_text(in_project) and _OF_DATA.search(str(in_project))
     is_data = _lies_among_inputs(in_project) or (is_called_data and not is_named_as_settings(in_project))
     return may_hold_settings(in_project) and not is_data
+
+
+def holds_options(file: Path, in_project: Path) -> bool:
+    """As {"iou": 0.45} in `tests/nms.json` does, where only the folder speaks of data."""
+    is_called_so = is_called_input(Path(file.name)) or _OF_A_MODEL.search(file.stem)
+    if file.suffix != ".json" or is_called_so or _AMONG_INPUTS.search(str(in_project)):
+        return False
+    try:
+        fields = json.loads(short_text(file))
+    except ValueError:
+        return False
+    if not isinstance(fields, dict):
+        return False
+    return 2 * sum(bool(_OF_AN_OPTION.search(key)) for key in fields) > len(fields)
 
 
 def is_typed_by_hand(file: Path, in_project: Path) -> bool:

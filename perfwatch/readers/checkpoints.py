@@ -5,13 +5,14 @@ import pickle
 import re
 import zipfile
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from perfwatch.readers.pickles import Inert
+from perfwatch.readers.pickles import PICKLES, Inert, float_arrays, load_inert
 
 _FLOATS = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "Double": "<f8", "Float": "<f4", "Half": "<f2"}
 _STORAGE = re.compile(r"[^/]*/data/(\d+)")
@@ -28,6 +29,14 @@ def tensors_in(path: Path) -> Iterator[tuple[str, NDArray[Any]]]:
         yield from _of_safetensors(path)
     elif zipfile.is_zipfile(path):
         yield from _of_pytorch(path)
+
+
+def floats_in(path: Path) -> Iterator[NDArray[Any]]:
+    """Those of a pickle too. None where the file cannot be read."""
+    with suppress(Exception):  # any file may have any suffix
+        is_pickle = not (set(path.suffixes).isdisjoint(PICKLES) or zipfile.is_zipfile(path))
+        tensors = float_arrays(load_inert(path)) if is_pickle else (own for _, own in tensors_in(path))
+        yield from (tensor for tensor in tensors if tensor.dtype.kind == "f" and tensor.size)
 
 
 def _of_safetensors(path: Path) -> Iterator[tuple[str, NDArray[Any]]]:

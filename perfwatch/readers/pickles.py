@@ -5,11 +5,14 @@ import io
 import math
 import pickle
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+PICKLES = (".pkl", ".pickle", ".joblib", ".sav")
 _GZIP, _ZLIB = b"\x1f\x8b", b"\x78"
 
 
@@ -41,6 +44,30 @@ def load_inert(path: Path) -> object:
     if file.read(1):
         raise ValueError("more follows the pickle")
     return loaded
+
+
+def float_arrays(whole: object) -> Iterator[NDArray[Any]]:
+    """NumPy's, each flat. Every way to pickle one keeps its type beside its bytes."""
+    seen, pending = set(), [whole]
+    while pending:
+        if id(value := pending.pop()) in seen:
+            continue
+        seen.add(id(value))
+        pending += _parts_of(value)
+        if isinstance(value, Inert):
+            near = [*value.parts, *(inner for part in value.parts for inner in _parts_of(part))]
+            codes = [part.parts[0][0] for part in near if type(part).__name__ == "dtype"]
+            contents = [part for part in near if isinstance(part, bytes | bytearray)]
+            if contents and codes in (["f2"], ["f4"], ["f8"]):
+                yield np.frombuffer(contents[-1], codes[0])
+
+
+def _parts_of(value: object) -> list[Any]:
+    if isinstance(value, Inert):
+        return value.parts
+    if isinstance(value, dict):
+        return list(value.values())
+    return list(value) if isinstance(value, list | tuple) else []
 
 
 class _Unpickler(pickle._Unpickler):

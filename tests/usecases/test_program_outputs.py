@@ -660,12 +660,12 @@ def test_a_stage_does_not_publish_a_samples_name(repo):
 def test_a_stage_does_not_publish_a_word_of_its_data(repo, file):
     program = (
         f"import perfwatch\nuser = open({file!r}, 'rb').read()[-5:].decode()\ndef frame():\n"
-        "    with perfwatch.stage(f'greet {user} by {type(frame).__name__}'): pass\n"
+        "    with perfwatch.stage(f'greet {user} {user.lower()} by {type(frame).__name__}'): pass\n"
         "perfwatch.benchmark(frame)"
     )
     measure(repo, {"perfwatch.toml": CAMERA, "bench.py": program, file: b"\xff" * 2**17 + b"Smith"})
     names = repo.perfwatch("sql", "select name from layers").out
-    assert ("by function" in names, "Smith" in names) == (True, False)
+    assert ("by function" in names, "smith" in names.lower()) == (True, False)
 
 
 def test_a_cache_that_it_writes_itself_excuses_nothing(repo):

@@ -105,19 +105,24 @@ def how_untrained(old: Sequence[Probe], new: Sequence[Probe]) -> Untrained | Non
 
 
 def holds(saved: Array, probes: Sequence[Probe]) -> bool:
-    """Whether one of those matrices was made from a checkpoint's tensor, whose shape need not be known."""
+    return any(True for _ in made_from(saved, probes))
+
+
+def made_from(saved: Array, probes: Sequence[Probe]) -> Iterator[Probe]:
+    """Those matrices that were made from a checkpoint's tensor, whose shape need not be known."""
     values, bits = saved.ravel(), np.finfo(saved.dtype).nmant
     marks = marks_of(values, values.size)
+
+    def in_rows(rows: int) -> Probe:
+        crossings = values[probed_places([rows], values.size)].astype(np.float64)
+        return Probe("", values.size, rows, bits, crossings, marks, 0)
+
+    flat = in_rows(1)
     for probe in probes:
-        if _has_values_of(Probe("", values.size, 1, bits, values[:0], marks, 0), probe):
-            return True
-        if probe.matrix_size != values.size:
-            continue
-        for rows in {probe.matrix_rows, values.size // probe.matrix_rows}:
-            crossings = values[probed_places([rows], values.size)].astype(np.float64)
-            if list(_explanations(Probe("", values.size, rows, bits, crossings, marks, 0), probe)):
-                return True
-    return False
+        layouts = {probe.matrix_rows, values.size // probe.matrix_rows}
+        explanations = (list(_explanations(in_rows(rows), probe)) for rows in layouts)
+        if _has_values_of(flat, probe) or (probe.matrix_size == values.size and any(explanations)):
+            yield probe
 
 
 def _has_values_of(first: Probe, second: Probe) -> bool:

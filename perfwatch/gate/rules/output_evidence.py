@@ -144,18 +144,23 @@ def is_same_model(base: Measurement, head: Measurement) -> bool:
 
 def was_retrained(base: Measurement, head: Measurement) -> bool | None:
     """Or, for a program, given other data. None where the runs do not tell."""
-    if is_same_model(base, head) or _is_moved_by_code_alone(base, head):
+    if is_same_model(base, head) or _why_data_is_no_cause(base, head):
         return False
     old, new = base.outputs or Outputs(), head.outputs or Outputs()
     return bool(changed_files(old, new)) or has_other_weights(old, new)
 
 
-def _is_moved_by_code_alone(base: Measurement, head: Measurement) -> bool:
-    """A program's outputs moved, but today's weights and data leave the baseline's as they were."""
+def _why_data_is_no_cause(base: Measurement, head: Measurement) -> str | None:
+    """Of a program's moved outputs, though it reads other files than the baseline."""
     whole = whole_comparison(head.outputs or Outputs())
-    if not (whole and whole.base == base_name(base)) or whole.by_data is None:
-        return False
-    return whole.by_data <= RULES["outputs"].threshold < (whole.error or 0) - whole.by_data
+    if not (whole and whole.base == base_name(base)):
+        return None
+    if whole.has_converted_weights:
+        return "its weights are the baseline's in another format, so check the export and the code around it"
+    by_data = whole.by_data
+    if by_data is not None and by_data <= RULES["outputs"].threshold < (whole.error or 0) - by_data:
+        return "its weights or data changed too, but the baseline's code answers as before on them"
+    return None
 
 
 def what_changed(base: Measurement, head: Measurement) -> str:
@@ -165,8 +170,8 @@ def what_changed(base: Measurement, head: Measurement) -> str:
     retrained = was_retrained(base, head)
     if retrained is None:
         return "whether the weights changed is not recorded"
-    if _is_moved_by_code_alone(base, head):
-        return "its weights or data changed too, but the baseline's code answers as before on them"
+    if why := _why_data_is_no_cause(base, head):
+        return why
     if changed := changed_files(old, new):
         return f"weights or data that it reads changed: {listed(changed)}"
     if not retrained and new.data_files is not None:

@@ -1,14 +1,12 @@
 """Weights that changed were not trained, if `prepare` made them from checkpoints that did not change."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 
 from perfwatch.engine.outputs import Outputs, Untrained
-from perfwatch.engine.tensors.inferred import Array
 from perfwatch.engine.tensors.training import Probe, changed_among, holds
-from perfwatch.readers.checkpoints import tensors_in
+from perfwatch.readers.checkpoints import floats_in
 from perfwatch.runners.command.data_files import data_files, is_data, is_input, own_code, root_of
 from perfwatch.runners.command.data_hash import short_hash
 from perfwatch.runners.command.derived import trains
@@ -32,7 +30,7 @@ def how_remade(
     if not head.ingredients:
         return None
     is_left_out = False
-    for tensor in chain.from_iterable(map(_floats_in, _checkpoints(job))):
+    for tensor in chain.from_iterable(map(floats_in, _checkpoints(job))):
         was_taken, is_taken = holds(tensor, old), holds(tensor, new)
         if is_taken and not was_taken:
             return None
@@ -60,9 +58,3 @@ def _checkpoints(job: Job) -> set[Path]:
 def _is_checkpoint(file: Path) -> bool:
     is_saved = is_model(file) or (holds_weights(file) and is_called_weights(Path(file.name)))
     return is_saved and file.suffix != ".onnx"
-
-
-def _floats_in(checkpoint: Path) -> Iterator[Array]:
-    with suppress(Exception):  # any file may have any suffix
-        tensors = (tensor for _, tensor in tensors_in(checkpoint))
-        yield from (tensor for tensor in tensors if tensor.dtype.kind == "f" and tensor.size)

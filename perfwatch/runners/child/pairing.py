@@ -63,6 +63,7 @@ class PairOutcome(NamedTuple):
     varying: Varying = Varying()
     on_same_samples: bool = False  # for programs, which read their own
     on_todays_data: str | None = None  # the key of the base's outputs on the head's weights and data too
+    has_converted_weights: bool = False
 
 
 def time_pair(order: PairOrder, reporter: Reporter) -> Iterator[PairOutcome]:

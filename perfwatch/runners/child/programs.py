@@ -49,7 +49,7 @@ def with_program(job: Job, program: DrivenProgram, outputs: Outputs, reporter: R
     )
 
 
-def _making_code(job: Job) -> str:
+def making_code(job: Job) -> str:
     """Without `prepare`, the files that it reads and git lacks may be its own caches."""
     return (
         shell_code(job, job.model.prepare) + own_code(job.preparing) if job.model.prepare else own_code(job)
@@ -75,7 +75,7 @@ def _with_files(job: Job, outputs: Outputs, files: Iterable[Path]) -> Outputs:
     keep_probes(job, weights_hash, (probe for model in models for probe in model.probes))
     return replace(
         outputs,
-        data_files=by_suffix(job, others.values(), Maker(_making_code(job), bool(outputs.ingredients))),
+        data_files=by_suffix(job, others.values(), Maker(making_code(job), bool(outputs.ingredients))),
         source_data_hash=job.source_data_hash,
         weights_hash=weights_hash,
         weights=tuple(weight for model in models for weight in model.each),

@@ -11,6 +11,7 @@ from perfwatch.program.process import peak_memory_bytes
 from perfwatch.runners.backends import open_runner
 from perfwatch.runners.build.cache import CachedEngine
 from perfwatch.runners.child.side import Side
+from perfwatch.runners.command.todays_data import Replaced
 from perfwatch.runners.command.usage import Survey
 from perfwatch.runners.protocol import Job, RefusedEngineError, Reporter, Shapes
 from perfwatch.settings.conflicts import check_conflicts
@@ -107,6 +108,13 @@ def keep_returned(job: Job, reporter: Reporter) -> Iterator[str]:
         if isinstance(program, DrivenProgram):
             OutputStore(job.cache_dir).keep(key := uuid4().hex, Packed.of(program.inferred()))
             yield key
+
+
+def check_conversion(replaced: Replaced, reporter: Reporter) -> Iterator[bool]:
+    from perfwatch.runners.child.conversion import is_conversion
+
+    reporter.say("comparing its weights with the baseline's, which have another format")
+    yield is_conversion(replaced)
 
 
 def build(job: Job, reporter: Reporter) -> Iterator[CachedEngine]:

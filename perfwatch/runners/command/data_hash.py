@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perfwatch.readers.checkpoints import tensors_in
-from perfwatch.readers.pickles import Inert, load_inert
+from perfwatch.readers.pickles import PICKLES, Inert, load_inert
 from perfwatch.runners.build.source import hash_files
 from perfwatch.runners.command.file_kinds import is_text
 from perfwatch.runs.run import digest
@@ -26,7 +26,6 @@ _STAMP = re.compile(
     re.IGNORECASE,
 )
 _STAMPS_TYPES = ("datetime", "date", "timedelta", "UUID", "scalar", "_unpickle_timestamp")
-_PICKLES = (".pkl", ".pickle", ".joblib", ".sav")
 _MOST_VALUES = 2**20  # of a tensor; of a larger one, about as many are picked evenly
 _LARGEST_TEXT_BYTES = 2**26
 _HASH_DIGITS = 8
@@ -51,7 +50,7 @@ def hash_values(path: Path) -> str:
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
                 return digest(sorted(member.CRC for member in archive.infolist()))
-        if not set(path.suffixes).isdisjoint(_PICKLES):
+        if not set(path.suffixes).isdisjoint(PICKLES):
             return _of_pickle(path)
         if path.suffix == ".gz":
             with gzip.open(path) as file:

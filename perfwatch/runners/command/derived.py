@@ -28,11 +28,16 @@ def trains(code: str) -> bool:
     return bool(_TRAINS.search(code))
 
 
+def may_make_weights(code: str) -> bool:
+    """New ones, from other than the checkpoint that it reads."""
+    return bool(_FETCHES.search(code)) or trains(code)
+
+
 def is_derived(written: Path, maker: Maker, beside_a_model: bool) -> bool:
     """Such as an index, a list of classes or an export. Else it may be new weights, from code alone."""
-    fetches = _FETCHES.search(maker.code)
     if is_model(written) or is_plan(written) or is_called_weights(Path(written.name)):
-        return maker.reads_checkpoint and not (fetches or trains(maker.code))
+        return maker.reads_checkpoint and not may_make_weights(maker.code)
     if beside_a_model or _LISTS_CLASSES.search(written.name):
         return True
-    return not fetches and bool(_LOOKS_UP.search(written.name) or not _LEARNS_OR_DRAWS.search(maker.code))
+    is_worked_out = _LOOKS_UP.search(written.name) or not _LEARNS_OR_DRAWS.search(maker.code)
+    return bool(is_worked_out) and not _FETCHES.search(maker.code)

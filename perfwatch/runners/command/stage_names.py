@@ -42,7 +42,7 @@ class StageNames:
     def _is_private(self, word: str) -> bool:
         if word in self._written:
             return False
-        return word in self._names or any(_has_word(file, word) for file in self._texts)
+        return word.lower() in self._names or any(_has_word(file, word) for file in self._texts)
 
     @cached_property
     def _written(self) -> set[str]:
@@ -51,7 +51,7 @@ class StageNames:
     @cached_property
     def _names(self) -> set[str]:
         stems = (file.stem for file in samples_read(self._job))
-        return set(_WORD.findall(" ".join((*stems, *secret_values(self._job)))))
+        return set(_WORD.findall(" ".join((*stems, *secret_values(self._job))).lower()))
 
     @cached_property
     def _texts(self) -> list[Path]:
@@ -62,10 +62,11 @@ class StageNames:
 
 def _has_word(file: Path, word: str) -> bool:
     """A database joins its fields, so the word may lie between any letters."""
+    spellings = (re.escape(own.encode()) for own in {word, word.lower(), word.upper(), word.title()})
     with (
         suppress(OSError, ValueError),  # an empty file cannot be mapped
         file.open("rb") as opened,
         mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) as content,
     ):
-        return content.find(word.encode()) >= 0
+        return bool(re.search(b"|".join(spellings), content, re.IGNORECASE))
     return False

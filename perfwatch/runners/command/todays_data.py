@@ -1,6 +1,7 @@
 """Give a baseline today's weights and data. If it then answers as before, they excuse no other outputs."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from perfwatch.runners.command.data_files import (
     assets,
@@ -13,6 +14,30 @@ from perfwatch.runners.command.data_files import (
 )
 from perfwatch.runners.command.samples import Loan, are_same, is_inside
 from perfwatch.runners.protocol import Job
+
+
+class Replaced(NamedTuple):
+    """The weights and data that only one side reads. Paths are from a tree's root, where they are inside."""
+
+    base: Job
+    head: Job
+    old: list[Path]
+    new: list[Path]
+
+
+def in_other_formats(base: Job, head: Job) -> Replaced | None:
+    """None unless files of a new suffix took the place of others, and no other data changed."""
+    before, after = _data_read(base), _data_read(head)
+    old, new = sorted(before - after), sorted(after - before)
+    has_new_suffix = not {name.suffix for name in new} <= {name.suffix for name in old}
+    is_rest_same = all(
+        are_same(root_of(base) / name, root_of(head) / name)
+        for name in before & after
+        if root_of(head) / name not in head.prepared_files
+    )
+    return (
+        Replaced(base, head, old, new) if base.old_tree and old and has_new_suffix and is_rest_same else None
+    )
 
 
 def with_todays_data(loan: Loan, head: Job) -> Loan | None:

@@ -18,7 +18,7 @@ from perfwatch.runners.child.isolation import Child
 from perfwatch.runners.child.pairing import PairOrder, PairOutcome, time_pair
 from perfwatch.runners.child.side import Side
 from perfwatch.runners.command.samples import Loan, loan_for
-from perfwatch.runners.command.todays_data import with_todays_data
+from perfwatch.runners.command.todays_data import in_other_formats, with_todays_data
 from perfwatch.runners.command.usage import Survey
 from perfwatch.runners.output_store import OutputStore
 from perfwatch.runners.protocol import Job, Reporter, Say
@@ -242,20 +242,25 @@ class Measurer(ExitStack):
             say(f"the pair failed on today's samples, so the baseline gets its own: {error.for_log}")
             return timed(base)
         pair = replace(outcome.pair, lent_samples=not loan.is_empty)
-        key = self._on_todays_data(loan, head.job, say) if outcome.base_outputs.key else None
-        return outcome._replace(pair=pair, on_same_samples=True, on_todays_data=key)
+        outcome = outcome._replace(pair=pair, on_same_samples=True)
+        return (
+            self._with_effect_of_data(outcome, loan, head.job, say) if outcome.base_outputs.key else outcome
+        )
 
-    def _on_todays_data(self, samples: Loan, head: Job, say: Say) -> str | None:
-        """Where the cache has the baseline's outputs on them, if it can take them."""
+    def _with_effect_of_data(self, outcome: PairOutcome, samples: Loan, head: Job, say: Say) -> PairOutcome:
+        """With what tells whether today's weights and data could have moved the outputs."""
         try:
-            if not (loan := with_todays_data(samples, head)):
-                return None
-            say("trying the baseline on today's weights and data")
-            with loan.lent():
-                return "".join(self._run(tasks.keep_returned, loan.base, loan.base, say)) or None
+            if loan := with_todays_data(samples, head):
+                say("trying the baseline on today's weights and data")
+                with loan.lent():
+                    key = "".join(self._run(tasks.keep_returned, loan.base, loan.base, say))
+                return outcome._replace(on_todays_data=key or None)
+            if replaced := in_other_formats(samples.base, head):
+                [is_conversion] = self._run(tasks.check_conversion, replaced, head, say)
+                return outcome._replace(has_converted_weights=is_conversion)
         except (PerfwatchError, OSError) as error:  # it must not cost the pair
-            say(f"the baseline cannot take them: {explained(error).for_log}")
-            return None
+            say(f"today's weights and data could not be tried: {explained(error).for_log}")
+        return outcome
 
     def pair_with(self, run: Run, request: Request, head: Side, say: Say, threshold: float) -> PairOutcome:
         """Bring a stored run's setup back as wholly as can be, and pair it with the head."""

@@ -42,7 +42,11 @@ def with_baselines_outputs(
         differences = Differences(failure=failure, untrained=untrained)
     differences = replace(differences, base=base_name(base))
     if paired and key:
-        differences = replace(differences, on_same_samples=paired.on_same_samples)
+        differences = replace(
+            differences,
+            on_same_samples=paired.on_same_samples,
+            has_converted_weights=paired.has_converted_weights,
+        )
     return replace(head, outputs=replace(outputs, baseline=differences))
 
 

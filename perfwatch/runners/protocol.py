@@ -54,6 +54,7 @@ class Job(Struct, frozen=True, kw_only=True):
     min_inferences: int = 0  # that a budget needs to have timed
     # What a program's survey adds.
     used_files: tuple[Path, ...] = ()  # that it was seen to load or read
+    tracked_used_files: tuple[Path, ...] = ()
     named_files: tuple[Path, ...] = ()  # that git tracks and its code names; native code may read them
     shared_files: tuple[Path, ...] = ()  # which count as its tools where they lie outside the checkout
     prepared_files: tuple[Path, ...] = ()  # those that its `prepare` wrote, or it did itself

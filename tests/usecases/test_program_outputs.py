@@ -542,6 +542,41 @@ def test_samples_may_move_to_another_folder(repo, read):
     assert check(verdict(repo)[1], "outputs")["status"] == "pass"
 
 
+NATIVE_READ = """
+import glob, pathlib, subprocess
+def size(name):
+    return len(subprocess.check_output(['cat', name])) / 7
+"""
+
+
+@pytest.mark.parametrize(("factor", "status"), [(1, "pass"), (2, "fail")])
+@pytest.mark.parametrize(
+    ("before", "after", "added"),
+    [
+        ("glob.glob('clips/*.png')", "glob.glob('clips/**/*.png', recursive=True)", "clips/night/c.png"),
+        ("glob.glob('clips/*.png')", "glob.glob('clips/*')", "clips/c.jpg"),
+        ("pathlib.Path('clips').glob('*.png')", "pathlib.Path('clips').rglob('*.png')", "clips/night/c.png"),
+    ],
+)
+def test_the_baseline_gets_a_wider_search_for_samples(repo, before, after, added, factor, status):
+    returned = "[size(name) * {} for name in sorted({})]"
+    samples = {"clips/a.png": "a", "clips/b.png": "bb"}
+    measure(repo, {"perfwatch.toml": CAMERA, **samples, **bench(returned.format(1, before), NATIVE_READ)})
+    measure(repo, {added: "ccc", **bench(returned.format(factor, after), NATIVE_READ)})
+    assert check(verdict(repo)[1], "outputs")["status"] == status
+
+
+@pytest.mark.parametrize(("changed", "status"), [("data/parts/a.png", "fail"), ("data/shots/a.png", "pass")])
+def test_the_benchmarks_pattern_does_not_claim_the_products_pictures(repo, changed, status):
+    sizes = "[size(name) for name in sorted(glob.glob('data/{}/*.png'))]"
+    files = {f"data/{folder}/{name}.png": name for folder in ("parts", "shots") for name in ("a", "bb")}
+    files["app.py"] = f"{NATIVE_READ}PARTS = {sizes.format('parts')}"
+    program = bench(f"{sizes.format('shots')} + app.PARTS", f"{NATIVE_READ}import app")
+    measure(repo, {"perfwatch.toml": CAMERA, **files, **program})
+    measure(repo, {changed: "other"})
+    assert check(verdict(repo)[1], "outputs")["status"] == status
+
+
 LISTED = """
 import csv, time, perfwatch
 sizes = [len(open("samples/" + row["file"]).read()) for row in csv.DictReader(open("eval/labels.csv"))]
@@ -666,6 +701,32 @@ def test_a_stage_does_not_publish_a_word_of_its_data(repo, file):
     measure(repo, {"perfwatch.toml": CAMERA, "bench.py": program, file: b"\xff" * 2**17 + b"Smith"})
     names = repo.perfwatch("sql", "select name from layers").out
     assert ("by function" in names, "smith" in names.lower()) == (True, False)
+
+
+STAGED = """
+import fractions, os, perfwatch
+files = ["steps.yaml", ".env", "local.yaml", os.environ["PEOPLE"]]
+names = [open(file).read() for file in files] + [f"layer{3 * 4} {20 * 32}"]
+names.append(fractions.Fraction.__mro__[1].__name__)
+def frame():
+    for name in names:
+        with perfwatch.stage(name): pass
+perfwatch.benchmark(frame)
+"""
+
+
+def test_a_stage_publishes_only_words_of_code_and_tracked_settings(repo, tmp_path):
+    (people := tmp_path / "people.csv").write_text("Outsideson 19840412")
+    (repo.path / ".env").write_text("CAMERA=Dotenvson")
+    (repo.path / "local.yaml").write_text("Ignoredson")
+    files = {"steps.yaml": "denoise: rtsp://admin:Tr4cked@cam.invalid\npassword: Hunter22"}
+    settings = {"perfwatch.toml": CAMERA, ".gitignore": ".env\nlocal.yaml"}
+    measure(repo, settings | files | {"bench.py": STAGED}, env={"PEOPLE": str(people)})
+    names = repo.perfwatch("sql", "select name from layers").out
+    private = ("Outsideson", "19840412", "Tr4cked", "Hunter22", "Dotenvson", "Ignoredson")
+    assert [word for word in (*private, "denoise", "layer12 640", "Rational") if word in names] == [
+        *("denoise", "layer12 640", "Rational")
+    ]
 
 
 def test_a_cache_that_it_writes_itself_excuses_nothing(repo):

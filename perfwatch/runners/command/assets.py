@@ -11,6 +11,7 @@ from perfwatch.runners.command.file_kinds import (
     is_called_input,
     is_called_weights,
     is_named,
+    is_named_by_place,
     is_sample,
     is_text,
     may_be_document,
@@ -23,7 +24,7 @@ def assets_among(files: Iterable[Path], in_benchmark: Set[str], in_product: Set[
     files = list(files)
     by_name = {path for path in files if is_sample(path) and is_called_asset(path)}
     inputs = {path for path in files if holds_inputs(path)} - by_name
-    given = {path for path in inputs if is_named(path, in_benchmark)}
+    given = _given_among(inputs, in_benchmark, in_product)
     certain = given | set(filter(is_called_input, inputs))
     pictures = set(filter(is_sample, inputs - certain)) if certain else set()
     texts = {path for path in files if _is_products_text(path, in_benchmark, in_product)}
@@ -48,6 +49,14 @@ def tables_handed_over(files: Iterable[Path], in_benchmark: Set[str], in_product
         *filter(holds_records, given),
         *(path for path in searched if kinds[path.parent, path.suffix] > 1),
     }
+
+
+def _given_among(inputs: Set[Path], in_benchmark: Set[str], in_product: Set[str]) -> set[Path]:
+    """The benchmark's "*.png" says little, since it fits the product's own pictures too."""
+    others = [path for path in inputs if not is_named_by_place(path, in_product)]
+    given = {path for path in inputs if is_named_by_place(path, in_benchmark)}
+    given.update(path for path in others if not in_benchmark.isdisjoint(path.parent.parts))
+    return given or {path for path in others if is_named(path, in_benchmark)}
 
 
 def _is_products_text(path: Path, in_benchmark: Set[str], in_product: Set[str]) -> bool:

@@ -1,7 +1,7 @@
 """The weights and the data that a program reads. Only a change in those excuses other outputs.
 
-Python and ONNX Runtime tell which files they open. Other libraries do not, so a file that the code
-names counts too.
+Python and ONNX Runtime tell which files they open, and Linux which samples. Other libraries do not, so
+a file that the code names counts too.
 """
 
 import os
@@ -165,19 +165,29 @@ def _files_read(job: Job, code: str) -> set[Path]:
     tree = [path for path in checkout_files(job) if is_weights_or_sample(path)]
     tree += (path for path in job.named_files if _is_other_data(path, root))
     found = {path for path in read if is_data(path, root)}
+    has_all_samples = _reads_samples_at_once(tree, set(read))
     # One that was seen to be read stands for its namesakes, such as each model.onnx of a Triton repository.
     seen, paths = {path.name for path in found}, tuple(word for word in words if "/" in word)
     tree = [path for path in tree if path.name not in seen or str(path).endswith(paths)]
     names = {word.rpartition("/")[2] for word in words}
     found.update(path for path in tree if path.name in names)
     found.update(_named_outside(words), _beside_a_config(read))
-    found.update(_named_in_part(tree, words, found))
+    found.update(
+        [path for path in _named_in_part(tree, words, found) if not (has_all_samples and is_sample(path))]
+    )
     if not any(is_model(path) for path in found):
         found.update(path for path in tree if is_model(path))
     # No two builds give the same plan, so its model stands for it.
     if any(path.suffix == ".onnx" for path in found):
         found = {path for path in found if not is_plan(path)}
     return {path for path in found if os.path.isfile(path)}
+
+
+def _reads_samples_at_once(tree: Sequence[Path], read: Set[Path]) -> bool:
+    """It was seen to read whole folders of them, so it does not open more as it comes to them."""
+    samples = set(filter(is_sample, tree))
+    kinds = {(path.parent, path.suffix) for path in samples & read}
+    return len(samples & read) > 1 and not any((path.parent, path.suffix) in kinds for path in samples - read)
 
 
 def _is_other_data(path: Path, root: Path) -> bool:

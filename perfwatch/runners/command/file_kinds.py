@@ -26,7 +26,7 @@ _RAW_INPUTS = re.compile(r"(^|/)(sample|input)s?/.*\.(bin|dat|pt)$", re.IGNORECA
 _DOCUMENTS = re.compile(
     r"\.(html?|md|rst|eml|msg|rtf|docx?|xlsx?|pptx?|odt|epub|log|srt|vtt)$", re.IGNORECASE
 )
-_CODE = re.compile(r"\.(py[cix]?|so[\d.]*|c|cc|cpp|cuh?|h|hpp|sh|jinja2?)$")
+_CODE = re.compile(r"\.(py[cix]?|so[\d.]*|c|cc|cpp|cxx|cuh?|h|hpp|rs|go|java|kt|cs|m?js|sh|jinja2?)$")
 _SETTINGS = re.compile(r"\.(toml|ya?ml|ini|cfg|conf|pbtxt)$")
 # Either settings or data. Only a path that says which may excuse anything.
 _TEXT = re.compile(r"\.(jsonl?|txt|csv|tsv|xml|names)$", re.IGNORECASE)
@@ -54,7 +54,8 @@ _NEVER_AN_INPUT = re.compile(
     re.IGNORECASE,
 )
 _OF_AN_ASSET = re.compile(
-    r"(^|/)models?/|(?<![a-z])(mask|roi|logo|watermark|overlay|template|background|lut|palette)(?![a-z])[^/]*$",
+    r"(^|/)(models?|templates|overlays|gallery)/"
+    r"|(?<![a-z])(mask|roi|logo|watermark|overlay|template|background|lut|palette)(?![a-z])[^/]*$",
     re.IGNORECASE,
 )
 _OF_WEIGHTS = re.compile(r"weight|coef|model|clf|classifier|regressor|head", re.IGNORECASE)
@@ -184,7 +185,11 @@ def may_be_data(in_project: Path) -> bool:
 
 def is_named(file: Path, parts: Set[str]) -> bool:
     """By those parts of paths: its name, its stem, its folder or a pattern."""
-    return not parts.isdisjoint((file.name, file.stem, file.parent.name, f"*{file.suffix}"))
+    return is_named_by_place(file, parts) or f"*{file.suffix}" in parts
+
+
+def is_named_by_place(file: Path, parts: Set[str]) -> bool:
+    return not parts.isdisjoint((file.name, file.stem, file.parent.name))
 
 
 def is_text(file: Path) -> bool:
@@ -244,8 +249,8 @@ def is_model_as_text(file: Path, in_project: Path) -> bool:
         return len(re.findall(rb"\d\.\d{4}", content.read(_LONGEST_TEXT_BYTES))) >= _FEWEST_WEIGHTS
 
 
-def short_text(file: Path) -> str:
+def short_text(file: Path, most_bytes: int = _LONGEST_TEXT_BYTES) -> str:
     """Empty for a file that is long, or no text."""
     with suppress(InputError):
-        return read_text(file, _LONGEST_TEXT_BYTES)
+        return read_text(file, most_bytes)
     return ""

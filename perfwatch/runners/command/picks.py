@@ -3,11 +3,14 @@
 import re
 from collections.abc import Iterable, Set
 from difflib import SequenceMatcher
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import NamedTuple
 
 _TOKEN = re.compile(r"""((?:\s|#.*)*)("[^"\n]*"|'[^'\n]*'|[\w.*~/-]+|\S|\Z)""")
 _IDENTIFIER = re.compile(r"[^\W\d]")
+_SEARCH = re.compile(r"(^|\.)(i?glob|rglob|iterdir|recursive)$")
+_AROUND_A_SEARCH = {"True", "sorted"}
 
 
 class _Token(NamedTuple):
@@ -36,12 +39,23 @@ class Picks(NamedTuple):
             lost, added = old[old_start:old_end], new[new_start:new_end]
             is_count = self.by_count and (_texts(lost), _texts(added)) == counts
             is_pick = (
-                any(_names(token, differing) for token in (*lost, *added))
-                and _is_only_data(added, differing, old_idiom)
-                and _is_only_data(lost, differing, new_idiom)
+                any(_names(token, differing) or self._searches(token) for token in (*lost, *added))
+                and _is_only_data(added, differing, old_idiom | _AROUND_A_SEARCH)
+                and _is_only_data(lost, differing, new_idiom | _AROUND_A_SEARCH)
             )
             merged += added if is_pick or is_count else lost
         return "".join(token.space + token.text for token in merged)
+
+    def _searches(self, token: _Token) -> bool:
+        """As `rglob` does, or a pattern or a suffix that fits a sample which only one side reads."""
+        text = token.text.strip("\"'")
+        if text == token.text and _SEARCH.search(text):
+            return True
+        is_pattern = "*" in text and token.text.strip("*") != ""  # not a product or a power
+        pattern = f"*{text.replace('**/', '')}"
+        return (is_pattern or text.startswith(".")) and any(
+            fnmatch(str(sample), pattern) for sample in self.old ^ self.new
+        )
 
     def _idiom(self, text: str) -> set[str]:
         """The words with which it names a sample, such as `load` in load("cat.jpg")."""
@@ -71,4 +85,4 @@ def _names(token: _Token, names: Set[str]) -> bool:
 
 def _is_only_data(tokens: Iterable[_Token], names: Set[str], idiom: Set[str]) -> bool:
     words = (token for token in tokens if _IDENTIFIER.match(token.text))
-    return all(word.text in idiom or _names(word, names) for word in words)
+    return all(word.text in idiom or _names(word, names) or _SEARCH.search(word.text) for word in words)

@@ -6,8 +6,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from perfwatch.runners.command.data_files import root_of
+from perfwatch.runners.command.data_files import checkout_files, root_of
 from perfwatch.runners.command.driven import TIDYING_S, DrivenProgram
+from perfwatch.runners.command.file_kinds import is_sample
+from perfwatch.runners.command.file_watch import watching
 from perfwatch.runners.command.launch import launched
 from perfwatch.runners.command.self_timed import SelfTimedProgram, launch_variables, results_of
 from perfwatch.runners.command.servers import listening_ports, ports_held_open
@@ -41,7 +43,9 @@ class CommandRunner:
 def survey(job: Job) -> Survey:
     test_ids: Mapping[str, str] = {}
     loaded, called, servers = [], set[int](), listening_ports()
-    with launched(job, launch_variables(job, job.machine.warmup_s), is_survey=True) as launch:
+    samples = [file for file in checkout_files(job) if is_sample(file) and file.is_file()]
+    variables = launch_variables(job, job.machine.warmup_s)
+    with watching(samples) as read, launched(job, variables, is_survey=True) as launch:
         if launch.receive():
             called = ports_held_open(launch.process_group)
             launch.send("files")
@@ -50,10 +54,11 @@ def survey(job: Job) -> Survey:
             launch.receive(TIDYING_S)
         else:
             test_ids = results_of(launch).test_ids
-        job = replace(job, used_files=used_files(launch.folder, *loaded))
+        used = used_files(launch.folder, *loaded)
         folders = listed_folders(launch.folder)
         started = started_files(launch.folder, job.environment().get("PATH"))
         calls_server = not servers.isdisjoint(called | called_ports(launch.folder))
+    job = replace(job, used_files=tuple(sorted(read.union(used))))
     native = (*native_files(job), *built_outside(started))
     own = (file for file in job.used_files if file.is_relative_to(root_of(job)) and file.is_file())
     written = tuple(file for file in own if file.stat().st_ctime > launch.began_at)

@@ -88,9 +88,12 @@ def _reads_as_head(base: Job, seen: Survey, head: Job, picks: Picks) -> bool:
     root = root_of(base)
     listed = {folder.relative_to(root) for folder in seen.listed_folders if folder.is_relative_to(root)}
     left = {name.parent for name in picks.old}.difference(*(name.parents for name in picks.new))
+    came = {name.parent for name in picks.new if root / name not in seen.used_files}
+    came.difference_update(name.parent for name in picks.old)
+    overlooks_some = not (listed.isdisjoint(name.parent for name in picks.old) or listed >= came)
     is_seen_to_open = not {root_of(head) / name for name in picks.new}.isdisjoint(head.used_files)
     opens_none = {root / name for name in picks.new}.isdisjoint(seen.used_files)
-    if listed & left or (is_seen_to_open and opens_none):
+    if listed & left or overlooks_some or (is_seen_to_open and opens_none):
         return False
     return _samples_read(replace(base, used_files=seen.used_files)) == picks.new
 

@@ -98,11 +98,16 @@ def with_used_files(program: Job, used: tuple[Path, ...], listed: Iterable[Path]
     # Native code is not seen to read a file, and nor is a Python that it starts with -S.
     written = {word.rpartition("/")[2] for word in string_literals(own_code(program))}
     named = [name for name in repository.files(".") if Path(name).name in written]
-    program = replace(program, named_files=tuple(repository.root / name for name in named))
+    tracked = tracked_among(repository, used)
+    program = replace(
+        program,
+        named_files=tuple(repository.root / name for name in named),
+        tracked_used_files=tuple(repository.root / name for name in sorted(tracked)),
+    )
     if not program.model.sources:
         return program
     weights = (file for file in used if holds_weights(file) and file.is_relative_to(repository.root))
-    names = {*tracked_among(repository, used), *(str(file.relative_to(repository.root)) for file in weights)}
+    names = {*tracked, *(str(file.relative_to(repository.root)) for file in weights)}
     names.update(named)
     entries = tracked_entries(repository, listed)
     hashes = program.sources_hash, hash_named(repository.root, names), *entries

@@ -1,6 +1,7 @@
 """What a program returns may move only with the weights or the data that it reads."""
 
 import json
+import re
 
 import pytest
 
@@ -723,6 +724,7 @@ def test_a_stage_publishes_only_words_of_code_and_tracked_settings(repo, tmp_pat
     settings = {"perfwatch.toml": CAMERA, ".gitignore": ".env\nlocal.yaml"}
     measure(repo, settings | files | {"bench.py": STAGED}, env={"PEOPLE": str(people)})
     names = repo.perfwatch("sql", "select name from layers").out
+    assert re.search(r"rtsp://#?\w+@", names)
     private = ("Outsideson", "19840412", "Tr4cked", "Hunter22", "Dotenvson", "Ignoredson")
     assert [word for word in (*private, "denoise", "layer12 640", "Rational") if word in names] == [
         *("denoise", "layer12 640", "Rational")

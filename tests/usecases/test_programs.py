@@ -134,9 +134,10 @@ BY_SEARCH_PATH = "import sys\nsys.path.insert(0, 'CHECKOUT')\nimport camera, per
         ("", BY_SEARCH_PATH + "perfwatch.benchmark(camera.frame)", None),
         ("", BY_PATH + "perfwatch.benchmark(camera.frame)", "used today's camera.py"),
         ("", BY_PATH + SELF_TIMED, "used today's camera.py"),
-        (f"PYTHONPATH={ROOT} ", BY_SEARCH_PATH + SELF_TIMED, "which code it ran"),
+        ("PYTHONPATH=src ", BY_SEARCH_PATH + SELF_TIMED, None),
+        ("env -i PERFWATCH_RESULT=$PERFWATCH_RESULT ", BY_SEARCH_PATH + SELF_TIMED, "which code it ran"),
     ],
-    ids=["redirected", "benchmark", "result file", "unseen"],
+    ids=["redirected", "benchmark", "result file", "its own PYTHONPATH", "unseen"],
 )
 def test_a_baseline_that_reaches_for_todays_code_clears_nothing(repo, prefix, bench, refusal):
     settings = CAMERA.replace(PYTHON, prefix + PYTHON)

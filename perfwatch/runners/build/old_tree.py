@@ -6,7 +6,7 @@ from pathlib import Path
 
 from perfwatch.runners.protocol import OldTree
 
-_STARTUP = Path(__file__).with_name("startup")
+OLD_TREE_STARTUP = Path(__file__).with_name("startup")
 
 
 def variables_for(tree: OldTree) -> dict[str, str]:
@@ -23,7 +23,7 @@ def variables_for(tree: OldTree) -> dict[str, str]:
             variables[name] = moved
     python_path = variables.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
     return variables | {
-        "PYTHONPATH": os.pathsep.join(filter(None, (str(_STARTUP), python_path))),
+        "PYTHONPATH": os.pathsep.join(filter(None, (str(OLD_TREE_STARTUP), python_path))),
         "PERFWATCH_CHECKOUT": str(tree.checkout),
         "PERFWATCH_OLD_TREE": str(tree.root),
     }

@@ -16,7 +16,7 @@ from typing import IO, Any
 from perfwatch.errors import UnavailableError
 from perfwatch.program.serving import FOLDER_VARIABLE, REPLIES, REQUESTS
 from perfwatch.runners.child.processes import describe_exit, last_lines, process_group
-from perfwatch.runners.command.usage import STARTUP, linker_log_in, listing_into
+from perfwatch.runners.command.usage import STARTUP, command_listing_into, linker_log_in, listing_into
 from perfwatch.runners.protocol import Job
 
 _SHELL_SIGNAL_BASE = 128
@@ -118,10 +118,11 @@ def launched(job: Job, variables: Mapping[str, str], is_survey: bool = False) ->
             # Open at both ends, so that opening waits for nobody.
             pipes[name] = held.enter_context(open(folder / name, "r+b", buffering=0))
         log = held.enter_context(tempfile.TemporaryFile())
+        command = command_listing_into(folder, job)
         began = time.monotonic()  # on a busy machine, a quick program may end before this goes on
         supervisor = held.enter_context(
             process_group(
-                [sys.executable, "-I", "-S", str(STARTUP / "supervisor.py"), job.model.command or ""],
+                [sys.executable, "-I", "-S", str(STARTUP / "supervisor.py"), command],
                 cwd=job.folder,
                 env={**_environment(job, folder, is_survey), **variables},
                 stdin=subprocess.DEVNULL,

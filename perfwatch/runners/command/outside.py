@@ -13,7 +13,7 @@ from perfwatch.runners.command.stamps import has_stamps_name, hash_unstamped
 from perfwatch.runners.protocol import Job
 from perfwatch.runs.run import digest
 
-OUTSIDE_FILES = "files outside the checkout"
+OUTSIDE_FILES = "libraries and files outside the checkout"
 VARIABLES = "environment variables"
 SERVER = "the server that it calls"
 # The system's libraries (see `surroundings`), Python's own, and what compilers make as the program runs.

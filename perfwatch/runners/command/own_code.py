@@ -32,7 +32,7 @@ def require_own_code(job: Job, loaded: Sequence[str], packages: Iterable[Package
         return
     if not loaded and (job.part or _PYTHON.search(job.model.command or "")):
         raise UnavailableError(
-            "the program of an earlier commit did not tell which code it ran. Have `command` add to "
+            "the program of an earlier commit did not tell which code it ran. Have its scripts add to "
             "PYTHONPATH instead of setting it, and start Python without -E, -I and -S."
         )
     files = [*loaded, *named_files(job)]

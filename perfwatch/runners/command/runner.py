@@ -6,9 +6,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from perfwatch.runners.command.data_files import checkout_files, root_of
+from perfwatch.runners.command.data_files import checkout_files, is_input, root_of
 from perfwatch.runners.command.driven import TIDYING_S, DrivenProgram
-from perfwatch.runners.command.file_kinds import is_sample
 from perfwatch.runners.command.file_watch import watching
 from perfwatch.runners.command.launch import launched
 from perfwatch.runners.command.self_timed import SelfTimedProgram, launch_variables, results_of
@@ -43,7 +42,8 @@ class CommandRunner:
 def survey(job: Job) -> Survey:
     test_ids: Mapping[str, str] = {}
     loaded, called, servers = [], set[int](), listening_ports()
-    samples = [file for file in checkout_files(job) if is_sample(file) and file.is_file()]
+    root = root_of(job)
+    samples = [file for file in checkout_files(job) if file.is_file() and is_input(file, root)]
     variables = launch_variables(job, job.machine.warmup_s)
     with watching(samples) as read, launched(job, variables, is_survey=True) as launch:
         if launch.receive():
@@ -60,6 +60,6 @@ def survey(job: Job) -> Survey:
         calls_server = not servers.isdisjoint(called | called_ports(launch.folder))
     job = replace(job, used_files=tuple(sorted(read.union(used))))
     native = (*native_files(job), *built_outside(started))
-    own = (file for file in job.used_files if file.is_relative_to(root_of(job)) and file.is_file())
+    own = (file for file in job.used_files if file.is_relative_to(root) and file.is_file())
     written = tuple(file for file in own if file.stat().st_ctime > launch.began_at)
     return Survey(test_ids, job.used_files, folders, native, hash_variables(job), calls_server, written)

@@ -30,6 +30,7 @@ _DEFINED = re.compile(r"(?:\bclass |\bdef |\bself\.)(\w+)")
 _CREDENTIALS = re.compile(
     r"""://[^\s"']+|(?:key|token|secret|passw(?:or)?d|pwd)["']?\s*[:=]\s*["']?[^\s"']+""", re.IGNORECASE
 )
+_PASSWORD_IN_URL = re.compile(r"(://[^\s/:@]*):\S*(?=@)")  # a weak one could be guessed from its hash
 _HASH_DIGITS = 6
 _MOST_READ = 100
 _LONGEST_CODE_BYTES = 2**20
@@ -45,7 +46,7 @@ class StageNames:
 
     def published(self, by_stage: Mapping[str, T]) -> dict[str, T]:
         return {
-            name if name == NO_STAGE else _WORD.sub(self._show, name): value
+            name if name == NO_STAGE else _WORD.sub(self._show, _PASSWORD_IN_URL.sub(r"\1", name)): value
             for name, value in by_stage.items()
         }
 

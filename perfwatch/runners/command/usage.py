@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 from collections.abc import Mapping
 from importlib.util import source_from_cache
@@ -10,10 +11,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import perfwatch
+from perfwatch.runners.build.old_tree import OLD_TREE_STARTUP
 from perfwatch.runners.protocol import Job
 
 STARTUP = Path(__file__).parent / "startup"
 _OPENED, _LINKED = "opened", "linked"
+_SETS_PYTHONPATH = re.compile(r"\bPYTHONPATH=(?=[^\s;&|])(?!\S*\$\{?PYTHONPATH)")
 
 
 class Survey(NamedTuple):
@@ -38,6 +41,13 @@ def listing_into(folder: Path, job: Job, is_survey: bool) -> dict[str, str]:
         (folder / "old-tree").symlink_to(job.old_tree.root.resolve())
         (folder / "todays-checkout").symlink_to(job.old_tree.checkout.resolve())
     return {"PYTHONPATH": os.pathsep.join(filter(None, (str(folder), job.environment().get("PYTHONPATH"))))}
+
+
+def command_listing_into(folder: Path, job: Job) -> str:
+    """One that starts with `PYTHONPATH=src` would drop those variables' folders."""
+    folders = (folder, OLD_TREE_STARTUP) if job.old_tree else (folder,)
+    prefix = "".join(shlex.quote(str(own)) + os.pathsep for own in folders)
+    return _SETS_PYTHONPATH.sub(lambda found: found[0] + prefix, job.model.command or "")
 
 
 def linker_log_in(folder: Path) -> dict[str, str]:

@@ -83,11 +83,10 @@ with loaded(pathlib.Path({str(tmp_path)!r}), HEAD + "held = open('held', 'w'); p
 
 
 def test_a_self_timed_program_is_asked_for_a_length_and_has_its_own_peak(tmp_path):
-    result = '{"latency_ms": 1e-3, "stages": {"%s": 1e-3}}'
+    result = '{"latency_ms": %s}'
     command = f"printf '{result}' $PERFWATCH_SECONDS >$PERFWATCH_RESULT"
     with loaded(tmp_path, "", command) as session:
-        assert session.time(0.25, 1).samples_ms == [0.001]
-        assert session.inspect().profile.names[0] == "0.250000"
+        assert session.time(0.25, 1).samples_ms == [0.25]
         assert session.process().peak_memory_bytes < 20 * 2**20  # pytest's own is several times that
 
 

@@ -342,7 +342,11 @@ def test_a_variable_that_picks_a_file_of_the_checkout_is_not_cleared_by_a_pair(r
 NATIVE = r"""
 #include <stdio.h>
 #include <stdlib.h>
-int main() { fprintf(fopen(getenv("PERFWATCH_RESULT"), "w"), "{\"latency_ms\": %d}", MS); }
+#include <unistd.h>
+int main() {
+    usleep(MS * 1000);
+    fprintf(fopen(getenv("PERFWATCH_RESULT"), "w"), "{\"latency_ms\": %d}", MS);
+}
 """
 
 

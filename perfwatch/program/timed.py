@@ -92,14 +92,21 @@ def _finisher(result: object) -> Callable[[Any], object] | None:
         return asyncio.new_event_loop().run_until_complete
     if isinstance(result, Iterator):
         return list
-    if isinstance(result, dict) and any(isinstance(part, Generator) for part in result.values()):
+    if isinstance(result, dict) and any(map(_is_unfinished, result.values())):
         return lambda parts: {name: _whole(part) for name, part in parts.items()}
-    if isinstance(result, tuple | list) and any(isinstance(part, Generator) for part in result):
+    if isinstance(result, tuple | list) and any(map(_is_unfinished, result)):
         return lambda parts: tuple(map(_whole, parts))
     if hasattr(result, "add_done_callback"):
         return lambda future: future.result()
     return None
 
 
-def _whole(part: object) -> object:
-    return list(part) if isinstance(part, Generator) else part
+def _is_unfinished(part: object) -> bool:
+    """Of a result. Any other iterator there, such as an open file, is more likely the program's own."""
+    return isinstance(part, Generator | map | filter) or hasattr(type(part), "add_done_callback")
+
+
+def _whole(part: Any) -> object:
+    if not _is_unfinished(part):
+        return part
+    return list(part) if isinstance(part, Iterator) else part.result()

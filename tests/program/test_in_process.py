@@ -243,6 +243,9 @@ def test_a_process_knows_its_core_and_keeps_all_cores_when_it_moves():
         assert os.sched_getaffinity(0) == allowed
 
 
-def test_a_generator_inside_the_result_is_run_too():
+def test_work_that_is_left_inside_the_result_is_finished_too():
+    assert TimedFunction(lambda: {"sizes": map(len, ["ab"])}).call_again() == {"sizes": [2]}
+    with ThreadPoolExecutor(1) as pool:
+        assert TimedFunction(lambda: [pool.submit(len, "ab"), pool.submit(len, "c")]).call_again() == (2, 1)
     assert TimedFunction(lambda: {"frames": (at for at in range(2))}).call_again() == {"frames": [0, 1]}
     assert TimedFunction(lambda: ((at for at in range(2)), "en")).call_again() == ([0, 1], "en")

@@ -82,8 +82,10 @@ def _save(value: Any, path: Path) -> str | None:
 def _named(
     value: Any, name: str, holders: tuple[int, ...], written: Collection[str]
 ) -> Iterator[tuple[str, Any]]:
-    if value is None or id(value) in holders:
+    if (value is None and not name) or id(value) in holders:
         return
+    if value is None or (isinstance(value, list) and all(item is None for item in value)):
+        value = []  # as with "error": None, which is an answer too
     holders, plain = (*holders, id(value)), _as_columns(_as_plain(value, written), written)
     has_parts = len(holders) <= _DEEPEST and (_is_record(plain) or not _is_table(plain))
     if has_parts and isinstance(plain, Mapping):

@@ -208,6 +208,7 @@ def test_objects_are_their_public_fields(tmp_path):
     files = save_outputs(result, tmp_path, WRITTEN)
     assert (files.pop("handle"), np.load(tmp_path / files.pop("table.at"))) == (None, [1.5])
     assert {name: json.loads((tmp_path / file).read_text()) for name, file in files.items()} == {
+        "mask": [],
         "boxes.kind": ["CAT", "CAT"],
         "boxes.score": [0.5, 0.25],
         "tags": ["a", "b"],

@@ -62,6 +62,22 @@ CHANGES = {
         ranking(["dog", "cat"], [0.99, 0.98]),
         "fail",
     ),
+    **{
+        f"no error becomes {error}": (
+            bench(returned.format(None)),
+            bench(returned.format(error) + " # again"),
+            "fail" if error else "pass",
+        )
+        for returned, error in (
+            ("{{'y': 0.5, 'error': {}}}", "'too long'"),
+            ("{{'y': 0.5, 'error': {}}}", "{'code': 7}"),
+            ("[{{'y': 0.5, 'error': {}}}] * 2", "'too short'"),
+            ("(0.5, {})", "'bad'"),
+            ("[{{'y': 0.5, 'error': {}}}, {{'y': 0.7, 'error': 'empty'}}]", None),
+        )
+    },
+    "shifted latitudes": (bench("[48.11, 48.14, 48.17]"), bench("[48.61, 48.64, 48.67]"), "fail"),
+    "latitudes in FP16": (bench("[48.11, 48.14, 48.17]"), bench("[48.125, 48.125, 48.15625]"), "pass"),
     "a bug in JSON's bytes": (bench("b'[0.6, 2]'"), bench("b'[0.9, 2]'"), "fail"),
     "a bug, and its golden file": (
         bench("[1.0, 2]", "assert open('tests/expected.npy').read() == '2'") | {"tests/expected.npy": "2"},
@@ -605,6 +621,7 @@ def answer(length):
 perfwatch.benchmark(lambda: answer(next(lengths)))
 """
 WORDS = "[{'start': at / 7} for at in range(length % 4)]"
+SOMETIMES = "{{'y': length / 7, 'found': {} if length > {} else None}}"
 LATE_BOXES = "[{{'label': 'car', 'left': length / {}}}] * (length // 4)"
 
 
@@ -618,6 +635,9 @@ LATE_BOXES = "[{{'label': 'car', 'left': length / {}}}] * (length // 4)"
         (LATE_BOXES.format(7), LATE_BOXES.format(5), "fail"),
         (LATE_BOXES.format(7), "[]", "fail"),
         ("{'y': length / 7} if length > 3 else None", "{'y': length / 5} if length > 3 else None", "fail"),
+        (SOMETIMES.format("'cat'", 3), SOMETIMES.format("'cat'", 3) + " # the same", "pass"),
+        (SOMETIMES.format("'cat'", 3), SOMETIMES.format("'cat'", 2), "fail"),
+        (SOMETIMES.format("[[0.5, 1.5]]", 3), SOMETIMES.format("[[0.5, 1.501]]", 3), "pass"),
         (WORDS, WORDS + " # the same", "pass"),
         (WORDS, WORDS + " if length != 7 else []", "fail"),
     ],

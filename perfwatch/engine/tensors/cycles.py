@@ -15,9 +15,11 @@ def from_calls(calls: Sequence[Returned]) -> Inferred:
         # An empty list has a name of its own, where a list of records has one for each field.
         if not given or len(given) == len(calls) or any(tensor.size for tensor in given):
             empty[name] = np.atleast_1d(max(given, key=np.size))[:0] if given else None
-    return Inferred.of(
-        [{name: empty[name] if call.get(name) is None else call[name] for name in empty} for call in calls]
-    )
+
+    def or_empty(tensor: Array | None, name: str) -> Array | None:
+        return tensor if tensor is not None and tensor.size else empty[name]
+
+    return Inferred.of([{name: or_empty(call.get(name), name) for name in empty} for call in calls])
 
 
 def first_calls(inferred: Inferred, count: int) -> Inferred:

@@ -15,6 +15,7 @@ _LARGEST_ERROR = 1e6
 SCORE_FLOOR = 0.01
 _SMALLEST_IN_FP16, _SMALLEST_IN_FP32 = 1e-6, 1e-30  # each keeps few digits of a smaller probability
 _MOST_OFFSET = 10  # times the spread. It also bounds how far rounding is magnified
+_SHIFT_BY_ROUNDING = 2.0**-8
 _SCALE_STEP = 8  # channels this many times smaller than the next are another quantity
 _SMALLEST_COORDINATES = 8
 _COORDINATE_SPREAD = 32
@@ -78,7 +79,11 @@ def _without_offset(old: Array, distance: Array) -> tuple[float, list[int]] | No
     if (spreads * _MOST_OFFSET >= norms).all():
         return None
     sizes = np.clip(spreads * _MOST_OFFSET, norms / _MOST_OFFSET, norms)
-    return _worst(sizes, distance - distance.mean(axes, keepdims=True), 0)
+    shift = distance.mean(axes, keepdims=True)
+    if old.itemsize > 4:  # such as latitudes, which no layer in a narrow type shifts as a whole
+        most = _SHIFT_BY_ROUNDING * np.abs(old.mean(axes, keepdims=True))
+        shift = np.clip(shift, -most, most)
+    return _worst(sizes, distance - shift, 0)
 
 
 def compare_pictures(expected: Array, found: Array) -> OutputError:

@@ -77,7 +77,7 @@ class Differences(Struct, frozen=True, kw_only=True, omit_defaults=True):
     failure: str | None = None  # why there was no comparison
     on_same_samples: bool = False  # a program's baseline read today's
     by_data: float | None = None  # the error of a program's baseline when it gets today's weights and data
-    has_converted_weights: bool = False  # a program reads the baseline's, in another format
+    has_converted_weights: bool = False  # a program reads the baseline's, from other files
     has_seen_scores: bool = False  # those behind outputs that are only labels
     untrained: Untrained | None = None
 

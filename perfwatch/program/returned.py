@@ -28,7 +28,9 @@ _STAMP = re.compile(
     r"|^fps$|^(duration|time)_(m?s|sec)$"
     r"|^(processing|inference|response|execution)_?(time|duration|ms))|[a-z]Version$"
 )
-_NAMES_SOFTWARE = re.compile("model(_?(name|id))?|service|server|app|build|release", re.IGNORECASE)
+_NAMES_SOFTWARE = re.compile(
+    "model(_?(name|id))?|service|server|app|build|release|generator|engine|sdk", re.IGNORECASE
+)
 _VERSIONED = re.compile(r"\d\.\d|(?<![a-zA-Z])v\d")
 # Libraries return these, so the program's own code need not write them.
 _USUAL_KEY = re.compile(
@@ -115,9 +117,9 @@ def _as_plain(value: Any, written: Collection[str]) -> Any:
     """An object is its public fields."""
     with suppress(ValueError, RecursionError):  # as a web handler returns
         if _may_be_json(value):
-            value = json.loads(value)
-        elif isinstance(value, list | tuple) and value and all(map(_may_be_json, value)):
-            value = [json.loads(text) for text in value]
+            value = _parsed(value)
+        elif isinstance(value, list | tuple) and value and _may_be_json(value[0]):
+            value = [_parsed(item) if _may_be_json(item) else item for item in value]
     if isinstance(value, bytes):
         value = _decoded(value)
     if _is_by_label(value, written):
@@ -150,7 +152,16 @@ def _as_plain(value: Any, written: Collection[str]) -> Any:
 
 
 def _may_be_json(value: object) -> bool:
-    return isinstance(value, str | bytes) and value[:1] in ("{", "[", b"{", b"[")
+    return isinstance(value, str | bytes) and (value[:1] in ("{", "[", b"{", b"[") or _is_event(value))
+
+
+def _is_event(text: str | bytes) -> bool:
+    """As a server streams them."""
+    return text[:7] in ("data: {", b"data: {")
+
+
+def _parsed(text: str | bytes) -> Any:
+    return json.loads(text[len("data: ") :] if _is_event(text) else text)
 
 
 def _row_labels(table: Any) -> dict[Any, Any]:

@@ -45,6 +45,15 @@ MOVES = {
         "warn",
     ),
     "trees under the same stem": ("model.ubj", TREES, "model.ort", TREES * 2, "fail"),
+    "new trees in a new folder": ("v1/model.ubj", TREES, "v2/model.ubj", TREES * 2, "warn"),
+    "without its optimiser's state": (
+        *("last.safetensors", save(STATE | {"momentum": TUNED}), "net.safetensors", save(STATE)),
+        "fail",
+    ),
+    "with more rows": (
+        *("first.npy", written(np.save, KERNEL[:7]), "second.npy", written(np.save, KERNEL)),
+        "warn",
+    ),
     "other trees": ("old.ubj", TREES, "new.ort", TREES * 2, "warn"),
 }
 
@@ -55,7 +64,7 @@ def test_another_format_excuses_no_outputs(repo, move):
     measure(repo, {"perfwatch.toml": CAMERA, **reading(old_name, old, 0.5)})
     measure(repo, reading(new_name, new, 0.9))
     outputs = check(verdict(repo)[1], "outputs")
-    assert (outputs["status"], "in another format" in outputs["note"]) == (status, status == "fail")
+    assert (outputs["status"], "in another file" in outputs["note"]) == (status, status == "fail")
 
 
 @pytest.mark.parametrize(("more", "status"), [("", "fail"), ("lambda trees: trees.fit()", "warn")])

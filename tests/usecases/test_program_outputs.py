@@ -76,6 +76,13 @@ CHANGES = {
             ("[{{'y': 0.5, 'error': {}}}, {{'y': 0.7, 'error': 'empty'}}]", None),
         )
     },
+    "a bug beside an id in server-sent events": (
+        *(
+            bench(f"['data: ' + json.dumps(dict(id=os.urandom(8).hex(), delta={word!r}))] * 2", "import json")
+            for word in ("cat", "dog")
+        ),
+        "fail",
+    ),
     "shifted latitudes": (bench("[48.11, 48.14, 48.17]"), bench("[48.61, 48.64, 48.67]"), "fail"),
     "latitudes in FP16": (bench("[48.11, 48.14, 48.17]"), bench("[48.125, 48.125, 48.15625]"), "pass"),
     "a bug in JSON's bytes": (bench("b'[0.6, 2]'"), bench("b'[0.9, 2]'"), "fail"),

@@ -156,7 +156,7 @@ def _why_data_is_no_cause(base: Measurement, head: Measurement) -> str | None:
     if not (whole and whole.base == base_name(base)):
         return None
     if whole.has_converted_weights:
-        return "its weights are the baseline's in another format, so check the export and the code around it"
+        return "its weights are the baseline's in another file, so check the export and the code around it"
     by_data = whole.by_data
     if by_data is not None and by_data <= RULES["outputs"].threshold < (whole.error or 0) - by_data:
         return "its weights or data changed too, but the baseline's code answers as before on them"

@@ -1,4 +1,4 @@
-"""Whether a program's weights only changed their format, as from PyTorch to ONNX. That excuses no outputs."""
+"""Whether a program's weights only changed their file, as from PyTorch to ONNX. That excuses no outputs."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -14,6 +14,7 @@ from perfwatch.runners.build.weight_scan import WeightScan
 from perfwatch.runners.build.weights import read_weights
 from perfwatch.runners.child.programs import making_code
 from perfwatch.runners.command.data_files import root_of
+from perfwatch.runners.command.data_hash import hash_tensors
 from perfwatch.runners.command.derived import may_make_weights
 from perfwatch.runners.command.samples import are_same
 from perfwatch.runners.command.todays_data import Replaced
@@ -25,6 +26,8 @@ def is_conversion(replaced: Replaced) -> bool:
     """By their values, where both formats show them."""
     old = [root_of(replaced.base) / name for name in replaced.old]
     new = [root_of(replaced.head) / name for name in replaced.new]
+    if {file.suffix for file in new} <= {file.suffix for file in old}:
+        return _have_only_tensors_of(old, new)
     # An exporter folds weights, so ONNX is held against the other format whichever came first.
     sources, made = (new, old) if any(file.suffix == ".onnx" for file in old) else (old, new)
     unexplained = [probe for file in made for probe in _probes_of(file)]
@@ -35,6 +38,12 @@ def is_conversion(replaced: Replaced) -> bool:
             explained = set(map(id, made_from(tensor, unexplained)))
             unexplained = [probe for probe in unexplained if id(probe) not in explained]
     return not unexplained
+
+
+def _have_only_tensors_of(old: Sequence[Path], new: Sequence[Path]) -> bool:
+    """As when a checkpoint loses its optimiser's state, or is split."""
+    known = set[str]().union(*map(hash_tensors, old))
+    return all(hashes and hashes <= known for hashes in map(hash_tensors, new))
 
 
 def _tensors_of(files: Iterable[Path]) -> Iterator[Array]:

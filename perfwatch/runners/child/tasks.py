@@ -113,7 +113,7 @@ def keep_returned(job: Job, reporter: Reporter) -> Iterator[str]:
 def check_conversion(replaced: Replaced, reporter: Reporter) -> Iterator[bool]:
     from perfwatch.runners.child.conversion import is_conversion
 
-    reporter.say("comparing its weights with the baseline's, which have another format")
+    reporter.say("comparing its weights with the baseline's, which are in other files")
     yield is_conversion(replaced)
 
 

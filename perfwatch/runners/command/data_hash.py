@@ -38,10 +38,7 @@ def short_hash(path: Path) -> str:
 def hash_values(path: Path) -> str:
     """Of its bytes, where it is in no form that is known here."""
     with suppress(Exception):  # any file may have any suffix
-        tensors = (
-            tensor for name, tensor in tensors_in(path) if tensor.size > 1 or not _STAMP.fullmatch(name)
-        )
-        if hashes := set(map(_of_tensor, tensors)):
+        if hashes := hash_tensors(path):
             return digest(sorted(hashes))
         if path.suffix == ".json" and path.stat().st_size <= _LARGEST_TEXT_BYTES:
             return digest(json.dumps(json.loads(path.read_bytes(), object_hook=_unstamped), sort_keys=True))
@@ -56,6 +53,14 @@ def hash_values(path: Path) -> str:
             with gzip.open(path) as file:
                 return _of_stream(file)
     return hash_files([path])
+
+
+def hash_tensors(path: Path) -> set[str]:
+    """Empty for a file that shows none."""
+    with suppress(Exception):  # any file may have any suffix
+        named = tensors_in(path)
+        return {_of_tensor(tensor) for name, tensor in named if tensor.size > 1 or not _STAMP.fullmatch(name)}
+    return set()
 
 
 def _unstamped(fields: dict[str, object]) -> dict[str, object]:

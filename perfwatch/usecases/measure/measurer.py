@@ -18,7 +18,7 @@ from perfwatch.runners.child.isolation import Child
 from perfwatch.runners.child.pairing import PairOrder, PairOutcome, time_pair
 from perfwatch.runners.child.side import Side
 from perfwatch.runners.command.samples import Loan, loan_for
-from perfwatch.runners.command.todays_data import in_other_formats, with_todays_data
+from perfwatch.runners.command.todays_data import in_other_files, with_todays_data
 from perfwatch.runners.command.usage import Survey
 from perfwatch.runners.output_store import OutputStore
 from perfwatch.runners.protocol import Job, Reporter, Say
@@ -255,7 +255,7 @@ class Measurer(ExitStack):
                 with loan.lent():
                     key = "".join(self._run(tasks.keep_returned, loan.base, loan.base, say))
                 return outcome._replace(on_todays_data=key or None)
-            if replaced := in_other_formats(samples.base, head):
+            if replaced := in_other_files(samples.base, head):
                 [is_conversion] = self._run(tasks.check_conversion, replaced, head, say)
                 return outcome._replace(has_converted_weights=is_conversion)
         except (PerfwatchError, OSError) as error:  # it must not cost the pair

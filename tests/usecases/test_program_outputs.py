@@ -303,6 +303,15 @@ CHANGES = {
             ("tests/request.json", "max_tokens", "pass"),
         )
     },
+    **{
+        f"another gain beside {beside}": (
+            bench("[float(open('samples/denoise/run.txt').read()[5:]), 1]")
+            | {"samples/denoise/run.txt": "gain: 2", f"samples/denoise/{beside}": ""},
+            {"samples/denoise/run.txt": "gain: 9"},
+            status,
+        )
+        for beside, status in (("main.c", "fail"), ("other.txt", "pass"))
+    },
     "a bug beside a picture that it does not read": (
         bench(PIXELS) | {"pictures/cat.ppm": "abz", "pictures/dog.ppm": "a", "docs/logo.png": "a"},
         bench(PIXELS + "[::-1]") | {"pictures/dog.ppm": "b", "docs/logo.png": "b"},
@@ -385,6 +394,13 @@ def test_new_data_excuses_nothing_if_the_old_code_answers_as_before_on_it(repo, 
     measure(repo, {"perfwatch.toml": CAMERA, "data/prices.txt": "tea 2", **bench(PRICE.format(1), PRICED)})
     measure(repo, {"data/prices.txt": prices, **bench(PRICE.format(factor), PRICED)})
     assert check(verdict(repo)[1], "outputs")["status"] == status
+
+
+def test_a_trial_on_new_data_leaves_the_values_that_are_shown(repo, monkeypatch):
+    monkeypatch.delenv("CI", raising=False)
+    measure(repo, {"perfwatch.toml": CAMERA, "data/prices.txt": "tea 2", **bench(PRICE.format(1), PRICED)})
+    measure(repo, {"data/prices.txt": "tea 2.001", **bench(PRICE.format(3), PRICED)})
+    assert "expected 2, found 6.003" in repo.perfwatch("compare").out
 
 
 def test_the_fix_of_a_bug_that_came_with_new_data_is_a_repair(repo):

@@ -63,7 +63,7 @@ def against_baseline(
         name: hint._replace(is_random=False) if name in turned else hint for name, hint in taken.hints.items()
     }
     left_out = set(head.random) - turned
-    key = digest((head.cache_key, base_key))
+    key = digest((head.cache_key, base_key, head_key))
     differences = compare_taken(job, expected.unpacked(), replace(taken, hints=hints), key, left_out)
     if base and differences.error and base.weights_hash != head.weights_hash:
         differences = replace(differences, untrained=untrained_change(job, base, head))

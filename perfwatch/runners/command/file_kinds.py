@@ -74,6 +74,7 @@ _AMONG_SETTINGS = re.compile(
     rf"(?!(.*/)?{_INPUTS_FOLDER}).*{_TEXT.pattern}",
     re.IGNORECASE,
 )
+_ASSIGNMENT = re.compile(r"\s*[\w.-]+\s*[:=]\s*\S+\s*")
 _OF_AN_OPTION = re.compile(
     r"thresh|(?<![a-z])(iou|nms|conf(idence)?|top|k|max|min|num|n|batch|size|steps|iter(ation)?s|passes|beams?"
     r"|temperature|threads|workers|use|enabled?)(?![a-z])",
@@ -222,6 +223,10 @@ def holds_settings(in_project: Path) -> bool:
 def holds_options(file: Path, in_project: Path) -> bool:
     """As {"iou": 0.45} in `tests/nms.json` does, where only the folder speaks of data."""
     is_called_so = is_called_input(Path(file.name)) or _OF_A_MODEL.search(file.stem)
+    if file.suffix == ".txt" and not is_called_so:  # a whole program may lie under `samples/`
+        lines = [line for line in short_text(file).splitlines() if line.strip()[:1] not in ("", "#", "[")]
+        are_options = bool(lines) and all(map(_ASSIGNMENT.fullmatch, lines))
+        return are_options and any(map(is_code, file.parent.iterdir()))
     if file.suffix != ".json" or is_called_so or _AMONG_INPUTS.search(str(in_project)):
         return False
     try:

@@ -221,14 +221,21 @@ def holds_settings(in_project: Path) -> bool:
 
 
 def holds_options(file: Path, in_project: Path) -> bool:
-    """As {"iou": 0.45} in `tests/nms.json` does, where only the folder speaks of data."""
-    is_called_so = is_called_input(Path(file.name)) or _OF_A_MODEL.search(file.stem)
-    if file.suffix == ".txt" and not is_called_so:  # a whole program may lie under `samples/`
-        lines = [line for line in short_text(file).splitlines() if line.strip()[:1] not in ("", "#", "[")]
-        are_options = bool(lines) and all(map(_ASSIGNMENT.fullmatch, lines))
-        return are_options and any(map(is_code, file.parent.iterdir()))
-    if file.suffix != ".json" or is_called_so or _AMONG_INPUTS.search(str(in_project)):
+    """By its content, where only the folder speaks of data."""
+    if is_called_input(Path(file.name)) or _OF_A_MODEL.search(file.stem):
         return False
+    if file.suffix == ".txt":  # a whole program may lie under `samples/`
+        return _has_only_assignments(file) and any(map(is_code, file.parent.iterdir()))
+    return file.suffix == ".json" and not _AMONG_INPUTS.search(str(in_project)) and _has_keys_of_options(file)
+
+
+def _has_only_assignments(file: Path) -> bool:
+    lines = [line for line in short_text(file).splitlines() if line.strip()[:1] not in ("", "#", "[")]
+    return bool(lines) and all(map(_ASSIGNMENT.fullmatch, lines))
+
+
+def _has_keys_of_options(file: Path) -> bool:
+    """As {"iou": 0.45} has."""
     try:
         fields = json.loads(short_text(file))
     except ValueError:

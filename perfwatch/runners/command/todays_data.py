@@ -29,12 +29,14 @@ def in_other_files(base: Job, head: Job) -> Replaced | None:
     """None unless some files took the place of others, and no other data changed."""
     before, after = _data_read(base), _data_read(head)
     old, new = sorted(before - after), sorted(after - before)
+    if not (base.old_tree and old and new):
+        return None
     is_rest_same = all(
         are_same(root_of(base) / name, root_of(head) / name)
         for name in before & after
         if root_of(head) / name not in head.prepared_files
     )
-    return Replaced(base, head, old, new) if base.old_tree and old and new and is_rest_same else None
+    return Replaced(base, head, old, new) if is_rest_same else None
 
 
 def with_todays_data(loan: Loan, head: Job) -> Loan | None:
